@@ -1,0 +1,1 @@
+"""Everything that touches the outside: files, databases, HTTP and the command line."""

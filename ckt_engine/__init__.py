@@ -1,0 +1,1 @@
+"""Conjunctive knowledge tracing."""

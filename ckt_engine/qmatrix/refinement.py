@@ -1,0 +1,95 @@
+"""What refinement hands back: proposals with their evidence, for a person to accept or not."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+import attrs
+
+from ckt_engine.errors import InputError, UnknownIdError
+from ckt_engine.qmatrix.tables import Cell, QMatrix, as_cell, listed
+
+Action = Literal["add", "drop"]
+
+
+@attrs.frozen
+class Evidence:
+    """Why a change is proposed. A figure that the method cannot give is None."""
+
+    confidence: float | None = None
+    """The chance, by the method's own model, that the change is right."""
+    votes: Mapping[str, bool] = attrs.field(factory=dict, hash=False)
+    """For each method that was asked, whether it makes this change too."""
+    held_out_gain: float | None = None
+    """The rise in log-likelihood on students left out of the fit, summed over them, in nats."""
+
+
+@attrs.frozen
+class Change:
+    """A proposal to add a KC to an item, or to drop one from it."""
+
+    item: str
+    kc: str
+    action: Action
+    evidence: Evidence = Evidence()
+
+    @property
+    def cell(self) -> Cell:
+        return self.item, self.kc
+
+
+@attrs.frozen
+class Ambiguity:
+    """An edit of the refined matrix that fits the answers about as well as leaving it."""
+
+    item: str
+    kc: str
+    action: Action
+    structural: bool = False
+    """Both mappings allow the same ideal answers, so only new items can truly separate them."""
+
+
+@attrs.frozen
+class Refinement:
+    """The changes that a method proposes to a Q-matrix."""
+
+    method: str
+    original: QMatrix
+    changes: tuple[Change, ...]
+    ambiguities: tuple[Ambiguity, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Sentences on how far the result can be trusted."""
+
+    @property
+    def refined(self) -> QMatrix:
+        """The matrix with every proposal applied."""
+        return self.original.flipped(change.cell for change in self.changes)
+
+    def apply(self, accepted: Iterable[Change | Cell]) -> QMatrix:
+        """Return the original matrix with only these proposals, or (item, KC) pairs, applied."""
+        cells = [each.cell if isinstance(each, Change) else as_cell(each) for each in accepted]
+        proposed = {change.cell for change in self.changes}
+        for item, kc in cells:
+            if (item, kc) not in proposed:
+                raise UnknownIdError(
+                    f"no change was proposed for item {item!r} and KC {kc!r}: "
+                    "accept only cells that are among the changes"
+                )
+        result = self.original.flipped(cells)
+        emptied = self.original.cells.any(axis=1) & ~result.cells.any(axis=1)
+        if emptied.any():
+            items = [result.items[row] for row in emptied.nonzero()[0]]
+            raise InputError(
+                f"that would leave {listed(items)} without a KC: "
+                "accept the KC that is added there too, or keep the one that is dropped"
+            )
+        return result
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain records, ready for `json.dumps`."""
+        return {
+            "method": self.method,
+            "changes": [attrs.asdict(change) for change in self.changes],
+            "ambiguities": [attrs.asdict(ambiguity) for ambiguity in self.ambiguities],
+            "notes": list(self.notes),
+            "refined": self.refined.to_mapping(),
+        }

@@ -1,0 +1,161 @@
+"""The two named tables that refinement reads: validated here, and trusted after."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from ckt_engine.errors import InputError, UnknownIdError
+
+Bools = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Cell = tuple[str, str]
+"""An item and a KC."""
+
+_BY_VALUE = attrs.cmp_using(eq=lambda a, b: np.array_equal(a, b, equal_nan=True))
+
+
+@attrs.frozen(init=False)
+class QMatrix:
+    """Which KCs each item needs: `cells` has a row per item and a column per KC.
+
+    An item may have no KC, since that is one of the faults that refinement repairs.
+    """
+
+    items: tuple[str, ...]
+    kcs: tuple[str, ...]
+    cells: Bools = attrs.field(eq=_BY_VALUE, hash=False)
+
+    def __init__(self, items: Iterable[str], kcs: Iterable[str], cells: Any) -> None:
+        items, kcs = _names(items, "item"), _names(kcs, "KC")
+        needed = _zeros_and_ones(cells, ("item", items), ("KC", kcs), allow_missing=False) == 1
+        needed.flags.writeable = False
+        self.__attrs_init__(items, kcs, needed)
+
+    @classmethod
+    def from_mapping(cls, mapping: Mapping[str, Iterable[str]]) -> Self:
+        """Build from {item: its KCs}. The columns are the KCs in sorted order."""
+        for item, needed in mapping.items():
+            if isinstance(needed, str):
+                raise InputError(f"item {item!r}: give a list of KCs, such as [{needed!r}]")
+        rows = [set(needed) for needed in mapping.values()]
+        kcs = sorted(set().union(*rows), key=str)
+        return cls(mapping, kcs, [[kc in row for kc in kcs] for row in rows])
+
+    def to_mapping(self) -> dict[str, list[str]]:
+        """Return {item: its KCs}."""
+        return {
+            item: [self.kcs[column] for column in np.flatnonzero(row)]
+            for item, row in zip(self.items, self.cells, strict=True)
+        }
+
+    def mask(self, cells: Iterable[Cell]) -> Bools:
+        """Return an array shaped like `cells` that is true at the given (item, KC) pairs."""
+        rows = {item: row for row, item in enumerate(self.items)}
+        columns = {kc: column for column, kc in enumerate(self.kcs)}
+        marked = np.zeros_like(self.cells)
+        for cell in cells:
+            item, kc = as_cell(cell)
+            if item not in rows:
+                raise UnknownIdError(f"no item {item!r}: the Q-matrix has {listed(self.items)}")
+            if kc not in columns:
+                raise UnknownIdError(f"no KC {kc!r}: the Q-matrix has {listed(self.kcs)}")
+            marked[rows[item], columns[kc]] = True
+        return marked
+
+    def flipped(self, cells: Iterable[Cell]) -> Self:
+        """Return a copy in which each of the given (item, KC) pairs has the other value."""
+        return type(self)(self.items, self.kcs, self.cells ^ self.mask(cells))
+
+
+@attrs.frozen(init=False)
+class Responses:
+    """A row per student and a column per item: 1 is right, 0 wrong, and None or NaN missing."""
+
+    students: tuple[str, ...]
+    items: tuple[str, ...]
+    answers: Floats = attrs.field(eq=_BY_VALUE, hash=False)
+
+    def __init__(self, students: Iterable[str], items: Iterable[str], answers: Any) -> None:
+        students, items = _names(students, "student"), _names(items, "item")
+        table = _zeros_and_ones(answers, ("student", students), ("item", items), allow_missing=True)
+        if np.isnan(table).all():
+            raise InputError("every answer is missing: give 1 for right and 0 for wrong")
+        table.flags.writeable = False
+        self.__attrs_init__(students, items, table)
+
+    def aligned_with(self, q: QMatrix) -> Floats:
+        """Return the answers with their columns in the order of the Q-matrix's items."""
+        columns = {item: column for column, item in enumerate(self.items)}
+        mapped = set(q.items)
+        strays = {
+            "the responses": [item for item in self.items if item not in mapped],
+            "the Q-matrix": [item for item in q.items if item not in columns],
+        }
+        found = [f"only in {where}: {listed(items)}" for where, items in strays.items() if items]
+        if found:
+            raise InputError(
+                f"the items do not match ({'; '.join(found)}). "
+                "Give both tables the same items, spelt alike; their order is free"
+            )
+        return self.answers[:, [columns[item] for item in q.items]]
+
+
+def as_cell(cell: object) -> Cell:
+    """Check that a caller's value is an (item, KC) pair."""
+    match cell:
+        case (str(item), str(kc)):
+            return item, kc
+    raise InputError(f"{cell!r} is not a cell: give an (item, KC) pair of strings")
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Quote the first few names for a message."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + rest
+
+
+def _names(given: Iterable[str], kind: str) -> tuple[str, ...]:
+    names = tuple(given)
+    if not names or isinstance(given, str):
+        raise InputError(f"give a list of at least one {kind}")
+    for name in names:
+        if not isinstance(name, str) or not name:
+            raise InputError(f"{name!r} cannot name a {kind}: give a string that is not empty")
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise InputError(f"each {kind} needs a name of its own; repeated: {listed(repeated)}")
+    return tuple(map(str, names))
+
+
+def _zeros_and_ones(
+    given: Any,
+    rows: tuple[str, Sequence[str]],
+    columns: tuple[str, Sequence[str]],
+    *,
+    allow_missing: bool,
+) -> Floats:
+    (row_kind, row_names), (column_kind, column_names) = rows, columns
+    # Objects keep a ragged or textual table as it was given, so that the message can quote it.
+    numeric = isinstance(given, np.ndarray) and given.dtype.kind in "biuf"
+    table = np.array(given, dtype=None if numeric else object)
+    if table.shape != (len(row_names), len(column_names)):
+        raise InputError(
+            f"expected {len(row_names)} rows (one per {row_kind}) of {len(column_names)} entries "
+            f"(one per {column_kind}), but the table has shape {table.shape}"
+        )
+    valid = (table == 0) | (table == 1)
+    if allow_missing:
+        valid |= (table != table) | (table == np.array(None))
+    if not valid.all():
+        row, column = np.argwhere(~valid)[0]
+        allowed = "0, 1 or missing" if allow_missing else "0 or 1"
+        raise InputError(
+            f"{row_kind} {row_names[row]!r}, {column_kind} {column_names[column]!r}: "
+            f"the entry is {table.item(row, column)!r}, but must be {allowed}"
+        )
+    return table.astype(np.float64)

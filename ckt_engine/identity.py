@@ -1,0 +1,83 @@
+"""Names and fingerprints of rules and models, the same in every process."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Set
+
+from ckt_engine.checks import shown
+from ckt_engine.errors import ModelError, RuleError
+from ckt_engine.model import Model
+from ckt_engine.rules import BUILT_IN_RULES, Rule
+
+_MAX_SETTINGS_DEPTH = 8  # Also ends the walk through a rule that refers to itself.
+
+
+def rule_for(model: Model, rule: Rule | None = None) -> Rule:
+    """The rule given, else the model's, else conjunctive. A model never causes an import."""
+    if rule is None:
+        name = model.rule or "conjunctive"
+        if name not in BUILT_IN_RULES:
+            raise ModelError(
+                f"the model was fitted under the rule {shown(name)}, which is not built in: "
+                "pass that rule yourself (rule= in Python, --rule in a command)"
+            )
+        return BUILT_IN_RULES[name]()
+    if isinstance(rule, type) or not isinstance(rule, Rule):
+        raise RuleError(
+            f"{shown(rule)} is not a rule: pass an instance with predict and update methods, "
+            "such as Conjunctive()"
+        )
+    return rule
+
+
+def plug_in_name(plug_in: object, built_ins: Mapping[str, object]) -> str:
+    names = (name for name, built_in in built_ins.items() if type(plug_in) is built_in)
+    return next(names, _qualified(type(plug_in)))
+
+
+def rule_name(rule: Rule) -> str:
+    """A built-in rule's short name, or `module:Name`."""
+    return plug_in_name(rule, BUILT_IN_RULES)
+
+
+def rule_identity(rule: Rule) -> str:
+    """The rule's name and, where it has any, its settings: its instance attributes."""
+    settings = _settings(rule, _MAX_SETTINGS_DEPTH)
+    return rule_name(rule) + (f"({settings})" if settings else "")
+
+
+def fingerprint(model: Model, rule: Rule) -> str:
+    """A stamp of all that shapes a student's state. Thresholds and lessons only read it."""
+    content = model.to_dict() | {"rule": rule_identity(rule), "threshold": None, "lessons": None}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _qualified(named: object) -> str:
+    return f"{getattr(named, '__module__', '')}:{getattr(named, '__qualname__', '')}"
+
+
+def _settings(instance: object, depth: int) -> str:
+    slots = (slot for kind in type(instance).__mro__ for slot in getattr(kind, "__slots__", ()))
+    fields = getattr(instance, "_fields", ())
+    names = {*getattr(instance, "__dict__", ()), *slots, *fields} - {"__weakref__", "__dict__"}
+    return ", ".join(
+        f"{name}={_spelled(getattr(instance, name, None), depth - 1)}" for name in sorted(names)
+    )
+
+
+def _spelled(value: object, depth: int) -> str:
+    """Like repr, but free of memory addresses and of the order of sets."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if depth <= 0:
+        return "..."
+    if isinstance(value, Mapping):
+        value = [*value.items()]
+    if isinstance(value, list | tuple | Set):
+        parts = [_spelled(inner, depth - 1) for inner in value]
+        return f"[{', '.join(sorted(parts) if isinstance(value, Set) else parts)}]"
+    if hasattr(value, "__qualname__"):
+        return _qualified(value)
+    if " at 0x" in repr(value):
+        return f"{_qualified(type(value))}({_settings(value, depth)})"
+    return repr(value)

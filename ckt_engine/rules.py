@@ -1,0 +1,155 @@
+"""Update rules: how one answer changes the chance that a student knows each KC of a step.
+
+A rule is written once, in plain arithmetic. The same code runs on floats when live, on arrays in
+replay, and on differentiable numbers in fitting. Only branching on a value needs help: `where`.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+import attrs
+
+Number: TypeAlias = Any
+"""A float, an array of floats, or a differentiable array: whatever has arithmetic."""
+
+
+@attrs.define
+class KC:
+    """One KC of a step, as a rule sees it. `known` is always strictly between 0 and 1."""
+
+    known: Number
+    learn: Number
+    guess: Number
+    slip: Number
+
+
+@runtime_checkable
+class Rule(Protocol):
+    """Any class with these two methods is a rule. The tracer adds the safeguards."""
+
+    def predict(self, kcs: Sequence[KC]) -> Number:
+        """The chance of a right answer to a step that needs these KCs."""
+
+    def update(self, kcs: Sequence[KC], correct: bool) -> Sequence[Number]:
+        """The new chance of knowing each KC, in the same order, learning included."""
+
+
+def where(condition: Any, if_true: Number, if_false: Number) -> Number:
+    """`if_true if condition else if_false`, for floats, arrays and differentiable numbers alike."""
+    if isinstance(condition, bool):
+        return if_true if condition else if_false
+    return condition.__array_namespace__().where(condition, if_true, if_false)
+
+
+def success(kc: KC) -> Number:
+    """The chance of executing this KC correctly."""
+    return kc.known * (1 - kc.slip) + (1 - kc.known) * kc.guess
+
+
+def learned(kc: KC, known: Number) -> Number:
+    """The chance of knowing the KC after the opportunity to learn it."""
+    return known + (1 - known) * kc.learn
+
+
+def after_correct(kc: KC) -> Number:
+    """A right answer means that this KC was executed correctly, whatever else the step needs."""
+    return learned(kc, kc.known * (1 - kc.slip) / success(kc))
+
+
+def after_error(kc: KC, others: Number = 1.0) -> Number:
+    """Bayes' rule for an error, given the chance that the step's other KCs all went right."""
+    return learned(kc, kc.known * (1 - (1 - kc.slip) * others) / (1 - success(kc) * others))
+
+
+def at_fault(kcs: Sequence[KC]) -> list[Number]:
+    """After an error, the chance that each KC was executed wrongly. Several can have been."""
+    chances = list(map(success, kcs))
+    error = 1 - math.prod(chances)
+    return [(1 - chance) / error for chance in chances]
+
+
+@attrs.frozen
+class Standard:
+    """Corbett and Anderson (1995): every KC of a failed step takes the whole blame."""
+
+    def predict(self, kcs: Sequence[KC]) -> Number:
+        return sum(map(success, kcs)) / len(kcs)
+
+    def update(self, kcs: Sequence[KC], correct: bool) -> list[Number]:
+        return list(map(after_correct if correct else after_error, kcs))
+
+
+@attrs.frozen
+class Conjunctive:
+    """Koedinger, Pavlik, Stamper, Nixon and Ritter (2011): blame goes where it is likely due."""
+
+    def predict(self, kcs: Sequence[KC]) -> Number:
+        return math.prod(map(success, kcs))
+
+    def update(self, kcs: Sequence[KC], correct: bool) -> list[Number]:
+        if correct:
+            return list(map(after_correct, kcs))
+        if len(kcs) == 1:
+            return [after_error(kcs[0])]
+        whole = self.predict(kcs)
+        return [after_error(kc, whole / success(kc)) for kc in kcs]
+
+
+@attrs.frozen
+class BlameHardest:
+    """An error counts only against the least-known KC, or all that tie for it."""
+
+    def predict(self, kcs: Sequence[KC]) -> Number:
+        return Conjunctive().predict(kcs)
+
+    def update(self, kcs: Sequence[KC], correct: bool) -> list[Number]:
+        if correct:
+            return Standard().update(kcs, correct)
+        least = kcs[0].known
+        for kc in kcs[1:]:
+            least = where(kc.known < least, kc.known, least)
+        return [where(kc.known <= least, after_error(kc), learned(kc, kc.known)) for kc in kcs]
+
+
+@attrs.frozen
+class NoisyAnd:
+    """Guess and slip belong to the whole step, as in DINA; here they are the means over its KCs."""
+
+    def predict(self, kcs: Sequence[KC]) -> Number:
+        return success(self._as_one(kcs))
+
+    def update(self, kcs: Sequence[KC], correct: bool) -> list[Number]:
+        step = self._as_one(kcs)
+
+        def likelihood(all_known: Number) -> Number:
+            right = success(KC(all_known, 0.0, step.guess, step.slip))
+            return right if correct else 1 - right
+
+        def posterior(known: Number) -> Number:
+            if_known = known * likelihood(step.known / known)
+            return if_known / (if_known + (1 - known) * likelihood(0.0) + _TINY)
+
+        return [learned(kc, posterior(kc.known)) for kc in kcs]
+
+    @staticmethod
+    def _as_one(kcs: Sequence[KC]) -> KC:
+        return KC(
+            known=math.prod(kc.known for kc in kcs),
+            learn=0.0,
+            guess=sum(kc.guess for kc in kcs) / len(kcs),
+            slip=sum(kc.slip for kc in kcs) / len(kcs),
+        )
+
+
+_TINY = 1e-300  # Without guessing, the chance of a right answer to a wide step can underflow to 0.
+
+BUILT_IN_RULES: Mapping[str, Callable[[], Rule]] = MappingProxyType(
+    {
+        "standard": Standard,
+        "conjunctive": Conjunctive,
+        "blame-hardest": BlameHardest,
+        "noisy-and": NoisyAnd,
+    }
+)

@@ -1,0 +1,144 @@
+"""The log that replay, audit and fit all work on."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from ckt_engine.errors import LogError, UnknownIdError
+from ckt_engine.log.columns import Coded, Codes, Flags, Floats, distinct, pairs
+from ckt_engine.model import Model, problem_id
+
+NO_KC = "no KC"
+
+
+class ProblemName(NamedTuple):
+    """A problem's bare name, and its unit if the log has units."""
+
+    name: str
+    unit: str | None = None
+
+    @property
+    def id(self) -> str:
+        return problem_id(self.name, self.unit)
+
+
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Log:
+    """First attempts, a row each. A student's rows are adjacent, in the order they were answered.
+
+    Each coded column lists only values that some row has.
+
+    Attributes:
+        kcs: Each step's KCs, sorted. Empty where the log names none, since a model may map the
+            step: `mapped` settles that.
+        serving: Numbers the servings from 0, with no gap. A serving has one student and one
+            problem, and its rows need not be adjacent.
+        seconds: For each serving, not each row: the time spent on it, retries included. NaN where
+            that is unknown, and None if the log has no times.
+        time: Unix seconds; NaN where unknown, and None if the log has no times.
+        event_id: An empty string where a row has none, and None if the log has none.
+        source, line: Where each row came from, for messages.
+        skipped: The number of rows read but not used, by reason.
+    """
+
+    student: Coded[str]
+    problem: Coded[ProblemName]
+    step: Coded[str]
+    kcs: Coded[tuple[str, ...]]
+    correct: Flags
+    serving: Codes
+    source: Coded[str]
+    line: Codes
+    seconds: Floats | None = None
+    time: Floats | None = None
+    event_id: Coded[str] | None = None
+    skipped: Mapping[str, int] = attrs.Factory(dict)
+
+    def __len__(self) -> int:
+        return len(self.correct)
+
+    def __repr__(self) -> str:
+        return f"<Log of {len(self):,} steps by {len(self.student.values):,} students>"
+
+    @property
+    def servings(self) -> int:
+        return int(self.serving.max(initial=-1)) + 1
+
+    @property
+    def kc_names(self) -> list[str]:
+        return sorted({kc for kcs in self.kcs.values for kc in kcs})
+
+    @property
+    def widths(self) -> Codes:
+        """The number of KCs on each row."""
+        return np.array(list(map(len, self.kcs.values)), np.int16)[self.kcs.codes]
+
+    def place(self, row: int) -> str:
+        return f"{self.source[row]}, line {self.line[row]}"
+
+    def items(self) -> Coded[tuple[ProblemName, str]]:
+        """Each row's (problem, step)."""
+        problems, steps, codes = pairs(self.problem.codes, self.step.codes)
+        names = Coded(problems, self.problem.values), Coded(steps, self.step.values)
+        return Coded(codes, list(zip(names[0].tolist(), names[1].tolist(), strict=True)))
+
+    def take(self, rows: Codes | Flags | slice, skipped: Mapping[str, int] | None = None) -> "Log":
+        """These rows, in the same order, as a log with the given counts of skipped rows."""
+        servings, serving = distinct(self.serving[rows])
+        return Log(
+            student=self.student.take(rows),
+            problem=self.problem.take(rows),
+            step=self.step.take(rows),
+            kcs=self.kcs.take(rows),
+            correct=self.correct[rows],
+            serving=serving,
+            source=self.source.take(rows),
+            line=self.line[rows],
+            seconds=None if self.seconds is None else self.seconds[servings],
+            time=None if self.time is None else self.time[rows],
+            event_id=None if self.event_id is None else self.event_id.take(rows),
+            skipped=skipped or {},
+        )
+
+    def mapped(self, model: Model | None = None) -> "Log":
+        """The log to trace: the model's KCs win over the log's, and steps with none are skipped."""
+        log = self._remapped(model) if model and model.problems else self
+        if () not in log.kcs.values:
+            return log
+        has_kc = log.widths > 0
+        dropped = len(log) - int(has_kc.sum())
+        return log.take(has_kc, dict(Counter(log.skipped) + Counter({NO_KC: dropped})))
+
+    def check_kcs(self, model: Model) -> None:
+        """Raise, naming the row, if the model has no parameters for one of the log's KCs."""
+        for code, kcs in enumerate(self.kcs.values):
+            try:
+                for kc in kcs:
+                    model.params(kc)
+            except UnknownIdError as error:
+                row = int(np.argmax(self.kcs.codes == code))
+                raise UnknownIdError(f"{self.place(row)}: {error}") from None
+
+    def _remapped(self, model: Model) -> "Log":
+        items = self.items()
+        sets = {kcs: code for code, kcs in enumerate(self.kcs.values)}
+        mapped = np.full(len(items.values), -1, np.int32)
+        for at, (problem, step) in enumerate(items.values):
+            listed = model.listed_as(*problem)
+            if listed is not None and (kcs := model.problems[listed].get(step)):
+                mapped[at] = sets.setdefault(kcs, len(sets))
+        codes = np.where(mapped[items.codes] < 0, self.kcs.codes, mapped[items.codes])
+        return attrs.evolve(self, kcs=Coded(codes, list(sets)).take(slice(None)))
+
+
+def nothing_to_trace(skipped: Mapping[str, int]) -> LogError:
+    """The error for a log in which no first attempt has a KC."""
+    reasons = "; ".join(f"{reason}: {rows:,}" for reason, rows in skipped.items())
+    advice = ". Name the KCs in the log, or map its steps in the model" if NO_KC in skipped else ""
+    return LogError(
+        "the log has no first attempt with a KC"
+        + (f" (rows skipped, by reason: {reasons}){advice}" if reasons else "")
+    )

@@ -1,8 +1,12 @@
+import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from ckt_adapters.cli import main
 
 settings.register_profile(
     "seeded",
@@ -30,3 +34,18 @@ def real_logs():
 @pytest.fixture(scope="session")
 def reference_data():
     return _folder("CKT_REFERENCE_DATA", "the Q-matrix and curriculum reference data")
+
+
+@pytest.fixture
+def ckt(capsys):
+    """Run a command in this process, and give its exit code and output."""
+
+    def run(*words):
+        try:
+            code = main([str(word) for word in words])
+        except SystemExit as stop:
+            code = stop.code
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=code, out=out, err=err, json=lambda: json.loads(out))
+
+    return run

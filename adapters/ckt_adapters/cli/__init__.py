@@ -1,0 +1,56 @@
+"""The `ckt` command. Each subcommand is a module with `configure(parser)` and `run(args)`."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from ckt_adapters.cli.output import note
+from ckt_engine.errors import CktError
+
+COMMANDS = {
+    "demo": "audit a simulated class; needs no file",
+    "inspect": "show how a log is read: format, columns, KC models, rows skipped",
+    "audit": "count the practice that a log spent on skills already mastered",
+    "replay": "write each KC's value before and after every step of a log",
+    "fit": "estimate parameters from a log, and write a model file",
+    "evaluate": "score a model's predictions, or compare rules by cross-validation",
+    "simulate": "run simulated students under each rule and selector",
+    "check": "test a plug-in rule or selector against the laws it must obey",
+    "refine": "propose repairs to the mapping from steps to KCs",
+    "serve": "run the engine as an HTTP service",
+    "store": "load, export, rebuild, retract or erase stored answers",
+    "diff": "show who would gain or lose mastery under another model",
+    "model": "import or check a model file",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        args = _parser(words[0] if words else "").parse_args(words or ["--help"])
+        return int(args.run(args) or 0)
+    except CktError as error:
+        note(f"ckt: {error}")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has left. Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="ckt", description="Conjunctive knowledge tracing: fair blame for multi-skill steps."
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        if name == chosen:  # Only the chosen command's imports are paid for.
+            module = importlib.import_module(f"{__name__}.{name}")
+            command.set_defaults(run=module.run)
+            module.configure(command)
+    return parser

@@ -1,0 +1,5 @@
+import sys
+
+from ckt_adapters.cli import main
+
+sys.exit(main())

@@ -1,0 +1,99 @@
+"""What commands print. Results go to standard output; notes and progress go to standard error."""
+
+import argparse
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+from ckt_engine.errors import InputError
+
+# A name from a log must not be able to move the cursor, recolour or reorder the terminal.
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_NUMBER = re.compile(r"[-+]?[\d.,]+%?( .*)?|-?")
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+
+
+def emit(args: argparse.Namespace, result: Mapping[str, Any], text: Callable[[], str]) -> None:
+    """Print a command's result: as JSON under --json, else as `text()`."""
+    if args.json:
+        print(json.dumps(result, indent=1, allow_nan=False))
+    else:
+        _write(text(), sys.stdout)
+
+
+def note(message: str) -> None:
+    _write(message, sys.stderr)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], longest: int = 48) -> str:
+    """Aligned columns, with numbers to the right. Long cells lose their middle."""
+    cells = [[_cell(value, longest) for value in row] for row in rows]
+    columns = []
+    for at, title in enumerate(header):
+        column = [row[at] for row in cells]
+        align = str.rjust if at and all(map(_NUMBER.fullmatch, column)) else str.ljust
+        width = max(map(len, [title, *column]))
+        columns.append([align(cell, width) for cell in [title, *column]])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def check_outputs(
+    outputs: Iterable[str | Path | None], inputs: Iterable[str | Path | None]
+) -> None:
+    """Before any work, refuse an output that has no folder, or that would replace an input."""
+    taken = [Path(path) for path in inputs if path]
+    for output in (Path(path) for path in outputs if path):
+        if output.is_dir() or not output.parent.is_dir():
+            raise InputError(f"{output}: cannot write: name a file in a folder that exists")
+        for other in taken:
+            both_exist = output.exists() and other.exists()
+            if output.samefile(other) if both_exist else output.resolve() == other.resolve():
+                raise InputError(f"{output}: this command also uses that file; write to another")
+        taken.append(output)
+
+
+class ProgressLine:
+    """A progress callback: one line, redrawn on a terminal, else a line every few seconds."""
+
+    def __init__(self) -> None:
+        self._live = sys.stderr.isatty()
+        self._shown_at = time.monotonic() if self._live else float("-inf")
+
+    def __call__(self, stage: str, done: int, total: int | None) -> None:
+        if time.monotonic() - self._shown_at < (0.1 if self._live else 5):
+            return
+        self._shown_at = time.monotonic()
+        line = f"{stage}: {done:,}" + (f" of {total:,}" if total else "")
+        print(
+            f"\r\x1b[K{line}" if self._live else line,
+            end="" if self._live else "\n",
+            file=sys.stderr,
+            flush=True,
+        )
+
+    def __enter__(self) -> "ProgressLine":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._live:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _cell(value: object, longest: int) -> str:
+    text = f"{value:,}" if type(value) is int else "-" if value is None else str(value)
+    text = text.replace("\n", "\\n")
+    half = (longest - 3) // 2
+    return text if len(text) <= longest else f"{text[:half]}...{text[-half:]}"
+
+
+def _write(text: str, stream: TextIO) -> None:
+    escaped = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+    encoding = stream.encoding or "utf-8"
+    print(escaped.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)

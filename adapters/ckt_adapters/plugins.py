@@ -1,0 +1,140 @@
+"""Rules and selectors by name: a built-in, an installed entry point, or `module:Name`.
+
+Loading a plug-in runs its code. Pass only names that the operator gave, never one from a model
+file, a log or a request.
+"""
+
+import importlib
+import inspect
+import operator
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from ckt_engine.checks import shown
+from ckt_engine.errors import InputError
+from ckt_engine.rules import BUILT_IN_RULES, Rule
+from ckt_engine.selection import Selector
+from ckt_engine.selectors import BUILT_IN_SELECTORS
+
+
+@attrs.frozen
+class _Kind:
+    noun: str
+    methods: tuple[str, ...]
+    built_ins: Mapping[str, Callable[[], object]]
+    group: str
+
+    def lacking(self, plug_in: object) -> list[str]:
+        return [name for name in self.methods if not callable(getattr(plug_in, name, None))]
+
+
+_RULE = _Kind("rule", ("predict", "update"), BUILT_IN_RULES, "ckt_engine.rules")
+_SELECTOR = _Kind("selector", ("score",), BUILT_IN_SELECTORS, "ckt_engine.selectors")
+
+
+def load_rule(name: str) -> Rule:
+    """The rule with this built-in name, `ckt_engine.rules` entry point or `module:Name`."""
+    rule: Rule = _load(name, _RULE)
+    return rule
+
+
+def load_selector(name: str) -> Selector:
+    """The selector with this built-in name, `ckt_engine.selectors` entry point or `module:Name`."""
+    selector: Selector = _load(name, _SELECTOR)
+    return selector
+
+
+def load_plug_in(name: str) -> Rule | Selector:
+    """The rule or the selector with this name."""
+    plug_in: Rule | Selector = _load(name, _RULE, _SELECTOR)
+    return plug_in
+
+
+def _load(name: str, *kinds: _Kind) -> Any:
+    for kind in kinds:
+        if name in kind.built_ins:
+            return kind.built_ins[name]()
+    plug_in = _imported(name if ":" in name else _registered(name, kinds))
+    if all(kind.lacking(plug_in) for kind in kinds):
+        faults = (f"not a {k.noun}: it has no {' or '.join(k.lacking(plug_in))}" for k in kinds)
+        raise InputError(f"{shown(name)} is " + " method; and ".join(faults) + " method")
+    return _instance(plug_in, name) if isinstance(plug_in, type) else plug_in
+
+
+def _registered(name: str, kinds: tuple[_Kind, ...]) -> str:
+    """The `module:Name` that an installed package gives this name."""
+    from importlib.metadata import entry_points  # It takes longer to import than the whole engine.
+
+    points = [point for kind in kinds for point in entry_points(group=kind.group)]
+    targets = sorted({f"{p.module}:{p.attr or ''}" for p in points if p.name == name})
+    if len(targets) == 1:
+        return targets[0]
+    if targets:
+        raise InputError(f"{shown(name)} is ambiguous: write {' or '.join(targets)}")
+    names = [*(name for kind in kinds for name in kind.built_ins), *(p.name for p in points)]
+    raise InputError(
+        f"unknown {' or '.join(kind.noun for kind in kinds)} {shown(name)}: "
+        f"use {', '.join(names)}, or MODULE:NAME for your own"
+    )
+
+
+def _imported(target: str) -> object:
+    module_name, _, attribute = target.partition(":")
+    parts = [*module_name.split("."), *attribute.split(".")]
+    if (
+        not all(part.replace("-", "_").isidentifier() for part in parts)
+        or module_name[-3:] == ".py"
+    ):
+        raise InputError(
+            f"{shown(target)} is not MODULE:NAME: for the class Mine in the file mine.py "
+            "of the current folder, write mine:Mine"
+        )
+    with _running(f"cannot import {shown(module_name)}"), _current_folder_first():
+        module = importlib.import_module(module_name)
+    try:
+        return operator.attrgetter(attribute)(module)
+    except AttributeError:
+        place = getattr(module, "__file__", None) or "built in"
+        raise InputError(
+            f"the module {shown(module_name)} ({place}) has no {shown(attribute)}"
+        ) from None
+
+
+def _instance(plug_in: type, name: str) -> object:
+    try:
+        inspect.signature(plug_in).bind()
+    except TypeError as error:
+        raise InputError(
+            f"the class {shown(name)} needs arguments ({error}): "
+            "make an instance in its module, and name that"
+        ) from None
+    with _running(f"cannot create {shown(name)}"):
+        return plug_in()
+
+
+@contextmanager
+def _running(failure: str) -> Iterator[None]:
+    """Someone else's code may raise anything, or exit."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{failure}: {type(error).__name__}: {error}") from error
+
+
+@contextmanager
+def _current_folder_first() -> Iterator[None]:
+    """An installed command does not search the current folder, as `python -m` would."""
+    folder = str(Path.cwd())
+    sys.path.insert(0, folder)
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path.remove(folder)
+        if folder not in sys.path:
+            sys.path.append(folder)  # For the plug-in's later imports; last, so it hides nothing.

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from ckt_engine.errors import LogError, UnknownIdError
-from ckt_engine.log.columns import Coded, Codes, Flags, Floats, distinct, pairs
+from ckt_engine.log.columns import Coded, Codes, Flags, Floats, distinct
 from ckt_engine.model import Model, problem_id
 
 NO_KC = "no KC"
@@ -39,7 +39,8 @@ class Log:
         seconds: For each serving, not each row: the time spent on it, retries included. NaN where
             that is unknown, and None if the log has no times.
         time: Unix seconds; NaN where unknown, and None if the log has no times.
-        event_id: An empty string where a row has none, and None if the log has none.
+        event_id: An empty string where a row has none, and None if the log has none. Ids seldom
+            repeat, so each row has a code of its own.
         source, line: Where each row came from, for messages.
         skipped: The number of rows read but not used, by reason.
     """
@@ -81,9 +82,7 @@ class Log:
 
     def items(self) -> Coded[tuple[ProblemName, str]]:
         """Each row's (problem, step)."""
-        problems, steps, codes = pairs(self.problem.codes, self.step.codes)
-        names = Coded(problems, self.problem.values), Coded(steps, self.step.values)
-        return Coded(codes, list(zip(names[0].tolist(), names[1].tolist(), strict=True)))
+        return self.problem.beside(self.step)
 
     def take(self, rows: Codes | Flags | slice, skipped: Mapping[str, int] | None = None) -> "Log":
         """These rows, in the same order, as a log with the given counts of skipped rows."""

@@ -1,0 +1,124 @@
+"""CSV that is safe to open in a spreadsheet, and that our readers read back unchanged."""
+
+import csv
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import compress
+
+from ckt_adapters.files import FilePath, written_whole
+from ckt_engine.checks import shown
+from ckt_engine.errors import InputError
+from ckt_engine.log.events import as_served
+from ckt_engine.state import STEPS_PER_SERVING, Event
+
+KC_SEPARATOR = "~~"
+
+MAX_FIELD = 2**20
+"""Characters in one cell. The longest in real logs, such as a student's essay, are far shorter."""
+
+# What a spreadsheet would run, and what a reader would trim or take for a list.
+_NEEDS_GUARD = re.compile(r"""'*(?:[-=+@\s]|\[\s*["'\]])""")
+
+_LOG_COLUMNS = (
+    *("student", "unit", "problem", "view", "step"),
+    *("kcs", "correct", "order", "time", "event_id"),
+)
+_OPTIONAL = ("unit", "time", "event_id")
+
+
+def guarded(text: str) -> str:
+    """The text, behind an apostrophe if it would not otherwise stay as it is."""
+    return f"'{text}" if _NEEDS_GUARD.match(text) or text[-1:].isspace() else text
+
+
+def unguarded(cell: str) -> str:
+    """The text that `guarded` was given, or, for a cell that someone typed, the cell trimmed."""
+    if cell.startswith("'") and guarded(cell[1:]) == cell:
+        return cell[1:]
+    return cell.strip()
+
+
+def write_csv(path: FilePath, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """Write a table, whole or not at all. Text is guarded, numbers are not, and None is empty."""
+    guard = lru_cache(2**16)(guarded)
+    with written_whole(path) as file:
+        writer = csv.writer(file)
+        writer.writerow(map(guarded, header))
+        writer.writerows([guard(c) if isinstance(c, str) else c for c in row] for row in rows)
+
+
+def write_log(answers: Iterable[tuple[str, Event]], path: FilePath) -> None:
+    """Write (student, event) pairs, in order of arrival, as a plain log that replays as it ran."""
+    allow_long_fields()
+    # Which optional columns are needed is known only at the end, so the rows wait on disk.
+    with (
+        written_whole(path) as file,
+        tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as spool,
+    ):
+        unused = {_LOG_COLUMNS.index(name) for name in _OPTIONAL}
+        writer = csv.writer(spool)
+        for row in _log_rows(answers):
+            writer.writerow(row)
+            unused = {at for at in unused if not row[at]}
+        spool.seek(0)
+        used = [at not in unused for at in range(len(_LOG_COLUMNS))]
+        writer = csv.writer(file)
+        writer.writerow(compress(_LOG_COLUMNS, used))
+        writer.writerows(compress(row, used) for row in csv.reader(spool))
+
+
+def allow_long_fields() -> None:
+    """The csv module has one limit for the whole process. Raise it to ours, and never lower it."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD))
+
+
+def _log_rows(answers: Iterable[tuple[str, Event]]) -> Iterator[list[str]]:
+    name, kcs = lru_cache(2**16)(_name_cell), lru_cache(2**16)(_kcs_cell)
+    long_servings: dict[tuple[str, int], set[str]] = {}
+    for order, (student, event, (_, _, number, steps), retry) in enumerate(as_served(answers), 1):
+        view = str(number)
+        if len(steps) == STEPS_PER_SERVING and not retry:
+            # The live path counts a step again once it has forgotten it. So must the replay.
+            answered = long_servings.setdefault((student, number), set(steps[1:]))
+            view += f"-{order}" if event.step in answered else ""
+            answered.add(event.step)
+        yield [
+            *(name(student), name(event.unit or ""), name(event.problem), view, name(event.step)),
+            *(kcs(tuple(event.kcs)), "1" if event.correct else "0", str(order)),
+            *(_time_cell(event.time), _name_cell(event.event_id or "")),
+        ]
+
+
+def _name_cell(name: str) -> str:
+    return _within_limit(guarded(name))
+
+
+def _kcs_cell(kcs: tuple[str, ...]) -> str:
+    cells = list(map(guarded, kcs))
+    joined = KC_SEPARATOR.join(cells)
+    if cells and joined.split(KC_SEPARATOR) != cells:
+        raise InputError(
+            f"the KCs {shown(list(kcs))} cannot be written to a log, which joins them with "
+            f"{KC_SEPARATOR!r}: rename the KC that holds it or ends in '~'"
+        )
+    return _within_limit(joined)
+
+
+def _within_limit(cell: str) -> str:
+    if len(cell) > MAX_FIELD:
+        raise InputError(
+            f"{shown(cell)} cannot be written to a log: a cell has at most {MAX_FIELD:,} characters"
+        )
+    return cell
+
+
+def _time_cell(time: float | None) -> str:
+    """ISO 8601, unless only Unix seconds are exact."""
+    if time is None:
+        return ""
+    moment = datetime.fromtimestamp(time, UTC)
+    exact = moment.timestamp() == time
+    return moment.isoformat() if exact or not 1e5 < time < 1e11 else repr(time)

@@ -1,0 +1,112 @@
+"""From rows to a log: the one way in, whatever the format."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, cast
+
+import attrs
+import numpy as np
+
+from ckt_engine.log.columns import Coded, Codes, distinct
+from ckt_engine.log.log import Log, ProblemName
+from ckt_engine.log.order import in_order, seconds_spent
+from ckt_engine.log.rows import NOT_ANSWERS, RETRY, RIGHT, WRONG, Rows
+from ckt_engine.log.servings import KCSets, merge_events, place_in_servings
+
+ONLY_STEP = "answer"
+
+BLOCK_ROWS = 2**16
+"""Students are taken about this many rows at a time, so that working arrays stay in the cache."""
+
+
+def log_of_rows(rows: Rows) -> Log:
+    """Put each student's rows in order, merge events, number the servings and drop the retries."""
+    rows = attrs.evolve(rows, problem=_one_name_per_id(rows.problem))
+    no_problem = rows.problem.where(lambda problem: not problem.name)
+    no_step = rows.step.where(lambda step: not step)
+    timed = any(c is not None and not np.isnan(c).all() for c in (rows.time, rows.duration))
+    sets, skipped = KCSets(rows), Counter(rows.skipped)
+    kept, kcs, serving = (np.empty(len(rows), np.int32) for _ in range(3))
+    seconds = np.empty(len(rows) if timed else 0)
+    steps = servings = 0
+
+    for block in _blocks(rows.student):
+        at = in_order(rows, block)
+        codes = rows.kcs.codes[at]
+        if rows.event_id is not None:
+            at, codes = merge_events(rows, at, rows.event_id[at], sets, skipped)
+        placed, retry = place_in_servings(rows, at, no_problem[at], no_step[at])
+        outcome = rows.outcome[at]
+        skipped.update({why: int((outcome == code).sum()) for code, why in NOT_ANSWERS.items()})
+        skipped[RETRY] += int(retry.sum())
+
+        first = (outcome >= WRONG) & ~retry
+        used, numbers = distinct(placed[first])
+        added = slice(steps, steps + len(numbers))
+        kept[added], kcs[added], serving[added] = at[first], codes[first], numbers + servings
+        if timed:
+            seconds[servings : servings + len(used)] = seconds_spent(rows, at, placed)[used]
+        steps, servings = added.stop, servings + len(used)
+
+    kept = kept[:steps]
+    step_kcs = Coded(kcs[:steps], sets.values).take(slice(None))
+    step = _taken(rows.step, kept)
+    problem = _taken(rows.problem, kept)
+    if no_problem.any():
+        problem = _one_name_per_id(problem.beside(step).beside(step_kcs).map(_named))
+    return Log(
+        student=_taken(rows.student, kept),
+        problem=_wide(problem),
+        step=_wide(step.map(lambda name: name or ONLY_STEP)),
+        kcs=step_kcs,
+        correct=rows.outcome[kept] == RIGHT,
+        serving=serving[:steps],
+        source=rows.source.take(kept),
+        line=rows.line[kept],
+        seconds=seconds[:servings] if timed else None,
+        time=rows.time[kept] if timed and rows.time is not None else None,
+        event_id=None
+        if rows.event_id is None
+        else Coded(np.arange(steps, dtype=np.int32), cast(Any, rows.event_id[kept])),
+        skipped=dict(+skipped),
+    )
+
+
+def _blocks(student: Coded[str]) -> Iterator[Codes]:
+    """The rows of whole students, a student's together and in the order that they came."""
+    codes = student.codes
+    together = (codes[1:] >= codes[:-1]).all()
+    rows = None if together else np.argsort(codes, kind="stable").astype(np.int32)
+    counts = np.zeros(len(student.values), np.int64)
+    np.add.at(counts, codes, 1)
+    ends, start = np.cumsum(counts), 0
+    while start < len(codes):
+        end = int(ends[np.searchsorted(ends, min(start + BLOCK_ROWS, len(codes)))])
+        yield np.arange(start, end) if rows is None else rows[start:end].astype(np.intp)
+        start = end
+
+
+def _taken(column: Coded[Any], rows: Codes) -> Coded[Any]:
+    return _wide(column.take(rows))
+
+
+def _wide(column: Coded[Any]) -> Coded[Any]:
+    """Rows hold codes as narrowly as they can. A log's leave room for arithmetic."""
+    if len(column.values) == 1:  # Untouched zeros take no memory.
+        return Coded(np.zeros(len(column), np.int32), column.values)
+    return Coded(column.codes.astype(np.int32, copy=False), column.values)
+
+
+def _named(row: tuple[tuple[ProblemName, str], tuple[str, ...]]) -> ProblemName:
+    """A row without a problem is named after what it asks for."""
+    (problem, step), kcs = row
+    return problem._replace(name=problem.name or step or " + ".join(kcs) or ONLY_STEP)
+
+
+def _one_name_per_id(problem: Coded[ProblemName]) -> Coded[ProblemName]:
+    """`U / P` and `P` in unit `U` are one problem, as they are to the engine."""
+    if not any(unit for _, unit in problem.values):
+        return problem
+    barest_last = sorted(problem.values, key=lambda value: -len(value.name))
+    by_id = {value.id: value for value in barest_last}
+    return problem.map(lambda value: by_id[value.id])

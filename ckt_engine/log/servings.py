@@ -1,0 +1,124 @@
+"""Which rows are one answer, which serving each belongs to, and which are retries."""
+
+from collections import Counter
+
+import numpy as np
+
+from ckt_engine.checks import MAX_KCS_PER_STEP, shown
+from ckt_engine.errors import LogError
+from ckt_engine.log.columns import Codes, Flags, Texts, first_alike, run_starts
+from ckt_engine.log.rows import (
+    DUPLICATE,
+    FIRST,
+    LATER,
+    MERGED,
+    NO_VIEW,
+    RIGHT,
+    TRACED,
+    UNSTATED,
+    WRONG,
+    Rows,
+)
+
+
+class KCSets:
+    """The KC sets of some rows, and the unions that merging adds to them."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.values = list(rows.kcs.values)
+        self._codes = {kcs: code for code, kcs in enumerate(self.values)}
+
+    def union(self, first: int, second: int) -> int:
+        kcs = tuple(sorted({*self.values[first], *self.values[second]}))
+        code = self._codes.setdefault(kcs, len(self.values))
+        if code == len(self.values):
+            self.values.append(kcs)
+        return code
+
+
+def merge_events(
+    rows: Rows, at: Codes, ids: Texts, sets: KCSets, skipped: Counter[str]
+) -> tuple[Codes, Codes]:
+    """Keep the first of a student's rows with one event id, with the KCs of them all."""
+    kcs = rows.kcs.codes[at].astype(np.int32)
+    # Hashes are far quicker to sort than text. The comparison below makes the match exact.
+    hashes = np.fromiter(map(hash, ids.tolist()), np.int64, len(at))
+    graded = rows.outcome[at] >= WRONG
+    first = first_alike(rows.student.codes[at], hashes, graded)
+    later = np.flatnonzero((first != np.arange(len(at))) & graded & (ids != ""))
+    later = later[ids[later] == ids[first[later]]]
+    agreed = {"outcome": rows.outcome, "problem": rows.problem.codes, "step": rows.step.codes}
+    for what, column in agreed.items():
+        if (differs := column[at[later]] != column[at[first[later]]]).any():
+            row = later[differs.argmax()]
+            raise LogError(
+                f"{rows.place(at[row])}: event {shown(ids[row])} has another {what} in "
+                f"{rows.place(at[first[row]])}; give each answer its own id, "
+                "or pass --column event_id= to ignore the ids"
+            )
+    adding = later[kcs[later] != kcs[first[later]]]
+    merged = 0
+    for row, answer in zip(adding.tolist(), first[adding].tolist(), strict=True):
+        union = sets.union(kcs[answer], kcs[row])
+        if len(sets.values[union]) > MAX_KCS_PER_STEP:
+            raise LogError(
+                f"{rows.place(at[row])}: event {shown(ids[row])} has more than "
+                f"{MAX_KCS_PER_STEP} KCs, which is the limit for one step"
+            )
+        merged += bool(union != kcs[answer])
+        kcs[answer] = union
+    skipped.update({MERGED: merged, DUPLICATE: len(later) - merged})
+    return np.delete(at, later), np.delete(kcs, later)
+
+
+def place_in_servings(
+    rows: Rows, at: Codes, no_problem: Flags, no_step: Flags
+) -> tuple[Codes, Flags]:
+    """Each row's serving, numbered from 0 in order of opening, and whether the row is a retry."""
+    position = np.arange(len(at))
+    student, problem, step = rows.student.codes[at], rows.problem.codes[at], rows.step.codes[at]
+    outcome = rows.outcome[at]
+    view = np.full(len(at), NO_VIEW, np.int8) if rows.view is None else rows.view[at]
+    attempt = np.full(len(at), UNSTATED, np.int8) if rows.attempt is None else rows.attempt[at]
+    graded = outcome >= WRONG
+
+    opens = run_starts(student) | run_starts(problem) | run_starts(view) | no_problem
+    inferred = np.flatnonzero(graded & (view == NO_VIEW))
+    if not opens[inferred].all():
+        row, before = _repeats(inferred, np.cumsum(opens), step)
+        afresh = (outcome[before] == RIGHT) | no_step[row] | (attempt[row] == FIRST)
+        afresh &= attempt[row] != LATER
+        opens[_reopenings(row[afresh], before[afresh])] = True
+
+    # A run with a view carries on the serving that the view's first run opened.
+    runs = np.flatnonzero(opens)
+    opener = np.arange(len(runs))
+    viewed = np.flatnonzero((view[runs] >= 0) & ~no_problem[runs])
+    heads = runs[viewed]
+    opener[viewed] = viewed[first_alike(student[heads], problem[heads], view[heads])]
+    numbers = np.cumsum(opener == np.arange(len(runs)), dtype=np.int32) - 1
+    serving = numbers[opener][np.cumsum(opens) - 1]
+
+    retry = graded & (attempt == LATER)
+    stepped = position[graded & ~retry & ~no_step & (attempt != TRACED)]
+    retry[stepped] = stepped[first_alike(serving[stepped], step[stepped])] != stepped
+    return serving, retry
+
+
+def _repeats(among: Codes, run: Codes, step: Codes) -> tuple[Codes, Codes]:
+    """The rows that repeat a step within a run, in order, and the latest row that each repeats."""
+    group = first_alike(run[among], step[among])
+    together = np.argsort(group, kind="stable")
+    again = np.flatnonzero(~run_starts(group[together]))
+    before = np.full(len(among), -1)
+    before[together[again]] = together[again - 1]
+    return among[before >= 0], among[before[before >= 0]]
+
+
+def _reopenings(rows: Codes, repeated: Codes) -> list[int]:
+    """A repeat opens a serving, unless what it repeats was in a serving that has since ended."""
+    openings, latest = [], 0
+    for row, before in zip(rows.tolist(), repeated.tolist(), strict=True):
+        if before >= latest:
+            openings.append(latest := row)
+    return openings

@@ -1,7 +1,7 @@
 """The engine that a tutor embeds: the tracer and a selector over a store."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 
 from ckt_engine import checks
@@ -18,12 +18,13 @@ from ckt_engine.rules import Rule
 from ckt_engine.selection import Decision, Problem, Selector, Student, choose
 from ckt_engine.selectors import FewestUnmastered
 from ckt_engine.state import Event, State, Update
-from ckt_engine.store import MemoryStore, Record, Store
+from ckt_engine.store import LOADED, MemoryStore, Record, Store, counted
 from ckt_engine.tracer import Tracer
 
 MAX_ATTEMPTS = 50
 """How often a write is tried while other processes keep changing the same student."""
 
+_ATTEMPTS = range(MAX_ATTEMPTS)
 _LOCKS = 64
 
 
@@ -87,35 +88,48 @@ class Engine:
             unit: Where problem names repeat across units, the problem's unit.
         """
         checks.identifier(student, "student")
-        event = Event(
-            problem,
-            step,
-            checks.outcome(correct),
-            self.tracer.locate(problem, step, kcs, unit)[1],
-            None if view is None else checks.view_name(view),
-            unit,
-            None if time is None else checks.timestamp(time),
-            None if event_id is None else checks.identifier(event_id, "event_id"),
-        )
+        if correct is not True and correct is not False:
+            correct = checks.outcome(correct)
+        if event_id is not None:
+            checks.identifier(event_id, "event_id")
+        view = None if view is None else checks.view_name(view)
+        time = None if time is None else checks.timestamp(time)
+        tracer, store = self.tracer, self.store
         with self._locks[hash(student) % _LOCKS]:
-            for _ in range(MAX_ATTEMPTS):
-                # Loading comes first, so that the version check covers the look-up too.
-                version, state = self._load(student)
-                if event_id is not None and (first := self.store.find(student, event_id)):
-                    return self._repeated(first, event, student)
-                state, update = self.tracer.step(
-                    state, problem, step, correct, view=view, kcs=event.kcs, unit=unit
+            for _ in _ATTEMPTS:
+                version, state, pending, first = store.load(student, tracer.fingerprint, event_id)
+                if first is not None:
+                    again = Event(problem, step, correct, (), view, unit, time, event_id)
+                    return self._repeated(student, first, again, kcs)
+                if state is None or pending:
+                    state = tracer.rebuild(counted(pending), state)
+                state, update = tracer.step(
+                    state, problem, step, correct, view=view, kcs=kcs, unit=unit
                 )
-                if self.store.commit(student, version, [Record(event, update)], state):
+                kcs = tuple(update.before)
+                event = Event(problem, step, correct, kcs, view, unit, time, event_id)
+                record = Record(event, None if event_id is None else update)
+                if store.commit(student, version, record, state):
                     return update
-        raise StoreUnavailableError(
-            f"student {shown(student)} was changed by others {MAX_ATTEMPTS} times in a row; "
-            "nothing was stored, so send the answer again"
-        )
+        raise _contended(student)
+
+    def retract(self, student: str, event_id: str) -> None:
+        """Trace the student as if this answer had never come. Its id stays taken."""
+        self._amend(student, event_id, None)
+
+    def regrade(self, student: str, event_id: str, correct: bool) -> None:
+        """Count an answer, retracted or not, with this outcome, in its own place in the order."""
+        self._amend(student, event_id, checks.outcome(correct))
+
+    def erase(self, student: str) -> bool:
+        """Remove a student's events and states for good, and say whether there were any."""
+        return self.store.erase(checks.identifier(student, "student"))
 
     def state(self, student: str) -> State:
         """The student's state under this engine's model and rule."""
-        return self._load(checks.identifier(student, "student"))[1]
+        checks.identifier(student, "student")
+        _, state, pending, _ = self.store.load(student, self.tracer.fingerprint)
+        return self.tracer.rebuild(counted(pending), state)
 
     def predict(
         self,
@@ -176,23 +190,44 @@ class Engine:
             seed=self.seed,
         )
 
-    def _load(self, student: str) -> tuple[int, State]:
-        version, state, pending = self.store.load(student, self.tracer.fingerprint)
-        if state is None or pending:
-            state = self.tracer.rebuild(pending, state)
-        return version, state
+    def _amend(self, student: str, event_id: str, correct: bool | None) -> None:
+        checks.identifier(student, "student")
+        checks.identifier(event_id, "event_id")
 
-    def _repeated(self, first: Record, again: Event, student: str) -> Update:
-        # A retried request may be stamped afresh, and the model may have remapped the step.
-        listed = self.model.listed_as(again.problem, again.unit)
-        remapped = listed is not None and again.step in self.model.problems[listed]
-        same = again._replace(time=first.event.time, kcs=first.event.kcs if remapped else again.kcs)
-        for field, was, now in zip(Event._fields, first.event, same, strict=True):
-            if was != now:
-                raise EventConflictError(
-                    f"event {shown(again.event_id)} of student {shown(student)} was stored with "
-                    f"{field}={shown(was)}, not {shown(now)}; give each answer its own event_id"
-                )
+        def amended(record: Record) -> Record:
+            if record.event.event_id != event_id:
+                return record
+            if correct is None:
+                return record._replace(amendment="retracted")
+            return record._replace(
+                amendment=None if correct == record.event.correct else "regraded"
+            )
+
+        def attempt() -> bool:
+            version, stored = self.store.history(student)
+            if all(record.event.event_id != event_id for record in stored):
+                raise UnknownIdError(f"student {shown(student)} has no event {shown(event_id)}")
+            records = list(map(amended, stored))
+            state = self.tracer.rebuild(counted(records))
+            return self.store.rewrite(student, version, records, state)
+
+        with self._locks[hash(student) % _LOCKS]:
+            until_written(student, attempt)
+
+    def _repeated(
+        self, student: str, first: Record, again: Event, kcs: Iterable[str] | None
+    ) -> Update:
+        """The first result. The time may differ, and the model may have remapped the step since."""
+        event = first.event
+        again = again._replace(time=event.time, kcs=event.kcs)
+        if event.view is not None and event.view.startswith(LOADED):
+            again = again._replace(view=event.view)
+        if again == event and kcs is not None:
+            listed = self.model.listed_as(event.problem, event.unit)
+            if listed is None or event.step not in self.model.problems[listed]:
+                again = again._replace(kcs=checks.kc_set(kcs))
+        check_same(student, event, again)
+        assert first.update is not None
         return first.update
 
     def _candidates(self, names: Iterable[str] | None) -> list[Problem]:
@@ -211,3 +246,26 @@ class Engine:
         if not problems:
             raise InputError("there is no problem to select from: list some in the model")
         return problems
+
+
+def until_written(student: str, attempt: Callable[[], bool]) -> None:
+    """Repeat a read and a write until nobody else has changed the student between the two."""
+    if not any(attempt() for _ in _ATTEMPTS):
+        raise _contended(student)
+
+
+def check_same(student: str, first: Event, again: Event) -> None:
+    """Raise, naming the difference, if one event id stands for two answers."""
+    for field, was, now in zip(Event._fields, first, again, strict=True):
+        if was != now:
+            raise EventConflictError(
+                f"event {shown(first.event_id)} of student {shown(student)} was stored with "
+                f"{field}={shown(was)}, not {shown(now)}; give each answer its own event_id"
+            )
+
+
+def _contended(student: str) -> StoreUnavailableError:
+    return StoreUnavailableError(
+        f"student {shown(student)} was changed by others {MAX_ATTEMPTS} times in a row; "
+        "nothing was stored, so try again"
+    )

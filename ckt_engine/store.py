@@ -2,59 +2,92 @@
 
 import itertools
 import threading
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Collection, Iterable, Sequence
+from typing import Literal, NamedTuple, Protocol
 
 import attrs
 
 from ckt_engine.state import Event, State, Update
 
+LOADED = "log:"
+"""Begins the ids and views that are made up for answers loaded from a log."""
+
 
 class Record(NamedTuple):
-    """An event, and the result that it gave on arrival."""
+    """An event as it arrived, which is never altered, so that a redelivery is still known.
+
+    Attributes:
+        update: The first result. Only an event with an id can ask for it again, and has one.
+        amendment: `retracted` if the answer does not count; `regraded` if its opposite does.
+    """
 
     event: Event
-    update: Update
+    update: Update | None
+    amendment: Literal["retracted", "regraded"] | None = None
 
 
 class Snapshot(NamedTuple):
     """One student at one instant.
 
     Attributes:
-        version: 0 for a student with nothing stored. Otherwise it changes whenever the student's
-            events do, and is never used again, not even after an erasure.
+        version: 0 for a student with nothing stored. Otherwise it changes with every write, and
+            is never used again, not even after an erasure.
         state: The state cached under the fingerprint asked for, if there is one.
-        pending: The events, in order of arrival, that `state` does not cover.
+        pending: The records, in order, that `state` does not cover.
+        first: The record with the event id asked for, if there is one.
     """
 
     version: int
     state: State | None
-    pending: Sequence[Event]
+    pending: Sequence[Record]
+    first: Record | None
 
 
 class Store(Protocol):
-    """Events are the truth. A state is a cache, kept apart for each fingerprint."""
+    """Records are the truth. A state is a cache, kept apart for each fingerprint.
 
-    def load(self, student: str, fingerprint: str) -> Snapshot:
+    Each call is one transaction. Observing and reading need only `load` and `commit`. A write
+    returns False, having changed nothing, if the student is no longer at `version`.
+    """
+
+    def load(self, student: str, fingerprint: str, event_id: str | None = None) -> Snapshot:
         """Read a student, without writing anything."""
 
-    def find(self, student: str, event_id: str) -> Record | None:
-        """The student's record with this event id."""
+    def commit(self, student: str, version: int, record: Record | None, state: State) -> bool:
+        """Append the record, if any, and cache the state, which covers all records."""
 
-    def commit(self, student: str, version: int, records: Sequence[Record], state: State) -> bool:
-        """Append the records and cache the state, which covers all events, in one transaction.
+    def history(self, student: str) -> tuple[int, Sequence[Record]]:
+        """The student's version, and all their records in order."""
 
-        Returns False, having changed nothing, if the student is no longer at `version`.
-        """
+    def rewrite(self, student: str, version: int, records: Sequence[Record], state: State) -> bool:
+        """Put these in place of all the student's records and all their cached states."""
+
+    def erase(self, student: str) -> bool:
+        """Remove all that is kept about a student, and say whether there was anything."""
+
+    def students(self) -> Iterable[str]:
+        """Each student once. The caller may write to the store while it iterates."""
+
+    def prune(self, keep: Collection[str]) -> int:
+        """Drop the states cached under any other fingerprint than these, and count them."""
+
+
+def counted(records: Iterable[Record]) -> list[Event]:
+    """The events to trace: without those retracted, and with each regrade applied."""
+    return [
+        event if amendment is None else event._replace(correct=not event.correct)
+        for event, _, amendment in records
+        if amendment != "retracted"
+    ]
 
 
 @attrs.define
 class _History:
     version: int = 0
-    events: list[Event] = attrs.Factory(list)
-    by_id: dict[str, Record] = attrs.Factory(dict)
+    records: list[Record] = attrs.Factory(list)
+    by_id: dict[str | None, Record] = attrs.Factory(dict)
     states: dict[str, tuple[State, int]] = attrs.Factory(dict)
-    """For each fingerprint, a state and the number of events that it covers."""
+    """For each fingerprint, a state and the number of records that it covers."""
 
 
 class MemoryStore:
@@ -65,28 +98,56 @@ class MemoryStore:
         self._versions = itertools.count(1)
         self._lock = threading.Lock()
 
-    def load(self, student: str, fingerprint: str) -> Snapshot:
+    def load(self, student: str, fingerprint: str, event_id: str | None = None) -> Snapshot:
         with self._lock:
-            history = self._students.get(student)
-            if history is None:
-                return Snapshot(0, None, ())
+            history = self._students.get(student) or _History()
             state, covered = history.states.get(fingerprint, (None, 0))
-            return Snapshot(history.version, state, history.events[covered:])
+            pending = history.records[covered:]
+            return Snapshot(history.version, state, pending, history.by_id.get(event_id))
 
-    def find(self, student: str, event_id: str) -> Record | None:
-        history = self._students.get(student)
-        return history.by_id.get(event_id) if history else None
-
-    def commit(self, student: str, version: int, records: Sequence[Record], state: State) -> bool:
+    def commit(self, student: str, version: int, record: Record | None, state: State) -> bool:
         with self._lock:
             history = self._students.get(student) or _History()
             if history.version != version:
                 return False
-            for record in records:
-                history.events.append(record.event)
+            if record is not None:
+                history.records.append(record)
                 if record.event.event_id is not None:
                     history.by_id[record.event.event_id] = record
             history.version = next(self._versions)
-            history.states[state.fingerprint] = (state, len(history.events))
+            history.states[state.fingerprint] = (state, len(history.records))
             self._students[student] = history
             return True
+
+    def history(self, student: str) -> tuple[int, Sequence[Record]]:
+        with self._lock:
+            history = self._students.get(student) or _History()
+            return history.version, history.records[:]
+
+    def rewrite(self, student: str, version: int, records: Sequence[Record], state: State) -> bool:
+        with self._lock:
+            if (self._students.get(student) or _History()).version != version:
+                return False
+            self._students[student] = _History(
+                next(self._versions),
+                list(records),
+                {record.event.event_id: record for record in records if record.event.event_id},
+                {state.fingerprint: (state, len(records))},
+            )
+            return True
+
+    def erase(self, student: str) -> bool:
+        with self._lock:
+            return self._students.pop(student, None) is not None
+
+    def students(self) -> Iterable[str]:
+        with self._lock:
+            return list(self._students)
+
+    def prune(self, keep: Collection[str]) -> int:
+        with self._lock:
+            caches = [history.states for history in self._students.values()]
+            stale = [(states, stamp) for states in caches for stamp in states if stamp not in keep]
+            for states, stamp in stale:
+                del states[stamp]
+            return len(stale)

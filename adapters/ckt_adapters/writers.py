@@ -121,4 +121,4 @@ def _time_cell(time: float | None) -> str:
         return ""
     moment = datetime.fromtimestamp(time, UTC)
     exact = moment.timestamp() == time
-    return moment.isoformat() if exact or not 1e5 < time < 1e11 else repr(time)
+    return moment.isoformat() if exact or not 1e5 < time < 1e10 else repr(time)

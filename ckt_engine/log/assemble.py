@@ -10,7 +10,7 @@ import numpy as np
 from ckt_engine.log.columns import Coded, Codes, distinct
 from ckt_engine.log.log import Log, ProblemName
 from ckt_engine.log.order import in_order, seconds_spent
-from ckt_engine.log.rows import NOT_ANSWERS, RETRY, RIGHT, WRONG, Rows
+from ckt_engine.log.rows import NOT_ANSWERS, RETRY, RIGHT, VOIDED, WRONG, Rows
 from ckt_engine.log.servings import KCSets, merge_events, place_in_servings
 
 ONLY_STEP = "answer"
@@ -21,6 +21,9 @@ BLOCK_ROWS = 2**16
 
 def log_of_rows(rows: Rows) -> Log:
     """Put each student's rows in order, merge events, number the servings and drop the retries."""
+    if rows.voided and rows.event_id is not None:
+        voided = np.fromiter(map(rows.voided.__contains__, rows.event_id), bool, len(rows))
+        rows = rows.without(voided, VOIDED)
     rows = attrs.evolve(rows, problem=_one_name_per_id(rows.problem))
     no_problem = rows.problem.where(lambda problem: not problem.name)
     no_step = rows.step.where(lambda step: not step)

@@ -135,9 +135,11 @@ class Log:
 
 def nothing_to_trace(skipped: Mapping[str, int]) -> LogError:
     """The error for a log in which no first attempt has a KC."""
-    reasons = "; ".join(f"{reason}: {rows:,}" for reason, rows in skipped.items())
     advice = ". Name the KCs in the log, or map its steps in the model" if NO_KC in skipped else ""
-    return LogError(
-        "the log has no first attempt with a KC"
-        + (f" (rows skipped, by reason: {reasons}){advice}" if reasons else "")
-    )
+    return LogError(f"the log has no first attempt with a KC{by_reason(skipped)}{advice}")
+
+
+def by_reason(skipped: Mapping[str, int]) -> str:
+    """The counts of skipped rows, to end a message with."""
+    reasons = "; ".join(f"{reason}: {rows:,}" for reason, rows in skipped.items())
+    return f" (rows skipped, by reason: {reasons})" if reasons else ""

@@ -22,7 +22,7 @@ NO_VIEW = -1
 WHOLE_RUN = -2
 """The serving is the run of rows on one problem, whatever is repeated in it."""
 
-RETRY, DUPLICATE, MERGED = "retry", "duplicate", "merged into its answer"
+RETRY, DUPLICATE, MERGED, VOIDED = "retry", "duplicate", "merged into its answer", "voided"
 
 _ABSENT = {
     "view": NO_VIEW,
@@ -47,6 +47,8 @@ class Rows:
         order, time, duration: NaN where a row has none. Times and durations are in seconds.
         day_first_time: The other reading of `time`, where dates fit both month and day first.
         event_id: Empty where a row has none.
+        voided: Event ids that were withdrawn. Their rows may be in another file, so every part
+            of a split keeps them all.
         skipped: The rows that the reader has already left out, by reason.
     """
 
@@ -64,6 +66,7 @@ class Rows:
     day_first_time: Floats | None = None
     duration: Floats | None = None
     event_id: Texts | None = None
+    voided: frozenset[str] = frozenset()
     skipped: Mapping[str, int] = attrs.Factory(dict)
 
     def __len__(self) -> int:
@@ -78,7 +81,7 @@ class Rows:
             name: column.take(rows) if isinstance(column, Coded) else column[rows]
             for name, column in self._columns().items()
         }
-        return Rows(**taken, skipped=skipped or {})
+        return Rows(**taken, voided=self.voided, skipped=skipped or {})
 
     def without(self, unwanted: Flags, reason: str) -> "Rows":
         """The other rows, with these counted as skipped."""
@@ -89,18 +92,23 @@ class Rows:
 
     @staticmethod
     def concatenate(parts: Sequence["Rows"]) -> "Rows":
-        """One or more parts, end to end. They need not have the same optional columns."""
+        """The parts end to end. They need not have the same optional columns."""
+        if not parts:
+            none: Coded[Any] = Coded(np.zeros(0, np.int8), [])
+            return Rows(**dict.fromkeys(_CODED, none), outcome=none.codes, line=none.codes)  # type: ignore[arg-type]
         if len(parts) == 1:
             return parts[0]
         joined: dict[str, Any] = {}
         for name in {name for part in parts for name in part._columns()}:
             columns = [part._filled(name) for part in parts]
             joined[name] = (np.concatenate if name not in _CODED else Coded.concatenate)(columns)
-        return Rows(**joined, skipped=dict(sum((Counter(p.skipped) for p in parts), Counter())))
+        skipped: Counter[str] = sum((Counter(part.skipped) for part in parts), Counter())
+        voided = frozenset[str]().union(*(part.voided for part in parts))
+        return Rows(**joined, voided=voided, skipped=dict(skipped))
 
     def _columns(self) -> dict[str, Any]:
         fields = attrs.asdict(self, recurse=False)
-        del fields["skipped"]
+        del fields["skipped"], fields["voided"]
         return {name: column for name, column in fields.items() if column is not None}
 
     def _filled(self, name: str) -> Any:

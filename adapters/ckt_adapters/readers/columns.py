@@ -1,0 +1,232 @@
+"""Gathering a table's columns into arrays, batch by batch, without an object for each row."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from hashlib import blake2b
+from itertools import count, islice, repeat
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from ckt_adapters.readers import times, values
+from ckt_adapters.readers.options import DAY_FIRST, MONTH_FIRST
+from ckt_adapters.readers.table import Batch, Table, error_at
+from ckt_engine.errors import InputError, LogError
+from ckt_engine.log import Coded, Codes, Floats
+from ckt_engine.log.columns import Texts, narrowed
+from ckt_engine.progress import Progress
+
+T = TypeVar("T", bound=Hashable)
+
+
+class Column(Protocol):
+    def add(self, batch: Batch) -> None: ...
+
+
+def gather(table: Table, columns: Iterable[Column | None], progress: Progress) -> Codes:
+    """Feed the table's rows to the columns, and give the line of each row."""
+    present, lines = [column for column in columns if column is not None], bytearray()
+    for batch in table.batches:
+        for column in present:
+            column.add(batch)
+        lines += batch.lines.data
+        progress("reading rows", len(lines) // 4, None)
+    return np.frombuffer(lines, np.int32)
+
+
+def _each(source: str, lines: Codes, cells: list[str], parse: Callable[[str], T]) -> list[T]:
+    """The cells' meanings, with each distinct cell parsed once."""
+    parsed: dict[str, T] = {}
+    for cell in dict.fromkeys(cells):
+        try:
+            parsed[cell] = parse(cell)
+        except InputError as error:
+            raise error_at(source, lines[cells.index(cell)], error) from None
+    return list(map(parsed.__getitem__, cells))
+
+
+def _are_digits(cells: list[str]) -> bool:
+    joined = "".join(cells)
+    return joined.isascii() and joined.encode().isdigit() and all(cells)
+
+
+def _integers(cells: list[str]) -> Codes | None:
+    """The usual case, at the speed of C: every cell is a whole number that 64 bits can hold."""
+    if not _are_digits(cells):
+        return None
+    numbers = np.fromstring(" ".join(cells), np.int64, sep=" ")
+    return numbers if numbers.max() < 10**18 else None
+
+
+class Repeated:
+    """Cells that recur, such as names and outcomes. Each distinct one is parsed once.
+
+    With several positions, `parse` gets a tuple of their cells.
+    """
+
+    def __init__(self, table: Table, at: int | Sequence[int], parse: Callable[[Any], Any]) -> None:
+        self._source, self._at, self._parse = table.source, at, parse
+        # Joining codes that are bytes already is several times faster than converting integers.
+        self._code_of: dict[Any, bytes] = defaultdict(
+            map(struct.Struct("i").pack, count()).__next__
+        )
+        self._codes = bytearray()
+        self._values: list[Any] = []
+
+    def add(self, batch: Batch) -> None:
+        at = self._at
+        cells: list[Any] = (
+            batch.column(at)
+            if isinstance(at, int)
+            else list(zip(*map(batch.column, at), strict=True))
+        )
+        self._codes += b"".join(map(self._code_of.__getitem__, cells))
+        if new := len(self._code_of) - len(self._values):
+            unseen = list(islice(reversed(self._code_of), new))
+            for cell in reversed(unseen):
+                try:
+                    self._values.append(self._parse(cell))
+                except InputError as error:
+                    raise error_at(self._source, batch.lines[cells.index(cell)], error) from None
+
+    def coded(self) -> Coded[Any]:
+        """The column. This and `numbers` give up the memory, so call one of them, once."""
+        codes, self._codes = narrowed(np.frombuffer(self._codes, np.int32)), bytearray()
+        self._code_of.clear()
+        return Coded(codes, self._values).map(lambda value: value)
+
+    def numbers(self) -> Codes:
+        column = self.coded()
+        return np.array(column.values, np.int8)[column.codes]
+
+
+class Numbers:
+    """Numbers that may all differ, such as positions and durations."""
+
+    def __init__(self, table: Table, at: int, parse: Callable[[str], float]) -> None:
+        self._source, self._at, self._parse = table.source, at, parse
+        self._numbers = bytearray()
+
+    def add(self, batch: Batch) -> None:
+        cells = batch.column(self._at)
+        numbers = _integers(cells)
+        parsed = (
+            _each(self._source, batch.lines, cells, self._parse) if numbers is None else numbers
+        )
+        self._numbers += np.asarray(parsed, np.float64).data
+
+    def floats(self) -> Floats:
+        return np.frombuffer(self._numbers, np.float64)
+
+
+def view_number(name: str) -> int:
+    """Views are only ever compared, so a number that is the same in every process can stand in."""
+    if name.isascii() and name.isdigit() and len(name) <= 18 and name == str(int(name)):
+        return int(name)
+    digest = blake2b(values.readable(name).encode(), digest_size=8).digest()
+    return int.from_bytes(digest) >> 2 | 1 << 62
+
+
+class Views:
+    def __init__(self, table: Table, at: int, text: Callable[[str], str], blank: int) -> None:
+        self._source, self._at = table.source, at
+        self._parse = lambda cell: view_number(name) if (name := text(cell)) else blank
+        self._views = bytearray()
+
+    def add(self, batch: Batch) -> None:
+        cells = batch.column(self._at)
+        numbers = None if min(cells) < "1" else _integers(cells)  # 07 is not the view 7.
+        parsed = (
+            _each(self._source, batch.lines, cells, self._parse) if numbers is None else numbers
+        )
+        self._views += np.asarray(parsed, np.int64).data
+
+    def numbers(self) -> Codes:
+        views, self._views = narrowed(np.frombuffer(self._views, np.int64)), bytearray()
+        return views
+
+
+class Ids:
+    """Names that seldom recur."""
+
+    def __init__(self, table: Table, at: int, text: Callable[[str], str]) -> None:
+        self._source, self._at, self._text = table.source, at, text
+        self._parts = [np.array([], "T")]
+
+    def add(self, batch: Batch) -> None:
+        cells = batch.column(self._at)
+        if not "".join(cells).isascii():
+            _each(self._source, batch.lines, cells, values.readable)
+        self._parts.append(np.array(list(map(self._text, cells)), "T"))
+
+    def texts(self) -> Texts | None:
+        ids, self._parts = np.concatenate(self._parts), []
+        return ids if (ids != "").any() else None
+
+
+class Times:
+    """Times, whose unit and date order are settled once the whole column has been seen."""
+
+    def __init__(
+        self, table: Table, cells: Callable[[Batch], list[str]], dates: str | None
+    ) -> None:
+        self._source, self._cells, self._dates = table.source, cells, dates
+        self._month_first, self._bare = bytearray(), bytearray()
+        self._day_first: bytearray | None = None
+
+    def add(self, batch: Batch) -> None:
+        cells = self._cells(batch)
+        whole = _integers(cells)
+        bare: Any = np.full(len(cells), whole is not None)
+        seconds = whole
+        if whole is None and all(map(str.__contains__, cells, repeat("-"))):
+            seconds = times.iso_seconds(cells)
+        if seconds is not None:
+            month_first = day_first = seconds.astype(np.float64)
+        else:
+            readings = _each(self._source, batch.lines, cells, times.seconds)
+            month_first, day_first, bare = np.array(readings).T.copy()
+        if (
+            self._day_first is None
+            and (month_first < day_first).any() | (month_first > day_first).any()
+        ):
+            self._day_first = self._month_first.copy()
+        self._month_first += month_first.data
+        self._bare += bare.astype(bool).data
+        if self._day_first is not None:
+            self._day_first += day_first.data
+
+    def readings(self, lines: Codes) -> tuple[Floats, Floats | None]:
+        """Unix seconds, and a second reading of them if day first fits as well as month first."""
+        month_first = self._in_seconds(self._month_first, lines)
+        if self._day_first is None:
+            return month_first, None
+        read = {MONTH_FIRST: month_first, DAY_FIRST: self._in_seconds(self._day_first, lines)}
+        tried = [self._dates] if self._dates else list(read)
+        misfits = {order: lines[read[order] == times.NO_FIT][:1] for order in tried}
+        fitting = [read[order] for order in tried if not len(misfits[order])]
+        if not fitting:
+            causes = (
+                f"line {at[0]} has a date that is not {order}" for order, at in misfits.items()
+            )
+            advice = "check --dates" if self._dates else "write all dates in one order"
+            raise LogError(f"{self._source}: {', and '.join(causes)}; {advice}")
+        return fitting[0], fitting[1] if len(fitting) == 2 else None
+
+    def _in_seconds(self, buffer: bytearray, lines: Codes) -> Floats:
+        column, bare = np.frombuffer(buffer, np.float64), np.frombuffer(self._bare, bool)
+        if not bare.any():
+            return column
+        low, high = column.min(where=bare, initial=np.inf), column.max(where=bare, initial=-np.inf)
+        unit = times.unit_of(low, high, high < 1e5 and bool((column[bare] % 1).any()))
+        if unit is None:
+            row = int(np.argmax(np.where(bare, np.abs(column), 0)))
+            cause = (
+                f"the time {column[row]:.15g} is not a Unix time; write it as 2024-01-31 14:05:00"
+            )
+            raise error_at(self._source, lines[row], cause)
+        per_second, epoch = unit
+        np.subtract(column, epoch, out=column, where=bare)
+        np.divide(column, per_second, out=column, where=bare)
+        return column.round(3) if epoch else column

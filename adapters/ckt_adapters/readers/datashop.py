@@ -1,0 +1,83 @@
+"""DataShop's student-step and transaction exports, and the KDD Cup's files."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import attrs
+import numpy as np
+
+from ckt_adapters.readers.header import has
+from ckt_adapters.readers.tabular import Format
+from ckt_engine.log import Coded, Rows
+from ckt_engine.log.columns import first_alike
+from ckt_engine.log.rows import BY_TUTOR, DUPLICATE, NO_STEP, UNGRADED, WHOLE_RUN, WRONG
+
+_LEVEL = re.compile(r"level[ _]?\((.+)\)(?:\.\d+|_duplicated_\d+)?", re.IGNORECASE)
+
+_SHARED = {
+    "student": ["anon_student_id", "actual_student_id student_id student"],
+    "unit": ["problem_hierarchy"],
+    "problem": ["problem_name"],
+    "view": ["problem_view"],
+    "step": ["step_name"],
+    "sample": ["sample sample_name"],
+}
+_STEPS = {
+    **_SHARED,
+    "correct": ["first_attempt", "correct_first_attempt"],
+    # Rows come in order of the first correct attempt, and it is the first attempt that counts.
+    "time": ["first_transaction_time", "step_start_time", "step_end_time"],
+    "other_time": ["step_start_time", "step_end_time"],
+    "duration": ["step_duration_sec"],
+}
+_TRANSACTIONS = {
+    **_SHARED,
+    "correct": ["outcome"],
+    "time": ["time"],
+    "duration": ["duration_sec"],
+    "subtype": ["student_response_subtype"],
+}
+
+
+def datashop_format(header: Sequence[str]) -> Format | None:
+    if not has(header, "anon_student_id actual_student_id", "problem_name"):
+        return None
+    if has(header, "first_attempt correct_first_attempt"):
+        name = "DataShop student-step export" if has(header, "first_attempt") else "KDD Cup"
+        synonyms, other_outcomes = _STEPS, None
+    elif has(header, "outcome"):  # Tutors may log any word here. DataShop takes it as unknown.
+        name, synonyms, other_outcomes = "DataShop transaction export", _TRANSACTIONS, UNGRADED
+    else:
+        return None
+    levels = {at: m[1] for at, title in enumerate(header) if (m := _LEVEL.fullmatch(title.strip()))}
+    return Format(
+        name=name,
+        synonyms={"kcs": ["kcs kc"], **synonyms},
+        text=_text,
+        other_outcomes=other_outcomes,
+        blank_view=WHOLE_RUN,
+        levels=levels,
+        extras=("sample", "subtype"),
+        refine=_students_own_work,
+    )
+
+
+def _text(cell: str) -> str:
+    name = cell.strip()
+    return "" if name == "." else name
+
+
+def _students_own_work(rows: Rows, extras: Mapping[str, Coded[str]]) -> Rows:
+    outcome = rows.outcome.copy()
+    if any(rows.step.values):
+        outcome[rows.step.where(lambda step: not step) & (outcome >= WRONG)] = NO_STEP
+    if "subtype" in extras:
+        outcome[extras["subtype"].where(lambda kind: kind.lower() == "tutor-performed")] = BY_TUTOR
+    rows = attrs.evolve(rows, outcome=outcome)
+    if "sample" not in extras or len(extras["sample"].values) < 2:
+        return rows
+    # Samples overlap. Rows that are alike within one sample are separate actions, and stay.
+    optional = (column for column in (rows.view, rows.time) if column is not None)
+    first = first_alike(rows.student.codes, rows.problem.codes, rows.step.codes, *optional)
+    sample = extras["sample"].codes
+    return rows.without(np.not_equal(sample, sample[first]), DUPLICATE)

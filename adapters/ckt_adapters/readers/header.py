@@ -1,0 +1,82 @@
+"""Which column has which role."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from ckt_adapters.readers.sources import listed
+from ckt_adapters.readers.table import Table
+from ckt_engine.checks import shown
+from ckt_engine.errors import LogError
+
+Synonyms = Mapping[str, Sequence[str]]
+"""For each role, groups of names with spaces between them. The first group that is present counts."""
+
+_KC_MODEL = re.compile(
+    r"(?:kc|knowledge[ _]?component)[ _]?\((.+)\)(?:\.\d+|_duplicated_\d+)?",  # Frames number repeats.
+    re.IGNORECASE,
+)
+
+
+def key(name: str) -> str:
+    """A column's name without its case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def has(header: Iterable[str], *groups: str) -> bool:
+    """Whether the header has a name from each group."""
+    keys = set(map(key, header))
+    return all(not keys.isdisjoint(map(key, group.split())) for group in groups)
+
+
+def find_roles(table: Table, synonyms: Synonyms, chosen: Mapping[str, str]) -> dict[str, int]:
+    """The position of each role that has a column. The user's choices come first."""
+    found = {role: named(table, name, f"--column {role}") for role, name in chosen.items() if name}
+    keys = {at: key(name) for at, name in enumerate(table.header) if at not in found.values()}
+    for role, groups in synonyms.items():
+        for group in () if role in chosen else groups:
+            wanted = set(map(key, group.split()))
+            candidates = [at for at, name in keys.items() if name in wanted]
+            if len(candidates) > 1:
+                names = [table.header[at] for at in candidates]
+                way_out = f"choose one with --column {role}=NAME"
+                raise LogError(
+                    f"{table.source}: the columns {listed(names)} could each be the {role}; "
+                    + (way_out if len(set(names)) > 1 else "remove or rename all but one")
+                )
+            if candidates:
+                found[role] = candidates[0]
+                break
+    for role, what in (("student", "the student"), ("correct", "the outcome ('correct')")):
+        if role not in found:
+            raise missing(table, what, f"name it with --column {role}=NAME")
+    return found
+
+
+def named(table: Table, name: str, option: str) -> int:
+    """The column with this name, in any case and spacing if there is none with exactly this one."""
+    exact = [at for at, title in enumerate(table.header) if title == name]
+    matches = exact or [
+        at for at, title in enumerate(table.header) if key(title) == key(name) != ""
+    ]
+    if len(matches) != 1:
+        raise LogError(
+            f"{table.source}: {option}: {len(matches) or 'no'} columns are named {shown(name)}; "
+            f"the columns are {listed(list(table.header))}"
+        )
+    return matches[0]
+
+
+def missing(table: Table, what: str, way_out: str) -> LogError:
+    names = list(table.header)
+    if re.search("[\ud800-\udfff]", "".join(names)):
+        way_out += ", or name the file's encoding with --encoding"
+    return LogError(f"{table.source}: no column for {what} among {listed(names)}; {way_out}")
+
+
+def kc_models(header: Sequence[str]) -> dict[str, list[int]]:
+    """The columns of each KC model, such as `KC (Default)`."""
+    models: dict[str, list[int]] = {}
+    for at, name in enumerate(header):
+        if found := _KC_MODEL.fullmatch(name.strip()):
+            models.setdefault(found[1].strip(), []).append(at)
+    return models

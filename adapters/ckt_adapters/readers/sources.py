@@ -1,0 +1,128 @@
+"""Opening a file, an archive's member or standard input."""
+
+import gzip
+import io
+import lzma
+import os
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, cast
+
+import attrs
+
+from ckt_adapters.files import FilePath
+from ckt_engine.checks import shown
+from ckt_engine.errors import LogError
+
+STANDARD_INPUT = "-"
+
+_DAMAGE = (EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, gzip.BadGzipFile)
+
+
+@attrs.frozen
+class Source:
+    """Unpacked bytes, with their name for messages."""
+
+    name: str
+    stream: IO[bytes]
+    start: bytes
+    _cleanup: ExitStack
+
+    def text(self, encoding: str | None) -> IO[str]:
+        """Bytes that are not in the encoding become surrogates, to be refused only if used."""
+        try:
+            text = io.TextIOWrapper(
+                self.stream, encoding or "utf-8-sig", errors="surrogateescape", newline=""
+            )
+        except (LookupError, ValueError):
+            raise LogError(f"--encoding: {shown(encoding)} is not a known text encoding") from None
+        self._cleanup.callback(text.detach)  # The stream is not ours to close.
+        return text
+
+    def seekable(self) -> IO[bytes]:
+        """The bytes in a real file, for formats that are read from their end."""
+        if isinstance(self.stream, io.BufferedReader) and self.stream.seekable():
+            return self.stream
+        copy = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(self.stream, copy)
+        return copy
+
+
+@contextmanager
+def open_source(path: FilePath) -> Iterator[Source]:
+    """A path, `-`, or `ARCHIVE.zip/MEMBER`. Packing is known by content, not by name."""
+    name = os.fspath(path)
+    file, member = _archive_and_member(name)
+    name = "standard input" if name == STANDARD_INPUT else name
+    try:
+        with ExitStack() as cleanup:
+            piped = file == STANDARD_INPUT
+            stream = sys.stdin.buffer if piped else cleanup.enter_context(Path(file).open("rb"))
+            source = _source(name, stream, cleanup)
+            if source.start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+                source = _source(name, _member(source, member, cleanup), cleanup)
+            elif member:
+                raise LogError(f"{name}: cannot read: {file} is not a zip archive")
+            if source.start.startswith(b"\x1f\x8b"):
+                unpacked = cleanup.enter_context(gzip.GzipFile(fileobj=source.stream, mode="rb"))
+                source = _source(name, unpacked, cleanup)
+            yield source
+    except _DAMAGE as error:
+        raise LogError(f"{name}: the archive is damaged or cut short: {error}") from None
+    except OSError as error:
+        raise LogError(f"{name}: cannot read: {error.strerror or error}") from None
+    except UnicodeError as error:
+        raise LogError(f"{name}: cannot be read with this --encoding: {error}") from None
+
+
+def _source(name: str, stream: Any, cleanup: ExitStack) -> Source:
+    if not hasattr(stream, "peek"):
+        stream = io.BufferedReader(stream)
+        cleanup.callback(stream.detach)
+    return Source(name, cast(IO[bytes], stream), stream.peek(4), cleanup)
+
+
+def _archive_and_member(name: str) -> tuple[str, str | None]:
+    if "\0" in name:
+        raise LogError(f"{shown(name)} is not a file's name")
+    archive, dot_zip, member = name.partition(".zip/")
+    if member and os.path.isfile(archive + ".zip"):  # noqa: PTH113 - Path.is_file can raise.
+        return archive + dot_zip[:-1], member
+    return name, None
+
+
+def _member(source: Source, wanted: str | None, cleanup: ExitStack) -> IO[bytes]:
+    try:
+        archive = cleanup.enter_context(zipfile.ZipFile(source.seekable()))
+        names = archive.namelist()
+        data = [name for name in names if _holds_data(name)]
+        if wanted in names or (wanted is None and len(data) == 1):
+            return cleanup.enter_context(archive.open(wanted or data[0]))
+    except (RuntimeError, ValueError, OverflowError) as error:  # A password, or an unknown method.
+        raise zipfile.BadZipFile(error) from None
+    if "[Content_Types].xml" in names or "mimetype" in names:
+        raise LogError(f"{source.name}: this is a spreadsheet's own file; save the sheet as CSV")
+    if not data:
+        raise LogError(f"{source.name}: the archive holds no data file")
+    raise LogError(
+        f"{source.name}: name one of the archive's files, as in ARCHIVE.zip/FILE: "
+        f"it has {listed(data)}"
+    )
+
+
+def _holds_data(name: str) -> bool:
+    base = PurePosixPath(name).name.lower()
+    aside = name.startswith("__MACOSX/") or base.startswith((".", "readme", "license"))
+    return not aside and not name.endswith("/")
+
+
+def listed(names: list[str], most: int = 40) -> str:
+    """Names for a message."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(shown, names[:most])) + rest

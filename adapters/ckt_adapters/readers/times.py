@@ -1,0 +1,115 @@
+"""A column of times, in whichever way it spells them."""
+
+import calendar
+import math
+import re
+from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
+from itertools import repeat
+from operator import sub
+
+import numpy as np
+
+from ckt_adapters.readers import values
+from ckt_engine.checks import shown
+from ckt_engine.errors import InputError
+from ckt_engine.log import Floats
+
+NO_FIT = math.inf
+"""Stands for a date that cannot be read with its day and month in the order tried."""
+
+_EPOCH = datetime(1970, 1, 1)
+_UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
+_DAY = 86_400
+_SPREADSHEET_EPOCH = (date(1970, 1, 1) - date(1899, 12, 30)).days
+_SPREADSHEET_DAYS = 32_874, 73_051  # The years 1990 to 2099.
+
+_CLOCK = (
+    r"(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?|(?=\s*[ap]))\s*"
+    r"(?:(?P<half>[ap])\.?\s?m\.?)?\s*(?:z|utc|gmt)?\s*"
+    r"(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
+)
+_MOMENT = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
+    r"(?P<date>(?:\d+|[a-z]+)(?:st|nd|rd|th)?[-/.\s]+(?:\d+|[a-z]+)(?:st|nd|rd|th)?[-/.,\s]+\d+)"
+    rf"(?:(?:t|,?\s+(?:at\s+)?){_CLOCK})?"
+)
+CLOCK_ALONE = re.compile(rf"\s*{_CLOCK}", re.IGNORECASE)
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {
+    name[:length]: month
+    for month, name in enumerate(_MONTH_NAMES.split(), 1)
+    for length in (3, 4, None)
+}
+
+
+def iso_seconds(cells: list[str]) -> Floats | None:
+    """The usual case, at the speed of C: all are ISO 8601, and all or none have an offset."""
+    try:
+        moments = list(map(datetime.fromisoformat, cells))
+        spans = map(sub, moments, repeat(_UTC_EPOCH if moments[0].tzinfo else _EPOCH))
+        return np.fromiter(map(timedelta.total_seconds, spans), np.float64, len(cells))
+    except (ValueError, TypeError):
+        return None
+
+
+def seconds(cell: str) -> tuple[float, float, bool]:
+    """A time read month first and day first, and whether it is a bare number of unknown unit."""
+    if (value := values.number(cell)) is not None:
+        return value, value, not math.isnan(value)
+    text = cell.strip()
+    if (iso := iso_seconds([text])) is not None:
+        return iso[0], iso[0], False
+    if len(text) < 80 and (found := _MOMENT.fullmatch(text.lower())):
+        month_first, day_first = _midnights(found["date"])
+        clock = _clock(found)
+        if min(month_first, day_first) + clock != NO_FIT:
+            return month_first + clock, day_first + clock, False
+    raise InputError(
+        f"cannot read the time {shown(values.readable(cell))}; write it as 2024-01-31 14:05:00 "
+        "or as Unix seconds, or pass --column time= to go by the order of the rows"
+    )
+
+
+def unit_of(low: float, high: float, fractions: bool) -> tuple[float, float] | None:
+    """For a column of numbers in this range: their count in a second, and their value in 1970."""
+    if fractions and _SPREADSHEET_DAYS[0] <= low and high < _SPREADSHEET_DAYS[1]:
+        return 1 / _DAY, _SPREADSHEET_EPOCH
+    size = max(high, -low)
+    if 1e13 <= size < 1e14:  # No Unix time, but 20240131140500 or the like.
+        return None
+    return next(((unit, 0) for unit in (1, 1e3, 1e6, 1e9) if size < 1e10 * unit), None)
+
+
+@lru_cache(2**12)
+def _midnights(text: str) -> tuple[float, float]:
+    first, second, third = re.findall(r"\d+|[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)", "", text))[:3]
+    if len(first) == 4 and first.isdigit():
+        return (_midnight(first, second, third),) * 2
+    month_first, day_first = _midnight(third, first, second), _midnight(third, second, first)
+    if first.isdigit() and second.isdigit():
+        return month_first, day_first
+    return (min(month_first, day_first),) * 2
+
+
+def _midnight(year: str, month: str, day: str) -> float:
+    try:
+        full = int(year) + {2: 2000 if int(year) < 69 else 1900, 4: 0}[len(year)]
+        return float(
+            calendar.timegm(date(full, int(_MONTHS.get(month, month)), int(day)).timetuple())
+        )
+    except (ValueError, KeyError, OverflowError):
+        return NO_FIT
+
+
+def _clock(found: re.Match[str]) -> float:
+    hour, minute = int(found["hour"] or 0), int(found["minute"] or 0)
+    second = float((found["second"] or "0").replace(",", "."))
+    if hour > (12 if found["half"] else 23) or minute > 59 or second >= 61:
+        return NO_FIT
+    if found["half"]:
+        hour = hour % 12 + 12 * (found["half"] == "p")
+    offset = int(found["hours"] or 0) * 60 + int(found["minutes"] or 0)
+    return (hour * 60 + minute + (offset if found["sign"] == "-" else -offset)) * 60 + second

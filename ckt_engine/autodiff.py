@@ -33,7 +33,7 @@ _PULLBACKS: dict[Any, tuple[Pullback | None, ...]] = {
     np.log: (lambda g, r, a: g / a,),
     np.log1p: (lambda g, r, a: g / (1 + a),),
     np.tanh: (lambda g, r, a: g * (1 - r * r),),
-    np.where: (None, lambda g, r, c, a, b: g * c, lambda g, r, c, a, b: g * ~c),
+    np.where: (None, lambda g, r, c, a, b: g * c, lambda g, r, c, a, b: g * np.logical_not(c)),
 }
 _COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 

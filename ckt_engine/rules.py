@@ -7,7 +7,7 @@ replay, and on differentiable numbers in fitting. Only branching on a value need
 import math
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, ClassVar, Protocol, TypeAlias, runtime_checkable
 
 import attrs
 
@@ -27,7 +27,10 @@ class KC:
 
 @runtime_checkable
 class Rule(Protocol):
-    """Any class with these two methods is a rule. The tracer adds the safeguards."""
+    """Any class with these two methods is a rule. The tracer adds the safeguards.
+
+    It may also have `claims`: the names of the optional laws that `ckt check` should hold it to.
+    """
 
     def predict(self, kcs: Sequence[KC]) -> Number:
         """The chance of a right answer to a step that needs these KCs."""
@@ -60,19 +63,25 @@ def after_correct(kc: KC) -> Number:
 
 def after_error(kc: KC, others: Number = 1.0) -> Number:
     """Bayes' rule for an error, given the chance that the step's other KCs all went right."""
-    return learned(kc, kc.known * (1 - (1 - kc.slip) * others) / (1 - success(kc) * others))
+    # Summing the two ways to fail keeps the digits that 1 - success * others loses near mastery.
+    if_known = kc.known * (1 - (1 - kc.slip) * others)
+    return learned(kc, if_known / (if_known + (1 - kc.known) * (1 - kc.guess * others)))
 
 
 def at_fault(kcs: Sequence[KC]) -> list[Number]:
     """After an error, the chance that each KC was executed wrongly. Several can have been."""
-    chances = list(map(success, kcs))
-    error = 1 - math.prod(chances)
-    return [(1 - chance) / error for chance in chances]
+    failures = [kc.known * kc.slip + (1 - kc.known) * (1 - kc.guess) for kc in kcs]
+    error = 0.0
+    for failure in failures:  # Near mastery, 1 less the product of the successes can round to 0.
+        error = error + (1 - error) * failure
+    return [failure / error for failure in failures]
 
 
 @attrs.frozen
 class Standard:
     """Corbett and Anderson (1995): every KC of a failed step takes the whole blame."""
+
+    claims: ClassVar = ("standard-on-one-kc",)
 
     def predict(self, kcs: Sequence[KC]) -> Number:
         return sum(map(success, kcs)) / len(kcs)
@@ -84,6 +93,8 @@ class Standard:
 @attrs.frozen
 class Conjunctive:
     """Koedinger, Pavlik, Stamper, Nixon and Ritter (2011): blame goes where it is likely due."""
+
+    claims: ClassVar = ("standard-on-one-kc", "exact-bayes", "blames-less-known")
 
     def predict(self, kcs: Sequence[KC]) -> Number:
         return math.prod(map(success, kcs))
@@ -101,6 +112,8 @@ class Conjunctive:
 class BlameHardest:
     """An error counts only against the least-known KC, or all that tie for it."""
 
+    claims: ClassVar = ("standard-on-one-kc", "blames-less-known")
+
     def predict(self, kcs: Sequence[KC]) -> Number:
         return Conjunctive().predict(kcs)
 
@@ -117,6 +130,8 @@ class BlameHardest:
 class NoisyAnd:
     """Guess and slip belong to the whole step, as in DINA; here they are the means over its KCs."""
 
+    claims: ClassVar = ("standard-on-one-kc", "blames-less-known")
+
     def predict(self, kcs: Sequence[KC]) -> Number:
         return success(self._as_one(kcs))
 
@@ -128,8 +143,8 @@ class NoisyAnd:
             return right if correct else 1 - right
 
         def posterior(known: Number) -> Number:
-            if_known = known * likelihood(step.known / known)
-            return if_known / (if_known + (1 - known) * likelihood(0.0) + _TINY)
+            if_known = known * likelihood(step.known / known) + _TINY
+            return if_known / (if_known + (1 - known) * likelihood(0.0))
 
         return [learned(kc, posterior(kc.known)) for kc in kcs]
 

@@ -1,9 +1,10 @@
 """Choosing the next problem. A selector only scores; eligibility and ties are settled here."""
 
 import hashlib
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from typing import Literal, Protocol, Self, TypeAlias, runtime_checkable
+from typing import Any, Literal, Protocol, Self, TypeAlias, runtime_checkable
 
 import attrs
 
@@ -126,10 +127,12 @@ def stable_hash(*parts: object) -> int:
 
 def _highest(scores: list[Score], selector: Selector) -> Score:
     try:
+        distinct: set[Any] = set(scores)
+        best: Score = max(distinct)
+        parts = set().union(*distinct) if isinstance(best, tuple) else distinct
         # A NaN would make the winner depend on the order of the candidates.
-        parts = (s if isinstance(s, tuple) else (s,) for s in set(scores))
-        if all(part == part and part is not None for score in parts for part in score):
-            return max(scores)
+        if None not in parts and all(map(operator.eq, parts, parts)):
+            return best
     except TypeError:
         pass
     raise RuleError(

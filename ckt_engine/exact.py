@@ -1,0 +1,152 @@
+"""Exact tracing over the joint state of a few KCs: a reference for the rules.
+
+After an error on a step with two KCs, learning that one was known makes the other less likely.
+A rule keeps one number per KC and forgets this. Here every combination has its own chance.
+"""
+
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Self
+
+import attrs
+import numpy as np
+
+from ckt_engine import checks
+from ckt_engine.checks import shown
+from ckt_engine.errors import InputError, UnknownIdError
+from ckt_engine.log import Floats
+from ckt_engine.model import Model, Params
+from ckt_engine.rules import Conjunctive, Rule
+from ckt_engine.state import Event
+from ckt_engine.tracer import Tracer
+
+MAX_KCS = 16
+"""Each KC doubles the time and the memory."""
+
+
+@attrs.frozen(eq=False)
+class Joint:
+    """One student's chance of each combination of known and unknown KCs. Immutable.
+
+    A step is right when each of its KCs is executed correctly; each may then be learnt.
+
+    Attributes:
+        kcs: Each KC's parameters.
+        chances: An axis for each KC, in the same order: 0 is unknown and 1 known.
+    """
+
+    kcs: Mapping[str, Params]
+    chances: Floats
+
+    @classmethod
+    def start(cls, kcs: Mapping[str, Params]) -> Self:
+        """Before any answer the KCs are independent, each at its prior."""
+        if not 1 <= len(kcs) <= MAX_KCS:
+            raise InputError(
+                f"exact tracing takes from 1 to {MAX_KCS} KCs, not {len(kcs)}: "
+                "trace one lesson's KCs at a time"
+            )
+        priors = [np.array([1 - params.prior, params.prior]) for params in kcs.values()]
+        return cls(dict(kcs), functools.reduce(np.multiply.outer, priors))
+
+    def mastery(self) -> dict[str, float]:
+        """The chance of knowing each KC."""
+        return {kc: float(self.chances.take(1, axis).sum()) for axis, kc in enumerate(self.kcs)}
+
+    def predict(self, kcs: Iterable[str]) -> float:
+        """The chance of a right answer to a step that needs these KCs."""
+        return float((self.chances * self._success(self._axes(kcs))).sum())
+
+    def after(self, kcs: Iterable[str], correct: bool) -> Self:
+        """The chances after this answer, learning included."""
+        axes = self._axes(kcs)
+        success = self._success(axes)
+        chances = self.chances * (success if checks.outcome(correct) else 1 - success)
+        if not chances.any():
+            raise InputError("the parameters make this answer impossible: raise guess or slip")
+        chances /= chances.sum()
+        for axis, params in axes.items():
+            by_state = chances.swapaxes(0, axis)
+            by_state[1] += by_state[0] * params.learn
+            by_state[0] *= 1 - params.learn
+        return type(self)(self.kcs, chances)
+
+    def _axes(self, kcs: Iterable[str]) -> dict[int, Params]:
+        names, needed = list(self.kcs), checks.kc_set(kcs)
+        for kc in needed:
+            if kc not in self.kcs:
+                raise UnknownIdError(f"unknown KC {shown(kc)}: the joint has {shown(names)}")
+        return {names.index(kc): self.kcs[kc] for kc in needed}
+
+    def _success(self, axes: Mapping[int, Params]) -> Floats:
+        success = np.ones([1] * len(self.kcs))
+        for axis, params in axes.items():
+            shape = [2 if other == axis else 1 for other in range(len(self.kcs))]
+            success = success * np.reshape([params.guess, 1 - params.slip], shape)
+        return success
+
+
+@attrs.frozen
+class Drift:
+    """How far a rule strayed from exact tracing, in the KCs of each step just after it.
+
+    Attributes:
+        steps: The first attempts traced.
+        mean, p99, worst: Of the absolute difference in the chance of knowing a KC.
+        bias: The mean of the rule's value less the exact one.
+        disputed: The share of values that the two put on opposite sides of the threshold.
+        prediction: The mean absolute difference in the predicted chance of success.
+    """
+
+    steps: int
+    mean: float
+    p99: float
+    worst: float
+    bias: float
+    disputed: float
+    prediction: float
+
+
+def drift(model: Model, answers: Iterable[tuple[str, Event]], rule: Rule | None = None) -> Drift:
+    """Trace (student, event) pairs both exactly and by a rule, by default the conjunctive one.
+
+    The rule runs without the safeguards, so that the difference is its own.
+    """
+    tracer = Tracer(model.textbook(), Conjunctive() if rule is None else rule)
+    histories: dict[str, list[Event]] = {}
+    for student, event in answers:
+        kcs = tracer.locate(event.problem, event.step, event.kcs, event.unit)[1]
+        histories.setdefault(student, []).append(event._replace(kcs=kcs))
+    if not histories:
+        raise InputError("there are no answers to trace")
+
+    values: list[tuple[float, float]] = []
+    prediction_gaps = []
+    for history in histories.values():
+        met = sorted({kc for event in history for kc in event.kcs})
+        state = tracer.start()
+        joint = Joint.start(
+            {kc: attrs.evolve(model.params(kc), prior=tracer.model.prior(kc)) for kc in met}
+        )
+        for problem, step, correct, kcs, view, unit, _, _ in history:
+            predicted = tracer.predict(state, problem, step, kcs=kcs, unit=unit)
+            state, update = tracer.step(
+                state, problem, step, correct, view=view, kcs=kcs, unit=unit
+            )
+            if not update.retry:
+                prediction_gaps.append(abs(predicted - joint.predict(kcs)))
+                joint = joint.after(kcs, correct)
+                exact = joint.mastery()
+                values += [(update.after[kc], exact[kc]) for kc in kcs]
+
+    ours, truth = np.array(values).T
+    gaps = abs(ours - truth)
+    return Drift(
+        steps=len(prediction_gaps),
+        mean=float(gaps.mean()),
+        p99=float(np.quantile(gaps, 0.99)),
+        worst=float(gaps.max()),
+        bias=float((ours - truth).mean()),
+        disputed=float(((ours >= model.threshold) != (truth >= model.threshold)).mean()),
+        prediction=float(np.mean(prediction_gaps)),
+    )

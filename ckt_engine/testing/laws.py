@@ -1,0 +1,197 @@
+"""What a check is, and how it searches for a counter-example and shrinks it."""
+
+import copy
+import functools
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import attrs
+import hypothesis
+import numpy as np
+from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis.errors import Flaky
+from hypothesis.strategies import SearchStrategy
+
+from ckt_engine.checks import MAX_KCS_PER_STEP, shown
+from ckt_engine.errors import InputError
+from ckt_engine.model import Model
+
+T = TypeVar("T")
+
+TOLERANCE = 1e-9
+"""Two results that differ by no more than this differ only by rounding."""
+
+
+class BrokenLawError(AssertionError):
+    """A plug-in broke a law. From a check, the message has the law and the counter-example."""
+
+
+class NoResultError(BrokenLawError):
+    """The plug-in raised, or gave nonsense, so the law in hand could not even be tried."""
+
+
+@attrs.frozen(kw_only=True)
+class Search:
+    """How counter-examples are looked for.
+
+    Attributes:
+        seed: The same seed tries the same examples.
+        effort: Multiplies the number of examples.
+        widest: The most KCs on a step. Lower it for a rule whose cost grows fast with the width.
+        model: Try a selector on this curriculum, not on made-up ones.
+    """
+
+    seed: int = 0
+    effort: float = 1
+    widest: int = MAX_KCS_PER_STEP
+    model: Model | None = attrs.field(default=None, eq=id)
+
+    def __attrs_post_init__(self) -> None:
+        if not 0 < self.effort <= 1000:
+            raise InputError(f"effort must be above 0 and at most 1000, not {shown(self.effort)}")
+        if not 2 <= self.widest <= MAX_KCS_PER_STEP:
+            raise InputError(f"widest must be from 2 to {MAX_KCS_PER_STEP}, not {self.widest}")
+        if self.model is not None and not self.model.problems:
+            raise InputError("the model lists no problems to try a selector on")
+
+
+class Cases(NamedTuple):
+    """A kind of input: how to draw it, how many to try, and how to write one down as Python."""
+
+    strategy: Callable[[Search], SearchStrategy[Any]]
+    examples: int
+    spell: Callable[[Any], str]
+
+
+@attrs.frozen
+class Result:
+    """What one check found.
+
+    Attributes:
+        status: `passed`; `failed`; or `blocked`, when a fault that an earlier check found kept
+            some examples from being tried.
+        counter_example: The smallest failing input found, as Python.
+        fault: What the plug-in did with it.
+    """
+
+    name: str
+    law: str
+    status: Literal["passed", "failed", "blocked"]
+    counter_example: str | None = None
+    fault: str | None = None
+
+    def __str__(self) -> str:
+        if self.status != "failed":
+            return f"{self.name} {self.status}"
+        example = f"{self.counter_example}\n\n{self.fault}".replace("\n", "\n    ")
+        return f"{self.name} failed. The law: {self.law}\n\n    {example}".replace("    \n", "\n")
+
+
+@attrs.frozen(repr=False)
+class Check:
+    """A named law. Calling it on a plug-in raises `BrokenLawError` if that breaks the law."""
+
+    name: str
+    law: str
+    test: Callable[[Any, Any], None]
+    cases: tuple[Cases, ...]
+
+    def __call__(self, plug_in: object, **search: Any) -> None:
+        __tracebackhide__ = True
+        result = self.run(plug_in, Search(**search))
+        if result.status == "failed":
+            raise BrokenLawError(str(result))
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def run(
+        self, plug_in: object, search: Search, *, shrink: bool = True, faulty: bool = False
+    ) -> Result:
+        """Try the law. `faulty` says that a crash is known of, and should not be told again."""
+        subject = twin(plug_in)  # What one check does to a plug-in must not reach the next.
+        failures: list[tuple[Any, BrokenLawError]] = []
+        blocked = False
+
+        def attempt(case: Any) -> None:
+            nonlocal blocked
+            try:
+                with np.errstate(all="ignore"):  # A NaN is judged where it comes out.
+                    self.test(subject, case)
+            except BrokenLawError as error:
+                if faulty and isinstance(error, NoResultError):
+                    blocked = True
+                    return
+                failures.append((case, error))
+                raise BrokenLawError from None
+
+        for cases in self.cases:
+            with suppress(BrokenLawError):
+                for case in _sample(cases, search):
+                    attempt(case)
+            if failures:
+                if shrink:
+                    # A plug-in with hidden state may not fail twice alike. It has still failed.
+                    with suppress(BrokenLawError, Flaky):
+                        _explore(cases, search, attempt)
+                case, error = failures[-1]
+                return Result(self.name, self.law, "failed", cases.spell(case), str(error))
+        return Result(self.name, self.law, "blocked" if blocked else "passed")
+
+
+def law(name: str, *cases: Cases) -> Callable[[Callable[[Any, Any], None]], Check]:
+    """Make a check of a function of (plug-in, case). Its docstring is the law in words."""
+    return lambda test: Check(name, " ".join((test.__doc__ or name).split()), test, cases)
+
+
+def twin(plug_in: T) -> T:
+    """A copy with a memory of its own, or the plug-in itself if it cannot be copied."""
+    try:
+        copied = copy.deepcopy(plug_in)
+        # A cache written as a class attribute is memory too.
+        for name, value in vars(type(plug_in)).items():
+            if isinstance(value, dict | list | set) and not name.startswith("__"):
+                getattr(copied, "__dict__", {}).setdefault(name, copy.deepcopy(value))
+    except Exception:
+        return plug_in
+    return copied
+
+
+@contextmanager
+def calling(call: str, advice: str = "") -> Iterator[None]:
+    """Whatever a plug-in raises is a finding, not a crash of the kit."""
+    try:
+        yield
+    except BrokenLawError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise NoResultError(f"{call} raised {type(error).__name__}: {error}{advice}") from None
+
+
+@functools.lru_cache(maxsize=32)
+def _sample(cases: Cases, search: Search) -> list[Any]:
+    """Drawing an example costs far more than trying it, so all laws share one draw."""
+    drawn: list[Any] = []
+    _explore(cases, search, drawn.append)
+    return drawn
+
+
+def _explore(cases: Cases, search: Search, attempt: Callable[[Any], None]) -> None:
+    @hypothesis.seed(search.seed)
+    @hypothesis.settings(
+        max_examples=math.ceil(cases.examples * search.effort),
+        phases=[Phase.generate, Phase.shrink],
+        database=None,
+        deadline=None,
+        derandomize=False,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        verbosity=Verbosity.quiet,
+    )
+    @hypothesis.given(cases.strategy(search))
+    def explore(case: Any) -> None:
+        attempt(case)
+
+    explore()

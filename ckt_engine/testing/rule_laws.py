@@ -1,0 +1,170 @@
+"""The laws of update rules, on floats. The docstrings are what a failure prints."""
+
+import itertools
+from contextlib import suppress
+
+import attrs
+
+from ckt_engine.exact import Joint
+from ckt_engine.model import Params
+from ckt_engine.rules import KC, Rule, Standard
+from ckt_engine.testing import strategies
+from ckt_engine.testing.laws import TOLERANCE, BrokenLawError, Cases, NoResultError, law, twin
+from ckt_engine.testing.rule_calls import (
+    CALLS,
+    COMPARABLE,
+    EDGES,
+    EXTREMES,
+    ORDINARY,
+    PREDICT,
+    RIGHT,
+    VERY_WIDE,
+    WIDE,
+    WIDE_EXTREMES,
+    WRONG,
+    Step,
+    chances,
+    copied,
+    expect_same,
+    invoke,
+    neighbours,
+    place,
+    results,
+    spelled,
+)
+
+_REPEATS = 10
+
+
+@law("in-range", ORDINARY)
+def in_range(rule: Rule, step: Step) -> None:
+    """`predict` gives a probability, and `update` a list with a probability for each KC."""
+    results(rule, step)
+
+
+@law("extremes", EDGES, EXTREMES)
+def extremes(rule: Rule, step: Step) -> None:
+    """The results are still probabilities at the margin, and when a parameter is 0 or 1."""
+    results(rule, step)
+
+
+@law("wide-steps", WIDE, VERY_WIDE, WIDE_EXTREMES)
+def wide_steps(rule: Rule, step: Step) -> None:
+    """The results are still probabilities on wide steps, where products can round to 0."""
+    results(rule, step)
+
+
+@law("inputs-untouched", *COMPARABLE)
+def inputs_untouched(rule: Rule, step: Step) -> None:
+    """A rule changes neither its KCs nor the list that holds them."""
+    for call in CALLS:
+        given = copied(step)
+        invoke(rule, call, given)
+        if given != list(step):
+            raise BrokenLawError(f"{call} left its input as\n{spelled(given)}")
+
+
+@law("deterministic", *COMPARABLE)
+def deterministic(rule: Rule, step: Step) -> None:
+    """The same call gives the same result, however often it is made."""
+    with suppress(NoResultError):  # The checks of range tell that better.
+        first = results(rule, step)
+        for _ in range(_REPEATS):
+            expect_same(first, results(rule, step), "when called again it is", 0)
+
+
+@law("stateless", ORDINARY)
+def stateless(rule: Rule, step: Step) -> None:
+    """A result does not depend on earlier calls: one rule serves every student, in any order."""
+    fresh, used = twin(rule), twin(rule)
+    for call in CALLS:
+        expected = {call: chances(twin(fresh), call, step)}
+        for other in neighbours(step):
+            results(used, other)
+        expect_same(expected, {call: chances(used, call, step)}, "after other steps it is", 0)
+
+    first = invoke(fresh, WRONG, copied(step))
+    kept = list(first)
+    results(fresh, neighbours(step)[0])
+    if list(first) != kept:
+        raise BrokenLawError(f"the list that {WRONG} returned was overwritten by a later call")
+
+
+@law("kc-order", *COMPARABLE, VERY_WIDE)
+def kc_order(rule: Rule, step: Step) -> None:
+    """A step's KCs are a set: in any order, and when they tie, each KC gets the same value."""
+    found, positions = results(rule, step), list(range(len(step)))
+    for order, how in [
+        (positions[::-1], "reversed"),
+        (positions[1:] + positions[:1], "rotated by one"),
+        (positions[1::2] + positions[::2], "shuffled"),
+    ]:
+        moved = results(rule, [step[at] for at in order])
+        back = {call: [moved[call][order.index(at)] for at in positions] for call in (RIGHT, WRONG)}
+        expect_same(found, {**moved, **back}, f"with the KCs {how} the same value is")
+
+
+@law("right-beats-wrong", *COMPARABLE, VERY_WIDE)
+def right_beats_wrong(rule: Rule, step: Step) -> None:
+    """A right answer never leaves a KC lower than a wrong answer would."""
+    found = results(rule, step)
+    for at, (right, wrong) in enumerate(zip(found[RIGHT], found[WRONG], strict=True)):
+        if right < wrong - TOLERANCE:
+            raise BrokenLawError(
+                f"{place(RIGHT, at)} is {right:.9g}, but {place(WRONG, at)} is {wrong:.9g}"
+            )
+
+
+@law("standard-on-one-kc", Cases(lambda _: strategies.steps(widest=1), 150, spelled))
+def standard_on_one_kc(rule: Rule, step: Step) -> None:
+    """On a step with one KC, the rule is standard knowledge tracing."""
+    expect_same(results(rule, step), results(Standard(), step), "the standard rule gives")
+
+
+@law("exact-bayes", ORDINARY, EDGES)
+def exact_bayes(rule: Rule, step: Step) -> None:
+    """On one step the rule is exact, for a student who must execute every KC correctly."""
+    named = {str(at): Params(*attrs.astuple(kc)) for at, kc in enumerate(step)}
+    joint, names = Joint.start(named), list(named)
+    exact = {
+        PREDICT: [joint.predict(names)],
+        RIGHT: list(joint.after(names, True).mastery().values()),
+        WRONG: list(joint.after(names, False).mastery().values()),
+    }
+    expect_same(results(rule, step), exact, "summing over all knowledge states gives")
+
+
+def _alike(step: Step) -> list[KC]:
+    """Equal parameters, and no learning to hide the blame."""
+    return [KC(kc.known, 0.0, step[0].guess, step[0].slip) for kc in step]
+
+
+_ALIKE = Cases(
+    lambda search: strategies.steps(strategies.kcs(edges=False), min(search.widest, 4)).map(_alike),
+    100,
+    spelled,
+)
+
+
+@law("blames-less-known", _ALIKE)
+def blames_less_known(rule: Rule, step: Step) -> None:
+    """Among KCs with equal parameters, an error costs a less known one no smaller a share of its
+    odds than a better known one, and the least known a larger share than the best known.
+    """
+    after = chances(rule, WRONG, step)
+    kept = [_odds(new) / _odds(kc.known) for kc, new in zip(step, after, strict=True)]
+    order = sorted(range(len(step)), key=lambda at: step[at].known)
+    needed = dict.fromkeys(itertools.combinations(order, 2), -TOLERANCE)
+    # Where the others are sure to fail anyway, the difference is too small to be seen.
+    if step[order[-1]].known - step[order[0]].known >= 0.1 and step[order[0]].known >= 0.1:
+        needed[order[0], order[-1]] = TOLERANCE
+    for (less, more), gap in needed.items():
+        if step[less].known < step[more].known and not kept[more] - kept[less] > gap:
+            raise BrokenLawError(
+                f"{WRONG} multiplies the odds of kcs[{less}] by {kept[less]:.6g}, "
+                f"and those of the better known kcs[{more}] by {kept[more]:.6g}"
+            )
+
+
+def _odds(chance: float) -> float:
+    return chance / max(1 - chance, TOLERANCE)

@@ -1,0 +1,222 @@
+"""The laws of selectors, tried on the very problems and students that an engine hands over."""
+
+import math
+from collections.abc import Iterator, Sequence, Set
+from numbers import Real
+from typing import Any, NamedTuple
+from unittest import mock
+
+import attrs
+from hypothesis import strategies as st
+
+from ckt_engine.checks import shown
+from ckt_engine.engine import Engine
+from ckt_engine.model import Model
+from ckt_engine.rules import Conjunctive
+from ckt_engine.selection import Problem, Selector, Student
+from ckt_engine.state import Event
+from ckt_engine.testing import strategies
+from ckt_engine.testing.laws import (
+    TOLERANCE,
+    BrokenLawError,
+    Cases,
+    NoResultError,
+    Search,
+    calling,
+    law,
+    twin,
+)
+
+_MOST_PROBLEMS = 20
+
+
+class Situation(NamedTuple):
+    """A student with a history, and the problems that the engine would have scored for them."""
+
+    model: Model
+    history: Sequence[Event]
+    student: Student
+    problems: Sequence[Problem]
+
+
+@attrs.define
+class _Recorder:
+    calls: list[tuple[Problem, Student]] = attrs.Factory(list)
+
+    def score(self, problem: Problem, student: Student) -> float:
+        self.calls.append((problem, student))
+        return 0.0
+
+
+def _situation(model: Model, history: Sequence[Event]) -> Situation | None:
+    recorder = _Recorder()
+    engine = Engine(model, Conjunctive(), recorder, repeats=True)
+    for event in history:
+        engine.observe("ada", event.problem, event.step, event.correct)
+    engine.select("ada")
+    problems = [problem for problem, _ in recorder.calls[:_MOST_PROBLEMS]]
+    return Situation(model, history, recorder.calls[0][1], problems) if problems else None
+
+
+def _situations(search: Search) -> st.SearchStrategy[Any]:
+    models = strategies.models() if search.model is None else st.just(search.model)
+    drawn = models.flatmap(lambda m: strategies.histories(m).map(lambda h: _situation(m, h)))
+    return drawn.filter(bool)
+
+
+def _spelled(case: Situation) -> str:
+    needed = sorted({kc for problem in case.problems for kc in problem.kcs})
+    lines = [
+        "kcs = {",
+        *(f"    {kc!r}: {case.model.params(kc)}," for kc in needed),
+        "}",
+        "problems = {",
+        *(f"    {problem.id!r}: {dict(problem.steps)}," for problem in case.problems),
+        "}",
+        f"answers = {[tuple(event[:3]) for event in case.history]}",
+        f"# student.known = { {kc: round(case.student.known[kc], 6) for kc in needed} }",
+        f"# student.mastered = {sorted(case.student.mastered)}, served = {case.student.served}",
+    ]
+    return "\n".join(lines)
+
+
+SITUATIONS = Cases(_situations, 300, _spelled)
+
+
+@law("scores", SITUATIONS)
+def scores(selector: Selector, case: Situation) -> None:
+    """Every eligible problem gets a number, or every one a tuple of numbers, and none is NaN."""
+    found = _scores(selector, case)
+    try:
+        sorted(found.values())
+    except TypeError:
+        raise NoResultError(f"these scores cannot be compared: {shown(found)}") from None
+
+
+@law("explains", SITUATIONS)
+def explains(selector: Selector, case: Situation) -> None:
+    """A selector that has an `explain` method gives text for any problem that it might choose."""
+    explain = getattr(selector, "explain", None)
+    for problem in case.problems if explain is not None else ():
+        with calling(f"explain({problem.id!r})"):
+            reason = explain(*_inputs(problem, case.student))  # type: ignore[misc]
+        if not isinstance(reason, str):
+            raise BrokenLawError(f"explain({problem.id!r}) gave {shown(reason)}, not text")
+
+
+@law("selector-inputs-untouched", SITUATIONS)
+def inputs_untouched(selector: Selector, case: Situation) -> None:
+    """A selector changes neither the problem nor the student."""
+    for problem in case.problems:
+        for method in ("score", "explain") if hasattr(selector, "explain") else ("score",):
+            given = _inputs(problem, case.student)
+            with calling(f"{method}({problem.id!r})"):
+                getattr(selector, method)(*given)
+            for now, was in zip(given, (problem, case.student), strict=True):
+                for field, value in attrs.asdict(now, recurse=False).items():
+                    if value != getattr(was, field):
+                        place = f"{type(was).__name__.lower()}.{field}"
+                        raise BrokenLawError(f"{method}({problem.id!r}) left {place} as {value}")
+
+
+@law("selector-deterministic", SITUATIONS)
+def deterministic(selector: Selector, case: Situation) -> None:
+    """The same call gives the same score. For a lottery, use `stable_hash` of the ids."""
+    _expect_same(_scores(selector, case), _scores(selector, case), "a second time", 0)
+
+
+@law("selector-stateless", SITUATIONS)
+def stateless(selector: Selector, case: Situation) -> None:
+    """A score does not depend on what was scored before, for this student or for another."""
+    alone = {p.id: _score(twin(selector), *_inputs(p, case.student)) for p in case.problems}
+    used, student = twin(selector), case.student
+    earlier = attrs.evolve(
+        student,
+        known={kc: known / 2 for kc, known in student.known.items()},
+        mastered=frozenset(),
+        served={problem.id: student.served.get(problem.id, 0) + 1 for problem in case.problems},
+        predict=lambda problem, step: student.predict(problem, step) / 2,
+    )
+    for other in (attrs.evolve(earlier, id="ben"), earlier):
+        _scores(used, case._replace(student=other))
+    backward = case._replace(problems=case.problems[::-1])
+    _expect_same(alone, _scores(used, backward), "after other calls", 0)
+
+
+@law("selector-kc-order", SITUATIONS)
+def kc_order(selector: Selector, case: Situation) -> None:
+    """KCs go by name: the order in which a step or the model lists them changes no score."""
+    _expect_same(_scores(selector, case), _scores(selector, case, order=-1), "with KCs reversed")
+
+
+@law("same-in-every-process", SITUATIONS)
+def same_in_every_process(selector: Selector, case: Situation) -> None:
+    """No score depends on `hash` of a text or on the order of a set: both change between
+    processes. Use `stable_hash` and `sorted`.
+    """
+    found = _scores(selector, case)
+    with mock.patch.dict(getattr(selector.score, "__globals__", {}), hash=_other_hash):
+        elsewhere = _scores(selector, case, sets=_Backward)
+    _expect_same(found, elsewhere, "under other hashes")
+
+
+class _Backward(frozenset[str]):
+    """A set as another process might order it."""
+
+    def __iter__(self) -> Iterator[str]:
+        return reversed(list(super().__iter__()))
+
+    def __sub__(self, other: Set[object]) -> "_Backward":
+        return _Backward(super().__sub__(other))
+
+    def __and__(self, other: Set[object]) -> "_Backward":
+        return _Backward(super().__and__(other))
+
+
+def _other_hash(value: object) -> int:
+    if isinstance(value, tuple):
+        return hash(tuple(map(_other_hash, value)))
+    return hash(f"{value} elsewhere" if isinstance(value, str) else value)
+
+
+def _inputs(
+    problem: Problem, student: Student, order: int = 1, sets: type[frozenset[str]] = frozenset
+) -> tuple[Problem, Student]:
+    """Copies, so that one call cannot spoil the next."""
+    steps = {step: kcs[::order] for step, kcs in problem.steps.items()}
+    problem = attrs.evolve(Problem.of(problem.id, steps), kcs=sets(problem.kcs))
+    known = dict(list(student.known.items())[::order])
+    return problem, Student(
+        student.id, known, sets(student.mastered), dict(student.served), student.predict
+    )
+
+
+def _score(selector: Selector, problem: Problem, student: Student) -> Any:
+    with calling(f"score({problem.id!r})"):
+        score: Any = selector.score(problem, student)
+    # A name may settle ties, so text is let through within a tuple.
+    parts = [p for p in score if not isinstance(p, str)] if isinstance(score, tuple) else [score]
+    if not all(isinstance(part, Real) and part == part for part in parts):
+        raise NoResultError(f"score({problem.id!r}) is {shown(score)}")
+    return score
+
+
+def _scores(selector: Selector, case: Situation, **how: Any) -> dict[str, Any]:
+    return {p.id: _score(selector, *_inputs(p, case.student, **how)) for p in case.problems}
+
+
+def _expect_same(
+    found: dict[str, Any], other: dict[str, Any], when: str, tolerance: float = TOLERANCE
+) -> None:
+    for problem, score in found.items():
+        if not _close(score, other[problem], tolerance):
+            then = shown(other[problem])
+            raise BrokenLawError(f"score({problem!r}) is {shown(score)}, but {when} it is {then}")
+
+
+def _close(first: Any, second: Any, tolerance: float) -> bool:
+    if isinstance(first, tuple) and isinstance(second, tuple) and len(first) == len(second):
+        return all(_close(a, b, tolerance) for a, b in zip(first, second, strict=True))
+    if isinstance(first, float) and isinstance(second, float):
+        return math.isclose(first, second, rel_tol=tolerance, abs_tol=tolerance)
+    return bool(first == second)

@@ -119,7 +119,7 @@ class Classroom:
             answers = list(map(student.attempt, steps.values()))
             servings.append((problem, answers))
             for step, correct in zip(steps, answers, strict=True):
-                engine.observe(name, problem, step, correct, view=len(servings))
+                engine.observe(name, problem, step, correct)
         mastered = engine.mastered(name, lesson=self.lesson) & kcs
         false_mastery = sum(not student.knows(kc) for kc in mastered) / len(kcs)
         return Outcome(name, servings, wasted, false_mastery, decision.status != "mastered")

@@ -133,7 +133,10 @@ def _summed_up(names: tuple[str, str, str], rows: list[_Row], first: list[_Row] 
         *names,
         problems=mean_of(problems, 0),
         wasted=mean_of(wasted, 0),
-        false_mastery=mean_of(false_mastery, 0, 1),
+        # With no case at all there is no spread to go by, yet the true share need not be 0.
+        false_mastery=mean_of(false_mastery, 0, 1)
+        if any(false_mastery)
+        else share_of(0, len(rows)),
         unfinished=share_of(sum(unfinished), len(rows)),
         problems_saved=mean_of(saved) if first else None,
     )

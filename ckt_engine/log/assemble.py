@@ -11,7 +11,7 @@ from ckt_engine.log.columns import Coded, Codes, distinct
 from ckt_engine.log.log import Log, ProblemName
 from ckt_engine.log.order import in_order, seconds_spent
 from ckt_engine.log.rows import NOT_ANSWERS, RETRY, RIGHT, VOIDED, WRONG, Rows
-from ckt_engine.log.servings import KCSets, merge_events, place_in_servings
+from ckt_engine.log.servings import KCSets, event_hashes, merge_events, place_in_servings
 
 ONLY_STEP = "answer"
 
@@ -31,13 +31,14 @@ def log_of_rows(rows: Rows) -> Log:
     sets, skipped = KCSets(rows), Counter(rows.skipped)
     kept, kcs, serving = (np.empty(len(rows), np.int32) for _ in range(3))
     seconds = np.empty(len(rows) if timed else 0)
+    hashes = None if rows.event_id is None else event_hashes(rows.event_id)
     steps = servings = 0
 
     for block in _blocks(rows.student):
         at = in_order(rows, block)
         codes = rows.kcs.codes[at]
-        if rows.event_id is not None:
-            at, codes = merge_events(rows, at, rows.event_id[at], sets, skipped)
+        if hashes is not None:
+            at, codes = merge_events(rows, at, hashes[at], sets, skipped)
         placed, retry = place_in_servings(rows, at, no_problem[at], no_step[at])
         outcome = rows.outcome[at]
         skipped.update({why: int((outcome == code).sum()) for code, why in NOT_ANSWERS.items()})
@@ -53,12 +54,13 @@ def log_of_rows(rows: Rows) -> Log:
 
     kept = kept[:steps]
     step_kcs = Coded(kcs[:steps], sets.values).take(slice(None))
-    step = _taken(rows.step, kept)
-    problem = _taken(rows.problem, kept)
+    step = rows.step.take(kept)
+    problem = rows.problem.take(kept)
     if no_problem.any():
         problem = _one_name_per_id(problem.beside(step).beside(step_kcs).map(_named))
+    ids = None if rows.event_id is None else Coded(kept, cast(Any, rows.event_id)).take(slice(None))
     return Log(
-        student=_taken(rows.student, kept),
+        student=_wide(rows.student.take(kept)),
         problem=_wide(problem),
         step=_wide(step.map(lambda name: name or ONLY_STEP)),
         kcs=step_kcs,
@@ -68,9 +70,7 @@ def log_of_rows(rows: Rows) -> Log:
         line=rows.line[kept],
         seconds=seconds[:servings] if timed else None,
         time=rows.time[kept] if timed and rows.time is not None else None,
-        event_id=None
-        if rows.event_id is None
-        else Coded(np.arange(steps, dtype=np.int32), cast(Any, rows.event_id[kept])),
+        event_id=ids,
         skipped=dict(+skipped),
     )
 
@@ -87,10 +87,6 @@ def _blocks(student: Coded[str]) -> Iterator[Codes]:
         end = int(ends[np.searchsorted(ends, min(start + BLOCK_ROWS, len(codes)))])
         yield np.arange(start, end) if rows is None else rows[start:end].astype(np.intp)
         start = end
-
-
-def _taken(column: Coded[Any], rows: Codes) -> Coded[Any]:
-    return _wide(column.take(rows))
 
 
 def _wide(column: Coded[Any]) -> Coded[Any]:

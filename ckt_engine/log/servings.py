@@ -6,7 +6,7 @@ import numpy as np
 
 from ckt_engine.checks import MAX_KCS_PER_STEP, shown
 from ckt_engine.errors import LogError
-from ckt_engine.log.columns import Codes, Flags, Texts, first_alike, run_starts
+from ckt_engine.log.columns import Coded, Codes, Flags, Texts, first_alike, run_starts
 from ckt_engine.log.rows import (
     DUPLICATE,
     FIRST,
@@ -36,24 +36,32 @@ class KCSets:
         return code
 
 
+def event_hashes(ids: Texts) -> Codes:
+    """A hash of each id, and 0 for none. Numbers are far quicker to gather and sort than text."""
+    hashes = np.fromiter(map(hash, ids), np.int64, len(ids)).astype(np.int32) | 1
+    return np.where(ids == "", 0, hashes)
+
+
 def merge_events(
-    rows: Rows, at: Codes, ids: Texts, sets: KCSets, skipped: Counter[str]
+    rows: Rows, at: Codes, hashes: Codes, sets: KCSets, skipped: Counter[str]
 ) -> tuple[Codes, Codes]:
     """Keep the first of a student's rows with one event id, with the KCs of them all."""
-    kcs = rows.kcs.codes[at].astype(np.int32)
-    # Hashes are far quicker to sort than text. The comparison below makes the match exact.
-    hashes = np.fromiter(map(hash, ids.tolist()), np.int64, len(at))
-    graded = rows.outcome[at] >= WRONG
-    first = first_alike(rows.student.codes[at], hashes, graded)
-    later = np.flatnonzero((first != np.arange(len(at))) & graded & (ids != ""))
-    later = later[ids[later] == ids[first[later]]]
+    assert rows.event_id is not None
+    kcs, student = rows.kcs.codes[at].astype(np.int32), rows.student.codes[at]
+    named = np.flatnonzero((hashes != 0) & (rows.outcome[at] >= WRONG))
+    alike = first_alike(student[named].astype(np.int64) << 32 | hashes[named].view(np.uint32))
+    suspects = named[np.bincount(alike)[alike] > 1]
+    first = np.arange(len(at))
+    events = Coded.of(rows.event_id[at[suspects]].tolist())
+    first[suspects] = suspects[first_alike(student[suspects], events.codes)]
+    later = np.flatnonzero(first != np.arange(len(at)))
     agreed = {"outcome": rows.outcome, "problem": rows.problem.codes, "step": rows.step.codes}
     for what, column in agreed.items():
         if (differs := column[at[later]] != column[at[first[later]]]).any():
             row = later[differs.argmax()]
             raise LogError(
-                f"{rows.place(at[row])}: event {shown(ids[row])} has another {what} in "
-                f"{rows.place(at[first[row]])}; give each answer its own id, "
+                f"{rows.place(at[row])}: event {shown(rows.event_id[at[row]])} has another "
+                f"{what} in {rows.place(at[first[row]])}; give each answer its own id, "
                 "or pass --column event_id= to ignore the ids"
             )
     adding = later[kcs[later] != kcs[first[later]]]
@@ -62,7 +70,7 @@ def merge_events(
         union = sets.union(kcs[answer], kcs[row])
         if len(sets.values[union]) > MAX_KCS_PER_STEP:
             raise LogError(
-                f"{rows.place(at[row])}: event {shown(ids[row])} has more than "
+                f"{rows.place(at[row])}: event {shown(rows.event_id[at[row]])} has more than "
                 f"{MAX_KCS_PER_STEP} KCs, which is the limit for one step"
             )
         merged += bool(union != kcs[answer])

@@ -5,7 +5,7 @@ from typing import Any
 
 from ckt_adapters.readers.formats import readings
 from ckt_adapters.readers.options import ReadOptions
-from ckt_adapters.readers.reading import Request
+from ckt_adapters.readers.reading import Reading, Request
 from ckt_adapters.readers.sources import listed
 from ckt_engine import Model
 from ckt_engine.errors import LogError
@@ -47,10 +47,14 @@ def read_log(
         encoding=encoding,
         scaffolding=scaffolding,
     )
-    found = list(readings(source, Request(options, model, progress)))
+    return log_of_readings(list(readings(source, Request(options, model, progress))))
+
+
+def log_of_readings(found: list[Reading]) -> Log:
+    """The log of some files. The list is emptied, so that their rows are not held twice."""
     names = list(dict.fromkeys(reading.source for reading in found))
     rows = Rows.concatenate([reading.rows for reading in found])
-    del found
+    found.clear()
     log = log_of_rows(rows)
     if not len(log):
         raise no_answers(names, log.skipped)

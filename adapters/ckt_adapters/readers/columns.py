@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from hashlib import blake2b
 from itertools import count, islice, repeat
+from operator import itemgetter
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -19,6 +20,9 @@ from ckt_engine.progress import Progress
 
 T = TypeVar("T", bound=Hashable)
 
+QUIET_ROWS = 2_000_000
+"""This many are read in a second or two, which needs no report."""
+
 
 class Column(Protocol):
     def add(self, batch: Batch) -> None: ...
@@ -31,7 +35,8 @@ def gather(table: Table, columns: Iterable[Column | None], progress: Progress) -
         for column in present:
             column.add(batch)
         lines += batch.lines.data
-        progress("reading rows", len(lines) // 4, None)
+        if (rows := len(lines) // 4) > QUIET_ROWS:
+            progress("reading rows", rows, None)
     return np.frombuffer(lines, np.int32)
 
 
@@ -46,16 +51,13 @@ def _each(source: str, lines: Codes, cells: list[str], parse: Callable[[str], T]
     return list(map(parsed.__getitem__, cells))
 
 
-def _are_digits(cells: list[str]) -> bool:
-    joined = "".join(cells)
-    return joined.isascii() and joined.encode().isdigit() and all(cells)
-
-
 def _integers(cells: list[str]) -> Codes | None:
-    """The usual case, at the speed of C: every cell is a whole number that 64 bits can hold."""
-    if not _are_digits(cells):
+    """The usual case, at the speed of C: plain digits, with no leading zero, that fit 64 bits."""
+    joined = "," + ",".join(cells)
+    plain = joined.isascii() and joined.encode().translate(None, b"0123456789") == b"," * len(cells)
+    if not plain or not all(cells) or (",0" in joined and joined.count(",0") > cells.count("0")):
         return None
-    numbers = np.fromstring(" ".join(cells), np.int64, sep=" ")
+    numbers = np.fromstring(joined[1:], np.int64, sep=",")
     return numbers if numbers.max() < 10**18 else None
 
 
@@ -67,10 +69,7 @@ class Repeated:
 
     def __init__(self, table: Table, at: int | Sequence[int], parse: Callable[[Any], Any]) -> None:
         self._source, self._at, self._parse = table.source, at, parse
-        # Joining codes that are bytes already is several times faster than converting integers.
-        self._code_of: dict[Any, bytes] = defaultdict(
-            map(struct.Struct("i").pack, count()).__next__
-        )
+        self._code_of: dict[Any, int] = defaultdict(count().__next__)
         self._codes = bytearray()
         self._values: list[Any] = []
 
@@ -81,7 +80,9 @@ class Repeated:
             if isinstance(at, int)
             else list(zip(*map(batch.column, at), strict=True))
         )
-        self._codes += b"".join(map(self._code_of.__getitem__, cells))
+        # One look-up for the whole batch. It gives a tuple only if it has two keys or more.
+        codes = itemgetter(*cells, cells[0])(self._code_of)
+        self._codes += struct.pack(f"{len(codes)}i", *codes)[:-4]
         if new := len(self._code_of) - len(self._values):
             unseen = list(islice(reversed(self._code_of), new))
             for cell in reversed(unseen):
@@ -136,7 +137,7 @@ class Views:
 
     def add(self, batch: Batch) -> None:
         cells = batch.column(self._at)
-        numbers = None if min(cells) < "1" else _integers(cells)  # 07 is not the view 7.
+        numbers = _integers(cells)
         parsed = (
             _each(self._source, batch.lines, cells, self._parse) if numbers is None else numbers
         )
@@ -150,15 +151,16 @@ class Views:
 class Ids:
     """Names that seldom recur."""
 
-    def __init__(self, table: Table, at: int, text: Callable[[str], str]) -> None:
-        self._source, self._at, self._text = table.source, at, text
+    def __init__(self, table: Table, at: int, name: Callable[[str], str]) -> None:
+        self._source, self._at, self._name = table.source, at, name
         self._parts = [np.array([], "T")]
 
     def add(self, batch: Batch) -> None:
         cells = batch.column(self._at)
-        if not "".join(cells).isascii():
-            _each(self._source, batch.lines, cells, values.readable)
-        self._parts.append(np.array(list(map(self._text, cells)), "T"))
+        joined = "".join(cells).replace("-", "").replace("_", "")
+        if not (joined.isascii() and joined.encode().isalnum()):  # Else there is nothing to trim.
+            cells = _each(self._source, batch.lines, cells, self._name)
+        self._parts.append(np.array(cells, "T"))
 
     def texts(self) -> Texts | None:
         ids, self._parts = np.concatenate(self._parts), []
@@ -179,7 +181,7 @@ class Times:
         cells = self._cells(batch)
         whole = _integers(cells)
         bare: Any = np.full(len(cells), whole is not None)
-        seconds = whole
+        seconds: Codes | Floats | None = whole
         if whole is None and all(map(str.__contains__, cells, repeat("-"))):
             seconds = times.iso_seconds(cells)
         if seconds is not None:

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 import attrs
 import numpy as np
 
-from ckt_adapters.readers.header import has
+from ckt_adapters.readers.header import REPEAT, has
 from ckt_adapters.readers.tabular import Format
 from ckt_engine.log import Coded, Rows
 from ckt_engine.log.columns import first_alike
 from ckt_engine.log.rows import BY_TUTOR, DUPLICATE, NO_STEP, UNGRADED, WHOLE_RUN, WRONG
 
-_LEVEL = re.compile(r"level[ _]?\((.+)\)(?:\.\d+|_duplicated_\d+)?", re.IGNORECASE)
+_LEVEL = re.compile(rf"level[ _]?\((.+)\){REPEAT}", re.IGNORECASE)
 
 _SHARED = {
     "student": ["anon_student_id", "actual_student_id student_id student"],

@@ -1,5 +1,6 @@
 """Comma, semicolon and tab separated text, as people and programs really save it."""
 
+import _csv
 import csv
 import io
 import re
@@ -157,7 +158,7 @@ class _Body:
                 yield batch
         self._layout.update({what: count for what, count in self._left_out.items() if count})
 
-    def _reader(self, lines: Iterator[str] | list[str]) -> "csv._reader":
+    def _reader(self, lines: Iterator[str] | list[str]) -> "_csv.Reader":
         return csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=True)
 
     def _batch(self, rows: list[list[str]], starts: np.ndarray) -> Batch:

@@ -9,12 +9,12 @@ from ckt_engine.checks import shown
 from ckt_engine.errors import LogError
 
 Synonyms = Mapping[str, Sequence[str]]
-"""For each role, groups of names with spaces between them. The first group that is present counts."""
+"""For each role, groups of names, with spaces between names. The first group present counts."""
 
-_KC_MODEL = re.compile(
-    r"(?:kc|knowledge[ _]?component)[ _]?\((.+)\)(?:\.\d+|_duplicated_\d+)?",  # Frames number repeats.
-    re.IGNORECASE,
-)
+REPEAT = r"(?:\.\d+|_duplicated_\d+)?"
+"""How pandas and Polars tell apart the columns that a file gave one name."""
+
+_KC_MODEL = re.compile(rf"(?:kc|knowledge[ _]?component)[ _]?\((.+)\){REPEAT}", re.IGNORECASE)
 
 
 def key(name: str) -> str:

@@ -73,6 +73,7 @@ def record_tables(name: str, records: Iterable[tuple[int, Any]]) -> Iterator[Tab
     """(line, record) pairs as tables: a new one, with more columns, wherever new keys turn up."""
     numbered = iter(records)
     keys: dict[Any, None] = {}
+    chunk: list[tuple[int, Mapping[Any, Any]]]
 
     def next_chunk() -> list[tuple[int, Mapping[Any, Any]]]:
         chunk = [(n, _fields(name, n, record)) for n, record in islice(numbered, BATCH_ROWS)]

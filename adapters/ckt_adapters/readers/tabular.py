@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from ckt_adapters.readers import header, times, values
-from ckt_adapters.readers.columns import Ids, Numbers, Repeated, Times, Views, gather
+from ckt_adapters.readers.columns import Column, Ids, Numbers, Repeated, Times, Views, gather
 from ckt_adapters.readers.reading import Reading, Request
 from ckt_adapters.readers.sources import listed
 from ckt_adapters.readers.table import Batch, Table, error_at
@@ -107,7 +107,11 @@ class _Columns:
             values.outcome, pass_mark=request.options.pass_mark, otherwise=form.other_outcomes
         )
         parsers = dict.fromkeys(["student", "problem", "step", "unit"], name)
-        meanings = {**parsers, "correct": outcome, "attempt": values.attempt}
+        meanings: dict[str, Callable[[str], object]] = {
+            **parsers,
+            "correct": outcome,
+            "attempt": values.attempt,
+        }
         self._repeated = {r: Repeated(table, at[r], meanings[r]) for r in meanings if r in at}
         if levels:
             self._repeated["unit"] = Repeated(table, list(levels), unit)
@@ -115,12 +119,14 @@ class _Columns:
         numeric = {"order": values.position, "duration": values.duration}
         self._numbers = {r: Numbers(table, at[r], numeric[r]) for r in numeric if r in at}
         self._view = Views(table, at["view"], text, form.blank_view) if "view" in at else None
-        self._ids = Ids(table, at["event_id"], text) if "event_id" in at else None
+        self._ids = Ids(table, at["event_id"], name) if "event_id" in at else None
         timed = "time" in at or ("date" in at and "time" not in request.options.columns)
         self._time = Times(table, partial(_time_cells, at), self._options.dates) if timed else None
-        self.all = [
-            *(*self._repeated.values(), *self.extras.values(), *self._numbers.values()),
-            *(self._view, self._ids, self._time),
+        self.all: list[Column | None] = [
+            *self._repeated.values(),
+            *self.extras.values(),
+            *self._numbers.values(),
+            *[self._view, self._ids, self._time],
         ]
 
     def kcs(self, at: list[int]) -> Repeated:
@@ -198,7 +204,7 @@ def _kc_columns(
 def _choose_a_kc_model(reading: Reading) -> LogError:
     compared = sorted(reading.compare_kc_models().items(), key=lambda m: -m[1].multi_kc_share)
     lines = [
-        f"  {model.multi_kc_share:6.1%}  {shown(name)} ({model.kcs:,} KCs, {model.steps:,} steps)"
+        f"  {model.multi_kc_share:6.1%}  {shown(name)} (KCs: {model.kcs:,}; steps: {model.steps:,})"
         for name, model in compared
     ]
     return LogError(

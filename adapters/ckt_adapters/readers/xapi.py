@@ -122,7 +122,7 @@ class _Statements:
         )
 
     def _view(self, statement: Any) -> Any:
-        """Moodle's quiz attempt, else Open edX's problem of several questions, else the registration."""
+        """Moodle's quiz attempt or Open edX's group of questions, else the registration."""
         parents = _at(statement, "context", "contextActivities", "parent")
         parents = [p for p in (parents if isinstance(parents, list) else [parents]) if _at(p, "id")]
         if parents and _at(statement, "context", "statement", "id"):
@@ -139,8 +139,8 @@ def _steps_by_activity(model: Model | None) -> dict[str, tuple[str, str]]:
     """A model may list an activity as a step of some problem, or as a problem with one step."""
     problems = model.problems if model else {}
     as_steps = {step: (name, step) for name, steps in problems.items() for step in steps}
-    alone = {name: (name, *steps) for name, steps in problems.items() if len(steps) == 1}
-    return as_steps | alone  # type: ignore[operator, return-value]
+    alone = {name: (name, min(steps)) for name, steps in problems.items() if len(steps) == 1}
+    return as_steps | alone
 
 
 def _student(statement: Any) -> str:

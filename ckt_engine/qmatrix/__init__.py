@@ -1,18 +1,23 @@
 """Check a Q-matrix, the map from items to KCs, against students' answers, and propose repairs."""
 
 from ckt_engine.qmatrix.alsc import Alsc
+from ckt_engine.qmatrix.auto import Auto
 from ckt_engine.qmatrix.dina import DinaFit, fit_dina, simulate_dina
+from ckt_engine.qmatrix.ensemble import Boosted, Tree
 from ckt_engine.qmatrix.maxdiff import MaxDiff
 from ckt_engine.qmatrix.methods import METHODS, refine
 from ckt_engine.qmatrix.minrss import MinRss
 from ckt_engine.qmatrix.protocol import Progress, Proposal, Refiner, Task
 from ckt_engine.qmatrix.refinement import Ambiguity, Change, Evidence, Refinement
+from ckt_engine.qmatrix.scoring import Score, score_refiner
 from ckt_engine.qmatrix.tables import Cell, QMatrix, Responses
 
 __all__ = [
     "METHODS",
     "Alsc",
     "Ambiguity",
+    "Auto",
+    "Boosted",
     "Cell",
     "Change",
     "DinaFit",
@@ -25,8 +30,11 @@ __all__ = [
     "Refinement",
     "Refiner",
     "Responses",
+    "Score",
     "Task",
+    "Tree",
     "fit_dina",
     "refine",
+    "score_refiner",
     "simulate_dina",
 ]

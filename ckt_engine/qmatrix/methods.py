@@ -1,18 +1,22 @@
 """The entry point: run a method on named tables, and attach the evidence to what it proposes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
 
 import numpy as np
 
 from ckt_engine.errors import InputError
 from ckt_engine.qmatrix.alsc import Alsc
-from ckt_engine.qmatrix.maxdiff import MaxDiff
-from ckt_engine.qmatrix.minrss import MinRss
-from ckt_engine.qmatrix.protocol import Progress, Refiner, Task, ask, silent
-from ckt_engine.qmatrix.refinement import Change, Refinement
-from ckt_engine.qmatrix.tables import Cell, QMatrix, Responses
+from ckt_engine.qmatrix.auto import Auto
+from ckt_engine.qmatrix.ensemble import CLASSICS, Boosted, Tree
+from ckt_engine.qmatrix.profiles import can_enumerate, irrefutable_flips
+from ckt_engine.qmatrix.protocol import Progress, Proposal, Refiner, Task, ask, silent
+from ckt_engine.qmatrix.refinement import Ambiguity, Change, Evidence, Refinement
+from ckt_engine.qmatrix.tables import Bools, Cell, Floats, QMatrix, Responses, listed
 
-METHODS: dict[str, Refiner] = {each.name: each for each in (MinRss(), MaxDiff(), Alsc())}
+METHODS: Mapping[str, Refiner] = MappingProxyType(
+    {each.name: each for each in (Auto(), *CLASSICS, Tree(), Boosted())}
+)
 
 
 def refine(
@@ -24,14 +28,82 @@ def refine(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Refinement:
-    """Propose changes to `q`, leaving the `locked` (item, KC) pairs as they are."""
-    if isinstance(method, str) and method not in METHODS:
-        raise InputError(f"no method {method!r}: use one of {', '.join(METHODS)}")
-    refiner = METHODS[method] if isinstance(method, str) else method
-    task = Task(responses.aligned_with(q), q.cells, q.mask(locked), seed, progress or silent)
-    cells = ask(refiner, task).cells
-    changes = tuple(
-        Change(q.items[item], q.kcs[kc], "add" if cells[item, kc] else "drop")
-        for item, kc in np.argwhere(cells != q.cells)
+    """Propose changes to `q`, leaving the `locked` (item, KC) pairs as they are.
+
+    `method` is a name in `METHODS` or any refiner. Equal arguments give equal results.
+    """
+    refiner = find_refiner(method)
+    if not 0 <= seed < 2**32:
+        raise InputError(f"the seed is {seed}, but must lie between 0 and 2**32 - 1")
+    answers = responses.aligned_with(q)
+    unanswered = np.asarray(np.isnan(answers).all(axis=0))
+    task = Task(answers, q.cells, q.mask(locked) | unanswered[:, None], seed, progress or silent)
+    if stuck := _items(q, np.asarray((task.locked & ~q.cells).all(axis=1))):
+        raise InputError(
+            f"{listed(stuck)}: no KC is given, and none can be chosen for an item that nobody "
+            "answered or whose cells are all locked. Give it a KC, unlock a cell, or remove it"
+        )
+    proposal = ask(refiner, task)
+    notes = proposal.notes
+    if unanswered.any():
+        notes += (f"Left as given, since nobody answered: {listed(_items(q, unanswered))}.",)
+    changes, ambiguities = _changes(q, task, proposal), _ambiguities(q, task, proposal)
+    return Refinement(refiner.name, q, changes, ambiguities, notes)
+
+
+def find_refiner(method: str | Refiner) -> Refiner:
+    """Return the refiner of that name, or the refiner itself."""
+    if isinstance(method, str) and method in METHODS:
+        return METHODS[method]
+    if isinstance(method, Refiner) and not isinstance(method, type):
+        return method
+    raise InputError(
+        f"no method {method!r}: use one of {', '.join(METHODS)}, "
+        "or an object with a name and a propose(task) method"
     )
-    return Refinement(refiner.name, q, changes)
+
+
+def _changes(q: QMatrix, task: Task, proposal: Proposal) -> tuple[Change, ...]:
+    changed = proposal.cells != q.cells
+    if not changed.any():
+        return ()
+    voters = CLASSICS if can_enumerate(task.answers, q.cells) else (Alsc(),)
+    votes = {voter.name: ask(voter, task).cells != q.cells for voter in voters}
+    return tuple(
+        Change(
+            q.items[item],
+            q.kcs[kc],
+            "drop" if q.cells[item, kc] else "add",
+            Evidence(
+                confidence=_figure(proposal.confidence, item, kc),
+                votes={name: bool(vote[item, kc]) for name, vote in votes.items()},
+                held_out_gain=_figure(proposal.held_out_gain, item, kc),
+            ),
+        )
+        for item, kc in np.argwhere(changed)
+    )
+
+
+def _ambiguities(q: QMatrix, task: Task, proposal: Proposal) -> tuple[Ambiguity, ...]:
+    cells = proposal.cells
+    structural = np.zeros_like(cells)
+    if can_enumerate(task.answers, cells):
+        structural = irrefutable_flips(cells)
+    undecided = structural if proposal.undecided is None else structural | proposal.undecided
+    return tuple(
+        Ambiguity(
+            q.items[item],
+            q.kcs[kc],
+            "drop" if cells[item, kc] else "add",
+            bool(structural[item, kc]),
+        )
+        for item, kc in np.argwhere(undecided & ~task.locked)
+    )
+
+
+def _figure(figures: Floats | None, item: int, kc: int) -> float | None:
+    return None if figures is None else float(figures[item, kc])
+
+
+def _items(q: QMatrix, chosen: Bools) -> list[str]:
+    return [q.items[row] for row in np.flatnonzero(chosen)]

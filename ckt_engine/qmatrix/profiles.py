@@ -80,16 +80,15 @@ class Classes:
 
     @classmethod
     def of(cls, cells: Bools) -> Self:
-        profiles = np.arange(2 ** cells.shape[1])
         rows = numbered(cells)
-        # A class is named by its smallest profile: the KCs of the items that it can answer.
-        smallest = np.zeros_like(profiles)
-        smallest[rows] = rows
-        for bit in range(cells.shape[1]):
-            halves = smallest.reshape(-1, 2, 2**bit)
-            halves[:, 1] |= halves[:, 0]
+        smallest = _smallest_alike(rows, cells.shape[1])
         names, of_profile, sizes = np.unique(smallest, return_inverse=True, return_counts=True)
         return cls(ideal_answers(names, rows).astype(float), of_profile, sizes)
+
+    def sum(self, by_profile: Floats) -> Floats:
+        """Add up the rows of a table of profiles, class by class."""
+        order = np.argsort(self.of_profile, kind="stable")
+        return np.add.reduceat(by_profile[order], np.cumsum(self.sizes) - self.sizes)
 
     def totals_with(self, totals: Floats) -> Floats:
         """Turn totals by class into totals over the profiles that have each set of KCs.
@@ -103,7 +102,30 @@ class Classes:
         return np.asarray(spread)
 
 
-def same_ideal_answers(cells: Bools, other: Bools) -> bool:
-    """Tell whether two matrices are one and the same model to DINA with free profile shares."""
-    first, second = (np.unique(Classes.of(each).ideal, axis=0) for each in (cells, other))
-    return np.array_equal(first, second)
+def irrefutable_flips(cells: Bools) -> Bools:
+    """Mark the cells whose flip keeps every possible pattern of ideal answers possible.
+
+    With free profile shares, the flipped matrix then fits any answers at least as well.
+    """
+    rows = numbered(cells)
+    irrefutable = np.zeros_like(cells)
+    for item, row in enumerate(rows):
+        others = _smallest_alike(np.delete(rows, item), cells.shape[1])
+        names = np.flatnonzero(others == np.arange(len(others)))
+        # A class of the other items may hold profiles that fail this one, pass it, or both.
+        options = np.append(row, row ^ (1 << np.arange(cells.shape[1])))
+        may_fail = ~ideal_answers(names, options)
+        may_pass = others[names[:, None] | options] == names[:, None]
+        kept = (may_fail >= may_fail[:, :1]) & (may_pass >= may_pass[:, :1])
+        irrefutable[item] = kept.all(axis=0)[1:]
+    return irrefutable
+
+
+def _smallest_alike(rows: Ints, kcs: int) -> Ints:
+    """For each profile, the smallest one that answers alike: the KCs of the rows that it covers."""
+    smallest = np.zeros(2**kcs, dtype=np.intp)
+    smallest[rows] = rows
+    for bit in range(kcs):
+        halves = smallest.reshape(-1, 2, 2**bit)
+        halves[:, 1] |= halves[:, 0]
+    return smallest

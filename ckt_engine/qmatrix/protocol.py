@@ -47,6 +47,8 @@ class Proposal:
     cells: Bools
     confidence: Floats | None = None
     """For each cell that was changed, the chance that the change is right."""
+    held_out_gain: Floats | None = None
+    """For each cell that was changed, the rise in log-likelihood on students left out of a fit."""
     undecided: Bools | None = None
     """True where the answers fit about as well with the cell flipped."""
     notes: tuple[str, ...] = ()

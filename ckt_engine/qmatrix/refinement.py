@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import attrs
+import numpy as np
 
 from ckt_engine.errors import InputError, UnknownIdError
 from ckt_engine.qmatrix.tables import Cell, QMatrix, as_cell, listed
@@ -39,13 +40,13 @@ class Change:
 
 @attrs.frozen
 class Ambiguity:
-    """An edit of the refined matrix that fits the answers about as well as leaving it."""
+    """An edit of the refined matrix that the answers do not speak against, yet is not proposed."""
 
     item: str
     kc: str
     action: Action
     structural: bool = False
-    """Both mappings allow the same ideal answers, so only new items can truly separate them."""
+    """No answers to these items could rule the edit out, without assumptions about the students."""
 
 
 @attrs.frozen
@@ -77,7 +78,7 @@ class Refinement:
         result = self.original.flipped(cells)
         emptied = self.original.cells.any(axis=1) & ~result.cells.any(axis=1)
         if emptied.any():
-            items = [result.items[row] for row in emptied.nonzero()[0]]
+            items = [result.items[row] for row in np.flatnonzero(emptied)]
             raise InputError(
                 f"that would leave {listed(items)} without a KC: "
                 "accept the KC that is added there too, or keep the one that is dropped"

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 
+from ckt_engine.calibration import Calibration
 from ckt_engine.checks import shown
 from ckt_engine.errors import ModelError, RuleError
 from ckt_engine.model import Model
-from ckt_engine.rules import BUILT_IN_RULES, Rule
+from ckt_engine.rules import BUILT_IN_RULES, Conjunctive, Rule, Standard
 
 _MAX_SETTINGS_DEPTH = 8  # Also ends the walk through a rule that refers to itself.
 
@@ -22,12 +23,19 @@ def rule_for(model: Model, rule: Rule | None = None) -> Rule:
                 "pass that rule yourself (rule= in Python, --rule in a command)"
             )
         return BUILT_IN_RULES[name]()
-    if isinstance(rule, type) or not isinstance(rule, Rule):
-        raise RuleError(
-            f"{shown(rule)} is not a rule: pass an instance with predict and update methods, "
-            "such as Conjunctive()"
-        )
-    return rule
+    return _checked(rule)
+
+
+def compared_rules(more: Iterable[Rule] = ()) -> dict[str, Rule]:
+    """Standard, conjunctive and any others, by name."""
+    rules: list[Rule] = [Standard(), Conjunctive(), *map(_checked, more)]
+    return {rule_identity(rule): rule for rule in rules}
+
+
+def calibration_for(model: Model, rule: Rule) -> Calibration | None:
+    """The model's calibration layer, if it was fitted under this rule."""
+    layer = model.calibration
+    return layer if layer and layer.rule == rule_identity(rule) else None
 
 
 def plug_in_name(plug_in: object, built_ins: Mapping[str, object]) -> str:
@@ -50,6 +58,15 @@ def fingerprint(model: Model, rule: Rule) -> str:
     """A stamp of all that shapes a student's state. Thresholds and lessons only read it."""
     content = model.to_dict() | {"rule": rule_identity(rule), "threshold": None, "lessons": None}
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _checked(rule: Rule) -> Rule:
+    if isinstance(rule, type) or not isinstance(rule, Rule):
+        raise RuleError(
+            f"{shown(rule)} is not a rule: pass an instance with predict and update methods, "
+            "such as Conjunctive()"
+        )
+    return rule
 
 
 def _qualified(named: object) -> str:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import attrs
 
 from ckt_engine import checks
+from ckt_engine.calibration import Calibration
 from ckt_engine.checks import shown
 from ckt_engine.errors import InputError, ModelError, UnknownIdError
 
@@ -69,6 +70,7 @@ class Model:
         promote_on_error: Whether the learning term alone may lift a KC to mastery on an error.
         rule: The name of the rule that the parameters were fitted under.
         lessons: Named candidate sets for selection.
+        calibration: A fitted layer that sharpens predictions.
     """
 
     kcs: Mapping[str, Params]
@@ -79,6 +81,7 @@ class Model:
     promote_on_error: bool
     rule: str | None
     lessons: Mapping[str, Lesson]
+    calibration: Calibration | None = attrs.field(repr=False)
 
     def __init__(
         self,
@@ -91,6 +94,7 @@ class Model:
         promote_on_error: bool = False,
         rule: str | None = None,
         lessons: Mapping[str, Lesson] = MappingProxyType({}),
+        calibration: Calibration | None = None,
     ) -> None:
         with _describing():
             self.__attrs_init__(
@@ -102,6 +106,7 @@ class Model:
                 promote_on_error=promote_on_error,
                 rule=None if rule is None else checks.identifier(rule, "rule"),
                 lessons=_each(lessons, "lessons", "lesson", _lesson),
+                calibration=_calibration(calibration),
             )
         self._check_settings()
         self._check_references()
@@ -197,7 +202,7 @@ class Model:
 
 _FILE_ORDER = (
     *("rule", "threshold", "margin", "promote_on_error"),
-    *("default", "kcs", "problems", "lessons"),
+    *("default", "kcs", "problems", "lessons", "calibration"),
 )
 
 
@@ -229,6 +234,12 @@ def _lesson(value: object, place: str) -> Lesson:
             checks.identifiers(fields["problems"], "the problems"),
             _each(fields["thresholds"], "thresholds", "the threshold of", checks.probability),
         )
+
+
+def _calibration(value: object) -> Calibration | None:
+    if value is None or isinstance(value, Calibration):
+        return value
+    return Calibration.from_dict(value)
 
 
 def _plain(value: Any) -> Any:

@@ -1,6 +1,6 @@
 """The pure step function: a state and an answer give a new state and an explanation."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 
 from ckt_engine import checks
 from ckt_engine.checks import shown
@@ -152,9 +152,7 @@ class Tracer:
         blame = {} if correct else dict(zip(names, at_fault(kcs)))  # noqa: B905
         values = self.rule.update(kcs, correct)
         if len(values) != len(names):
-            raise RuleError(
-                f"the rule {rule_name(self.rule)} gave {len(values)} values for {len(names)} KCs"
-            )
+            check_count(values, len(names), self.rule)
         margin = self.model.margin
         promotes = correct or self.model.promote_on_error
         after, changes = {}, {}
@@ -180,6 +178,11 @@ class Tracer:
 
     def _beliefs(self, state: State) -> dict[str, Belief]:
         return self._priors | state.beliefs.to_dict()
+
+
+def check_count(values: Sized, kcs: int, rule: Rule) -> None:
+    if len(values) != kcs:
+        raise RuleError(f"the rule {rule_name(rule)} gave {len(values)} values for {kcs} KCs")
 
 
 def within_margin(known: float, margin: float, rule: Rule) -> float:

@@ -3,9 +3,12 @@
 import argparse
 
 from ckt_adapters.files import load_model
-from ckt_engine import Model, Params
+from ckt_adapters.plugins import load_rule
+from ckt_engine import Conjunctive, Model, Params, Rule
 from ckt_engine.checks import shown
 from ckt_engine.errors import ModelError
+from ckt_engine.identity import rule_for
+from ckt_engine.rules import BUILT_IN_RULES
 
 
 def add_model_options(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
@@ -23,6 +26,20 @@ def add_model_options(parser: argparse.ArgumentParser, *, required: bool = False
         action="store_true",
         help="copy a tutor without the safeguards: no margin, and errors can promote",
     )
+
+
+def add_rule_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--rule",
+        help=f"{', '.join(BUILT_IN_RULES)}, an entry point or MODULE:NAME "
+        "(default: the model's, else conjunctive)",
+    )
+
+
+def rule_from(args: argparse.Namespace, model: Model | None) -> Rule:
+    if args.rule is not None:
+        return load_rule(args.rule)
+    return Conjunctive() if model is None else rule_for(model)
 
 
 def model_from(args: argparse.Namespace) -> Model | None:

@@ -32,6 +32,11 @@ def note(message: str) -> None:
     _write(message, sys.stderr)
 
 
+def skipped_rows(skipped: Mapping[str, int]) -> str:
+    reasons = ", ".join(f"{rows:,} ({reason})" for reason, rows in skipped.items())
+    return f"Rows skipped: {reasons or 'none'}."
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], longest: int = 48) -> str:
     """Aligned columns, with numbers to the right. Long cells lose their middle."""
     cells = [[_cell(value, longest) for value in row] for row in rows]

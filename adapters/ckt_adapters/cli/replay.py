@@ -1,0 +1,37 @@
+"""`ckt replay`: each KC's value before and after every step, as CSV."""
+
+import argparse
+
+from ckt_adapters.cli.log_options import add_log_options, log_from
+from ckt_adapters.cli.model_options import add_model_options, add_rule_option, model_from, rule_from
+from ckt_adapters.cli.output import add_json_option, check_outputs, emit, skipped_rows
+from ckt_adapters.writers import write_csv
+from ckt_engine.identity import rule_name
+from ckt_engine.replay import COLUMNS, replay
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_log_options(parser)
+    add_model_options(parser, required=True)
+    add_rule_option(parser)
+    parser.add_argument("--out", required=True, metavar="FILE", help="the CSV file to write")
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    check_outputs([args.out], [*args.logs, args.model])
+    model = model_from(args)
+    assert model is not None
+    rule = rule_from(args, model)
+    traced = replay(log_from(args, model), model, rule)
+    write_csv(args.out, COLUMNS, traced.rows())
+    log, rows = traced.log, len(traced.entries)
+    result = {"rule": rule_name(rule), "students": len(log.student.values), "steps": len(log)}
+    emit(
+        args,
+        {**result, "rows": rows, "skipped": log.skipped, "out": args.out},
+        lambda: (
+            f"Wrote {args.out}: {rows:,} rows for {len(log):,} steps, traced under the "
+            f"{rule_name(rule)} rule.\n{skipped_rows(log.skipped)}"
+        ),
+    )

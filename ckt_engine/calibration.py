@@ -1,0 +1,132 @@
+"""A logistic layer that sharpens predictions. It never changes mastery.
+
+It adds to the tracer's log-odds an offset for the step, the mean offset of the step's KCs, and
+running summaries of the student's answers: all of them, and those on each of these KCs.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Self, TypeAlias
+
+import attrs
+
+from ckt_engine import checks
+from ckt_engine.checks import shown
+from ckt_engine.errors import InputError
+from ckt_engine.layered import Layered
+from ckt_engine.rules import Number
+
+STUDENT_MEMORIES = (0.995, 0.9, 0.5)
+KC_MEMORIES = (0.98, 0.6)
+"""How much of a running sum is kept at each answer: the long run, the session, the last few."""
+SUREST = 1e-6
+"""The tracer's prediction is kept this far from 0 and 1, so that its log-odds are finite."""
+WEIGHTS = 2 + (1 + 2 * len(STUDENT_MEMORIES)) + (1 + 2 * len(KC_MEMORIES))
+"""An intercept, the tracer's log-odds, and the features of the student's and the KCs' tracks."""
+WHOLE_STUDENT = ""
+"""The key of the track of all answers. No KC has an empty name."""
+
+_NEUTRAL_ANSWERS = 4  # Means start as if from this many unsurprising answers.
+_LARGEST = 1e6
+
+Track: TypeAlias = tuple[float, ...]
+"""The number of answers; then, for each memory, the running sums of the two `signals`."""
+
+
+def signals(predicted: Number, correct: Number) -> tuple[Number, Number]:
+    """What an answer adds to a track: the tracer's residual, and the outcome itself."""
+    return correct - predicted, correct - 0.5
+
+
+def features(track: Sequence[Number], memories: Sequence[float]) -> list[Number]:
+    """How much a track has seen, and the mean of each signal under each memory."""
+    seen = [(1 - memory ** track[0]) / (1 - memory) for memory in memories]
+    means = [total / (seen[at // 2] + _NEUTRAL_ANSWERS) for at, total in enumerate(track[1:])]
+    return [seen[0] ** 0.5, *means]
+
+
+def advance(
+    form: Layered[Track], kcs: Sequence[str], predicted: float, correct: bool
+) -> Layered[Track]:
+    """The student's tracks after one answer."""
+    added, changes = signals(predicted, correct), {}
+    for key in WHOLE_STUDENT, *kcs:
+        (count, *sums), memories = _track(form, key)
+        sums = [total * memories[at // 2] + added[at % 2] for at, total in enumerate(sums)]
+        changes[key] = (count + 1, *sums)
+    return form.with_changes(changes)
+
+
+def track_length(key: str) -> int:
+    return 1 + 2 * len(_memories(key))
+
+
+@attrs.frozen
+class Calibration:
+    """The fitted layer. What the fit never saw has an offset of 0.
+
+    Attributes:
+        rule: The rule, with its settings, whose predictions it corrects. It applies to no other.
+        weights: In the order of `WEIGHTS`.
+        kcs: An offset for each KC.
+        steps: For each problem id, an offset for each step. Positive is easier.
+    """
+
+    rule: str
+    weights: tuple[float, ...]
+    kcs: Mapping[str, float]
+    steps: Mapping[str, Mapping[str, float]]
+
+    @classmethod
+    def from_dict(cls, data: object) -> Self:
+        fields = checks.record(data, "the calibration", ["rule", "weights", "kcs", "steps"])
+        weights = fields["weights"]
+        if not isinstance(weights, list | tuple) or len(weights) != WEIGHTS:
+            raise InputError(f"the calibration needs {WEIGHTS} weights, not {shown(weights)}")
+        steps = checks.mapping(fields["steps"], "the calibration's steps")
+        return cls(
+            checks.identifier(fields["rule"], "the calibration's rule"),
+            tuple(map(_weight, weights)),
+            _offsets(fields["kcs"]),
+            MappingProxyType({problem: _offsets(offsets) for problem, offsets in steps.items()}),
+        )
+
+    def offset(self, problem: str, step: str) -> float | None:
+        """The step's own offset, if the fit saw the step."""
+        return self.steps.get(problem, {}).get(step)
+
+    def kc_offset(self, kcs: Sequence[str]) -> float:
+        return sum(self.kcs.get(kc, 0.0) for kc in kcs) / len(kcs)
+
+    def predict(
+        self, predicted: float, form: Layered[Track], problem: str, step: str, kcs: Sequence[str]
+    ) -> float:
+        """Correct the tracer's prediction for one step."""
+        chance = min(max(predicted, SUREST), 1 - SUREST)
+        by_kc = zip(*(features(*_track(form, kc)) for kc in kcs), strict=True)
+        inputs = [1.0, math.log(chance / (1 - chance)), *features(*_track(form, WHOLE_STUDENT))]
+        inputs += [sum(values) / len(kcs) for values in by_kc]
+        log_odds = sum(weight * value for weight, value in zip(self.weights, inputs, strict=True))
+        log_odds += (self.offset(problem, step) or 0.0) + self.kc_offset(kcs)
+        return (1 + math.tanh(log_odds / 2)) / 2
+
+
+def _memories(key: str) -> Sequence[float]:
+    return STUDENT_MEMORIES if key == WHOLE_STUDENT else KC_MEMORIES
+
+
+def _track(form: Layered[Track], key: str) -> tuple[Track, Sequence[float]]:
+    return form.find(key, ()) or (0.0,) * track_length(key), _memories(key)
+
+
+def _weight(value: object) -> float:
+    weight = checks.number(value, "each of the calibration's numbers")
+    if abs(weight) > _LARGEST:
+        raise InputError(f"the calibration has a number too large to be fitted: {weight}")
+    return weight
+
+
+def _offsets(values: object) -> Mapping[str, float]:
+    named = checks.mapping(values, "the calibration's offsets").items()
+    return MappingProxyType({name: _weight(value) for name, value in named})

@@ -1,0 +1,92 @@
+"""A log unfolded into entries, one for each KC of each step, and chained by (student, KC) cell."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Self
+
+import attrs
+import numpy as np
+
+from ckt_engine.log import Codes, Flags, Log
+from ckt_engine.log.columns import run_starts, spans
+
+
+@attrs.frozen(eq=False)
+class Entries:
+    """Entries in the log's order, a step's KCs side by side.
+
+    Attributes:
+        kcs, code: The names that `kc` indexes, and the index of each name.
+        student: For each row.
+        starts: For each row, its first entry; and last, the number of entries.
+        row, kc: For each entry.
+        by_cell: The entries sorted by KC, then student, then row.
+        previous: For each entry, the one before it in its cell, or -1.
+    """
+
+    kcs: Sequence[str]
+    code: Mapping[str, int]
+    student: Codes
+    starts: Codes
+    row: Codes
+    kc: Codes
+    by_cell: Codes
+    previous: Codes
+
+    @classmethod
+    def of(cls, log: Log, kcs: Sequence[str]) -> Self:
+        code = {kc: at for at, kc in enumerate(kcs)}
+        members = np.array([code[kc] for kcs in log.kcs.values for kc in kcs], np.int32)
+        set_starts = offsets(np.array(list(map(len, log.kcs.values)), np.int32))
+        widths = log.widths
+        if len(members) == len(log.kcs.values):
+            kc, row = members[log.kcs.codes], np.arange(len(log), dtype=np.int32)
+        else:
+            kc = members[spans(set_starts[log.kcs.codes], widths)]
+            row = np.repeat(np.arange(len(log), dtype=np.int32), widths)
+        by_cell = stable_order(kc)
+        opens = run_starts(kc[by_cell]) | run_starts(log.student.codes[row][by_cell])
+        previous = np.empty(len(kc), np.int32)
+        previous[by_cell] = np.where(opens, -1, np.roll(by_cell, 1))
+        return cls(kcs, code, log.student.codes, offsets(widths), row, kc, by_cell, previous)
+
+    def __len__(self) -> int:
+        return len(self.kc)
+
+    def latest(self, kc: Codes, before: Codes, *, inclusive: bool = False) -> Codes:
+        """For each KC and row: that student's last entry on the KC before the row, or -1."""
+        wanted = kc.astype(np.int64) * len(self.student) + before
+        at = np.searchsorted(self._keys, wanted, "right" if inclusive else "left") - 1
+        entry = self.by_cell[at]
+        same_cell = (self.kc[entry] == kc) & (self.student[self.row[entry]] == self.student[before])
+        return np.where(same_cell & (at >= 0), entry, -1)
+
+    def opportunity(self) -> Codes:
+        """For each entry, how many came before it in its cell."""
+        count = np.empty(len(self), np.int32)
+        count[self.by_cell] = place_in_run(self.previous[self.by_cell] < 0)
+        return count
+
+    @cached_property
+    def _keys(self) -> Codes:
+        keys: Codes = (self.kc.astype(np.int64) * len(self.student) + self.row)[self.by_cell]
+        return keys
+
+
+def offsets(lengths: Codes) -> Codes:
+    """Where each of some consecutive runs starts; and last, where they end."""
+    starts = np.zeros(len(lengths) + 1, np.int32)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def place_in_run(opens: Flags) -> Codes:
+    """For each value, how many come before it in its run."""
+    at = np.arange(len(opens))
+    return at - np.maximum.accumulate(at * opens)
+
+
+def stable_order(keys: Codes) -> Codes:
+    """A stable argsort. numpy sorts 16-bit keys by radix, several times faster than wider ones."""
+    narrow = keys.astype(np.min_scalar_type(int(keys.max(initial=0))))
+    return np.argsort(narrow, kind="stable").astype(np.int32)

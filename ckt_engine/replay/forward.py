@@ -1,0 +1,154 @@
+"""Running a rule over a plan: its own code on arrays, and on floats for the tail."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ckt_engine.log import Codes, Floats
+from ckt_engine.model import PARAMETERS, Model
+from ckt_engine.replay.plan import Plan
+from ckt_engine.rules import (
+    KC,
+    Conjunctive,
+    Number,
+    Rule,
+    Standard,
+    after_correct,
+    after_error,
+    success,
+)
+from ckt_engine.tracer import check_count, within_margin
+
+NOT_FOR_ARRAYS = (TypeError, ValueError)
+"""What `if`, `min`, `math.exp` or a change in place raise when a rule is given arrays."""
+
+
+class Parameters(NamedTuple):
+    """Each parameter as an array over the KCs."""
+
+    prior: Floats
+    learn: Floats
+    guess: Floats
+    slip: Floats
+
+    @classmethod
+    def of(cls, model: Model, kcs: Sequence[str]) -> Self:
+        params = list(map(model.params, kcs))
+        return cls(*(np.array([getattr(p, name) for p in params]) for name in PARAMETERS))
+
+    def record(self, known: Floats, kc: Codes) -> KC:
+        return KC(known, self.learn[kc], self.guess[kc], self.slip[kc])
+
+    def records(self, known: Floats, kc: Codes) -> list[KC]:
+        """What a rule is given for steps of one width; the arrays have a row for each position."""
+        fields = known, self.learn[kc], self.guess[kc], self.slip[kc]
+        for field in fields:
+            field.flags.writeable = (
+                False  # `x *= y` leaves a float alone, and must not alter these.
+            )
+        return list(map(KC, *fields))
+
+
+def trace(plan: Plan, parameters: Parameters, rule: Rule, margin: float) -> Floats:
+    """The value in each of the plan's slots. A rule that cannot take arrays runs on floats."""
+    values = np.empty(plan.kc_count + len(plan.kc))
+    values[: plan.kc_count] = np.clip(parameters.prior, margin, 1 - margin)
+    traced = plan.tail
+    if type(rule) in (Standard, Conjunctive):
+        _trace_ragged(plan, parameters, type(rule) is Conjunctive, margin, values)
+    else:
+        try:
+            _trace_even(plan, parameters, rule, margin, values)
+        except NOT_FOR_ARRAYS:
+            traced = 0
+    _trace_singly(plan, parameters, rule, margin, values, traced)
+    return values
+
+
+def predictions(plan: Plan, parameters: Parameters, rule: Rule, values: Floats) -> Floats:
+    """For each node, the rule's chance of a right answer, before the outcome is seen."""
+    predicted = np.empty(len(plan.correct))
+    for nodes, entries, _ in plan.blocks:
+        kcs = parameters.records(values[plan.source[entries]], plan.kc[entries])
+        try:
+            predicted[nodes] = rule.predict(kcs)
+        except NOT_FOR_ARRAYS:
+            steps = zip(*map(_as_floats, kcs), strict=True)
+            predicted[nodes] = [rule.predict(list(step)) for step in steps]
+    return predicted
+
+
+def held(known: Number, margin: float) -> Number:
+    """The tracer's margin, for arrays."""
+    return np.minimum(np.maximum(known, margin), 1 - margin)
+
+
+def _trace_ragged(
+    plan: Plan, parameters: Parameters, conjunctive: bool, margin: float, values: Floats
+) -> None:
+    """The two main rules treat each KC alike, so steps of all widths can share one operation."""
+    after, starts = values[plan.kc_count :], plan.starts
+    for first, last in plan.batches:
+        span = slice(starts[first], starts[last])
+        kc = parameters.record(values[plan.source[span]], plan.kc[span])
+        if plan.correct[first]:
+            known = after_correct(kc)
+        elif conjunctive and len(kc.known) > last - first:
+            own = success(kc)
+            whole = np.multiply.reduceat(own, starts[first:last] - span.start)
+            known = after_error(kc, whole.repeat(plan.widths[first:last]) / own)
+        else:
+            known = after_error(kc)
+        after[span] = held(known, margin)
+
+
+def _trace_even(
+    plan: Plan, parameters: Parameters, rule: Rule, margin: float, values: Floats
+) -> None:
+    after = values[plan.kc_count :]
+    for first, last in plan.even_batches:
+        span = slice(plan.starts[first], plan.starts[last])
+        shape = last - first, -1
+        source, kc = plan.source[span].reshape(shape).T, plan.kc[span].reshape(shape).T
+        out = after[span].reshape(shape).T
+        results = rule.update(parameters.records(values[source], kc), bool(plan.correct[first]))
+        check_count(results, len(out), rule)
+        for position, known in enumerate(results):
+            out[position] = known
+        for extreme in out.min(), out.max():
+            within_margin(extreme, margin, rule)
+        out[:] = held(out, margin)
+
+
+def _trace_singly(
+    plan: Plan, parameters: Parameters, rule: Rule, margin: float, values: Floats, first: int
+) -> None:
+    """Trace the nodes from `first` on. Lists are several times faster to index than arrays."""
+    start = plan.starts[first]
+    source = plan.source[start:]
+    earlier = source < plan.kc_count + start
+    known: list[float] = values[source[earlier]].tolist()
+    ready = len(known)
+    local = np.where(earlier, np.cumsum(earlier) - 1, source - (plan.kc_count + start) + ready)
+    rates = list(zip(*(column.tolist() for column in parameters[1:]), strict=True))
+    entries = list(
+        zip(local.tolist(), map(rates.__getitem__, plan.kc[start:].tolist()), strict=True)
+    )
+    bounds = pairwise((plan.starts[first:] - start).tolist())
+    top = 1 - margin
+    for (low, high), correct in zip(bounds, plan.correct[first:].tolist(), strict=True):
+        kcs = []
+        for at, (learn, guess, slip) in entries[low:high]:
+            kcs.append(KC(known[at], learn, guess, slip))
+        results = rule.update(kcs, correct)
+        if len(results) != high - low:
+            check_count(results, high - low, rule)
+        for value in results:
+            known.append(value if margin <= value <= top else within_margin(value, margin, rule))
+    values[plan.kc_count + start :] = known[ready:]
+
+
+def _as_floats(kc: KC) -> list[KC]:
+    return list(map(KC, kc.known.tolist(), kc.learn.tolist(), kc.guess.tolist(), kc.slip.tolist()))

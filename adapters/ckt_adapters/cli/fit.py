@@ -1,0 +1,112 @@
+"""`ckt fit`: estimate parameters from a log, and write a model file."""
+
+import argparse
+from collections import defaultdict
+
+from ckt_adapters.cli.log_options import add_log_options, log_from
+from ckt_adapters.cli.model_options import (
+    add_model_options,
+    add_rule_option,
+    model_from,
+    rule_from,
+    with_settings,
+)
+from ckt_adapters.cli.output import (
+    ProgressLine,
+    add_json_option,
+    check_outputs,
+    emit,
+    skipped_rows,
+    table,
+)
+from ckt_adapters.files import save_model
+from ckt_engine.checks import shown
+from ckt_engine.errors import InputError
+from ckt_engine.fit import UNFITTED, Fit, fit
+from ckt_engine.fit.space import Target
+from ckt_engine.model import PARAMETERS
+
+_SHOWN = 15
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "--model or --params give the values to start from; a model's mapping is kept."
+    add_log_options(parser)
+    add_model_options(parser)
+    add_rule_option(parser)
+    parser.add_argument("--out", required=True, metavar="MODEL", help="the model file to write")
+    group = parser.add_argument_group("the search")
+    group.add_argument(
+        "--bound",
+        action="append",
+        default=[],
+        metavar="[KC:]PARAMETER=LOW,HIGH",
+        help="such as slip=0,0.1; may be repeated",
+    )
+    group.add_argument(
+        "--fix",
+        action="append",
+        default=[],
+        metavar="[KC:]PARAMETER=VALUE",
+        help="such as guess=0.25 or add:prior=0.9; may be repeated",
+    )
+    group.add_argument("--max-iterations", type=int, default=300, metavar="N", help="default: 300")
+    group.add_argument("--no-calibration", action="store_true", help="fit no prediction layer")
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    check_outputs([args.out], [*args.logs, args.model])
+    given = model_from(args)
+    start = given or with_settings(UNFITTED, args)
+    rule = rule_from(args, start)
+    bounds = {target: (low, high) for target, (low, high) in _settings(args.bound, "--bound", 2)}
+    fixed = {target: value for target, (value,) in _settings(args.fix, "--fix", 1)}
+    with ProgressLine() as progress:
+        fitted = fit(
+            log_from(args, given, progress),
+            rule,
+            start=start,
+            bounds=bounds,
+            fixed=fixed,
+            calibration=not args.no_calibration,
+            max_iterations=args.max_iterations,
+            progress=progress,
+        )
+    save_model(fitted.model, args.out)
+    emit(args, {**fitted.to_dict(), "out": args.out}, lambda: _text(fitted, args.out))
+
+
+def _settings(texts: list[str], option: str, count: int) -> list[tuple[Target, list[float]]]:
+    settings: list[tuple[Target, list[float]]] = []
+    for text in texts:
+        name, _, numbers = text.rpartition("=")
+        kc, _, parameter = name.rpartition(":")
+        try:
+            values = [float(number) for number in numbers.split(",")]
+        except ValueError:
+            values = []
+        if len(values) != count or not name:
+            example = "slip=0,0.1" if count == 2 else "slip=0.1"
+            raise InputError(f"{option} takes {example} or KC:{example}, not {shown(text)}")
+        settings.append(((kc, parameter) if kc else parameter, values))
+    return settings
+
+
+def _text(fitted: Fit, out: str) -> str:
+    busiest = sorted(fitted.by_kc, key=lambda kc: -kc["steps"])[:_SHOWN]
+    rows = [[kc["kc"], kc["steps"], *(f"{kc[name]:.3f}" for name in PARAMETERS)] for kc in busiest]
+    pooled = [f"{getattr(fitted.model.default, name):.3f}" for name in PARAMETERS]
+    parts = [
+        f"{fitted.summary}\n{skipped_rows(fitted.skipped)}",
+        table(["KC", "steps", *PARAMETERS], [*rows, ["(default: pooled)", None, *pooled]]),
+    ]
+    if len(fitted.by_kc) > _SHOWN:
+        parts[-1] += f"\nThese are the {_SHOWN} KCs with the most steps; the model has them all."
+    by_kind = defaultdict(list)
+    for warning in fitted.warnings:
+        by_kind[warning["kind"]].append([warning["kc"], warning["detail"]])
+    parts += [
+        table([f"{kind.capitalize()} ({len(kcs)})", ""], kcs, 60) for kind, kcs in by_kind.items()
+    ]
+    return "\n\n".join([*parts, f"Wrote {out}."])

@@ -1,0 +1,78 @@
+"""Large simulated logs with known parameters, drawn with numpy. Students follow no tutor."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ckt_engine import Model, Params
+from ckt_engine.log import Coded, Codes, Log, ProblemName
+from ckt_engine.log.columns import spans
+from ckt_engine.replay.forward import Parameters
+
+
+def mixed_log(
+    lengths: Sequence[int], kcs: int = 20, items: int = 200, widest: int = 3, seed: int = 0
+) -> tuple[Log, Model]:
+    """Students with these numbers of steps, on random items that need one to `widest` KCs."""
+    random = np.random.default_rng(seed)
+    needs = [random.choice(kcs, random.integers(widest) + 1, replace=False) for _ in range(items)]
+    return _answered(random, np.array(lengths), random.integers(items, size=sum(lengths)), needs)
+
+
+def single_kc_log(students: int = 2_000, seed: int = 0) -> tuple[Log, Model]:
+    """Each student meets 25 of 100 KCs, 20 times each, in a shuffled order."""
+    random = np.random.default_rng(seed)
+    met = [random.choice(100, 25, replace=False).repeat(20) for _ in range(students)]
+    item = np.concatenate([random.permutation(kcs) for kcs in met])
+    return _answered(random, np.full(students, 500), item, list(np.arange(100)[:, None]))
+
+
+def write_plain(log: Log, path: Path) -> None:
+    """As a plain log. The names here need no quoting."""
+    kcs = ["~~".join(names) for names in log.kcs.values]
+    with path.open("w") as file:
+        file.write("student,problem,view,kcs,correct\n")
+        columns = log.student.codes, log.problem.codes, log.kcs.codes, log.correct.view(np.int8)
+        for view, (student, problem, needs, correct) in enumerate(
+            zip(*(column.tolist() for column in columns), strict=True)
+        ):
+            names = log.student.values[student], log.problem.values[problem].name
+            file.write(f"{names[0]},{names[1]},{view},{kcs[needs]},{correct}\n")
+
+
+def _answered(
+    random: np.random.Generator, lengths: Codes, item: Codes, needs: Sequence[Codes]
+) -> tuple[Log, Model]:
+    count = max(int(kcs.max()) for kcs in needs) + 1
+    names = [f"k{kc:04}" for kc in range(count)]
+    ranges = (0.1, 0.6), (0.05, 0.3), (0.1, 0.3), (0.03, 0.15)
+    truth = Parameters(*(random.uniform(low, high, count) for low, high in ranges))
+    knows = random.random((len(lengths), count)) < truth.prior
+    widths, members = np.array(list(map(len, needs))), np.concatenate(needs)
+    first_member, first_row = np.cumsum(widths) - widths, np.cumsum(lengths) - lengths
+    correct = np.ones(len(item), bool)
+    for position in range(lengths.max()):
+        active = np.flatnonzero(lengths > position)
+        rows = first_row[active] + position
+        width = widths[item[rows]]
+        student, kc = active.repeat(width), members[spans(first_member[item[rows]], width)]
+        chance = np.where(knows[student, kc], 1 - truth.slip[kc], truth.guess[kc])
+        correct[rows.repeat(width)[random.random(len(kc)) >= chance]] = False
+        knows[student, kc] |= random.random(len(kc)) < truth.learn[kc]
+
+    sets = Coded.of(tuple(sorted(names[kc] for kc in kcs)) for kcs in needs)
+    students = np.arange(len(lengths), dtype=np.int32)
+    row = np.arange(len(item), dtype=np.int32)
+    log = Log(
+        student=Coded(students.repeat(lengths), [f"simulated-{at}" for at in students]),
+        problem=Coded(item.astype(np.int32), [ProblemName(f"p{at}") for at in range(len(needs))]),
+        step=Coded(row * 0, ["answer"]),
+        kcs=Coded(sets.codes[item], sets.values),
+        correct=correct,
+        serving=row,
+        source=Coded(row * 0, ["simulated"]),
+        line=row + 1,
+    )
+    params = map(Params, *(column.tolist() for column in truth))
+    return log.take(slice(None)), Model(dict(zip(names, params, strict=True)))

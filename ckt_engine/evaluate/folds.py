@@ -1,0 +1,183 @@
+"""Cross-validation by student: are this log's steps really conjunctive?"""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+
+from ckt_engine.checks import shown
+from ckt_engine.concatenate import concatenate_log
+from ckt_engine.errors import InputError
+from ckt_engine.evaluate.result import Evaluation, Forecasts
+from ckt_engine.evaluate.scores import auc, log_losses, ranks
+from ckt_engine.identity import compared_rules
+from ckt_engine.intervals import bootstrap
+from ckt_engine.log import Codes, Floats, Log
+from ckt_engine.model import Model
+from ckt_engine.progress import Progress, silent
+from ckt_engine.rules import Rule, Standard
+from ckt_engine.selection import stable_hash
+from ckt_engine.shards import Shards, sharded
+
+CONCATENATED = "concatenated"
+_RESAMPLES = 200
+
+Records: TypeAlias = list[dict[str, Any]]
+
+
+@attrs.frozen(repr=False)
+class CrossValidation:
+    """Each way of tracing, scored on students that its fit never saw.
+
+    Attributes:
+        models: By rule; `concatenated` treats each combination of KCs as one KC.
+        comparison: Plain records of the tracers' scores, for each model, scope (`all` or
+            `multi_kc`) and measure (`auc` or `log_loss`): the `value`, its `difference` from the
+            conjunctive one, and a 95% interval over students for each.
+    """
+
+    folds: int
+    students: int
+    models: dict[str, Evaluation]
+    comparison: Records
+
+    @property
+    def verdict(self) -> str:
+        """What the log losses on steps with several KCs show, in words."""
+        rivals = [
+            f"{_compared(*row['difference_interval'])} {row['model']}"
+            for row in self.comparison
+            if (row["scope"], row["measure"]) == ("multi_kc", "log_loss")
+            and row["model"] != "conjunctive"
+        ]
+        if not rivals:
+            return "No step needs two KCs, so the rules cannot differ on this log."
+        return f"On steps with several KCs, conjunctive tracing predicts {', and '.join(rivals)}."
+
+    def __repr__(self) -> str:
+        return f"<CrossValidation: {self.verdict}>"
+
+    def to_dict(self) -> dict[str, Any]:
+        """At the top level, the conjunctive model's evaluation."""
+        return {
+            **self.models["conjunctive"].to_dict(),
+            "verdict": self.verdict,
+            **attrs.asdict(self),
+        }
+
+
+def cross_validate(
+    log: Log | Shards[Log],
+    folds: int = 5,
+    *,
+    start: Model | None = None,
+    rules: Iterable[Rule] = (),
+    progress: Progress = silent,
+) -> CrossValidation:
+    """Fit and score standard, conjunctive, concatenated and any further `rules`, fold by fold.
+
+    `start` gives the mapping and settings only: its values may have seen the held-out students.
+    """
+    from ckt_engine.fit import UNFITTED, fit  # Scoring alone needs no SciPy.
+
+    shards, census = sharded(log, start)
+    fold_of = _folds(shards, folds)
+    blank = UNFITTED
+    if start is not None:
+        blank = blank.evolve(threshold=start.threshold, margin=start.margin)
+    ways = {name: (rule, shards) for name, rule in compared_rules(rules).items()}
+    ways[CONCATENATED] = (Standard(), shards.map(concatenate_log))
+
+    parts: dict[str, list[Forecasts]] = {name: [] for name in ways}
+    students = []
+    number = {student: at for at, student in enumerate(fold_of)}
+    for fold in range(folds):
+        held_out = partial(_take, fold_of=fold_of, fold=fold, inside=True)
+        for at, (name, (rule, logs)) in enumerate(ways.items()):
+            progress("Cross-validating, fit", fold * len(ways) + at + 1, folds * len(ways))
+            model = fit(logs.map(partial(held_out, inside=False)), rule, start=blank).model
+            parts[name] += logs.map(held_out).gather(partial(Forecasts.of, model=model, rule=rule))
+        students += shards.map(held_out).gather(partial(_students, number=number))
+    multi_kc = [part.multi_kc for part in parts["conjunctive"]]
+    forecasts = {
+        name: Forecasts.joined(found)._replace(multi_kc=np.concatenate(multi_kc))
+        for name, found in parts.items()
+    }
+    return CrossValidation(
+        folds,
+        census.students,
+        {name: Evaluation.of(found, name, census.skipped) for name, found in forecasts.items()},
+        _comparison(forecasts, np.concatenate(students)),
+    )
+
+
+def _folds(shards: Shards[Log], folds: int) -> dict[str, int]:
+    """Folds of equal size that depend on the students' ids alone, not on the order of the rows."""
+    students = [name for names in shards.gather(_student_names) for name in names]
+    if type(folds) is not int or not 2 <= folds <= len(students):
+        raise InputError(
+            f"cannot make {shown(folds)} folds: it takes at least 2, and no more than the "
+            f"log has students ({len(students)})"
+        )
+    return {name: at % folds for at, name in enumerate(sorted(students, key=stable_hash))}
+
+
+def _student_names(log: Log) -> list[str]:
+    return list(log.student.values)
+
+
+def _students(log: Log, number: Mapping[str, int]) -> Codes:
+    return np.array([number[name] for name in log.student.values], np.int32)[log.student.codes]
+
+
+def _take(log: Log, fold_of: Mapping[str, int], fold: int, inside: bool) -> Log:
+    return log.take((_students(log, fold_of) == fold) == inside)
+
+
+def _comparison(forecasts: Mapping[str, Forecasts], student: Codes) -> Records:
+    fair, students = forecasts["conjunctive"], int(student.max()) + 1
+    reference = list(forecasts).index("conjunctive")
+    records = []
+    for scope, rows in {"all": np.ones(len(student), bool), "multi_kc": fair.multi_kc}.items():
+        if not rows.any():
+            continue
+        who, correct = student[rows], fair.correct[rows]
+        predicted = [found.tracer[rows] for found in forecasts.values()]
+        losses = np.array([np.bincount(who, log_losses(p, correct), students) for p in predicted])
+        statistics = partial(
+            _statistics,
+            who=who,
+            correct=correct,
+            ranked=list(map(ranks, predicted)),
+            losses=losses.astype(float),
+            reference=reference,
+        )
+        values = statistics(np.ones(students)).tolist()
+        found = zip(values, bootstrap(statistics, students, _RESAMPLES), strict=True)
+        for name in forecasts:
+            for measure in "auc", "log_loss":
+                (value, interval), (difference, its_interval) = next(found), next(found)
+                if not np.isnan(value):
+                    records.append(
+                        {"model": name, "scope": scope, "measure": measure}
+                        | {"value": value, "interval": interval}
+                        | {"difference": difference, "difference_interval": its_interval}
+                    )
+    return records
+
+
+def _statistics(
+    drawn: Floats, who: Codes, correct: Any, ranked: list[Codes], losses: Floats, reference: int
+) -> Floats:
+    """Flat, from [model, measure, value or difference], with each student counted `drawn` times."""
+    weights = drawn[who]
+    areas = [auc(rank, correct, weights) for rank in ranked]
+    values = np.column_stack([areas, losses @ drawn / weights.sum()])
+    return np.stack([values, values - values[reference]], axis=-1).ravel()
+
+
+def _compared(low: float, high: float) -> str:
+    """From the interval of a rival's log loss less the conjunctive one."""
+    return "better than" if low > 0 else "worse than" if high < 0 else "no differently from"

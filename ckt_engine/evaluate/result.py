@@ -1,0 +1,108 @@
+"""Scoring a model on a log: each step once, before its outcome is seen."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import attrs
+import numpy as np
+
+from ckt_engine.evaluate.scores import Scores
+from ckt_engine.identity import calibration_for, rule_for, rule_name
+from ckt_engine.log import Flags, Floats, Log
+from ckt_engine.model import Model
+from ckt_engine.replay import Planned
+from ckt_engine.replay.calibrated import offsets
+from ckt_engine.rules import Rule
+from ckt_engine.shards import Shards, sharded
+
+
+class Forecasts(NamedTuple):
+    """A value for each step. `calibrated` is NaN where there is no calibration layer."""
+
+    correct: Flags
+    multi_kc: Flags
+    tracer: Floats
+    calibrated: Floats
+    unseen_kc: Flags
+    unseen_step: Flags
+
+    @classmethod
+    def of(cls, log: Log, model: Model, rule: Rule) -> Self:
+        replay, calibration = Planned.of(log).replay(model, rule), calibration_for(model, rule)
+        unlisted = [any(kc not in model.kcs for kc in kcs) for kcs in log.kcs.values]
+        return cls(
+            correct=log.correct,
+            multi_kc=log.widths > 1,
+            tracer=replay.predicted,
+            calibrated=replay.calibrated if calibration else np.full(len(log), np.nan),
+            unseen_kc=np.array(unlisted, bool)[log.kcs.codes],
+            unseen_step=np.isnan(offsets(log, calibration)) if calibration else log.widths < 0,
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@attrs.frozen
+class Accuracy:
+    """Scores on some steps. `calibrated` is None if the model has no layer for the rule."""
+
+    steps: int
+    tracer: Scores
+    calibrated: Scores | None
+
+    @classmethod
+    def of(cls, forecasts: Forecasts, rows: Flags | slice) -> Self:
+        correct, calibrated = forecasts.correct[rows], forecasts.calibrated[rows]
+        return cls(
+            len(correct),
+            Scores.of(forecasts.tracer[rows], correct),
+            None if np.isnan(calibrated[0]) else Scores.of(calibrated, correct),
+        )
+
+
+@attrs.frozen
+class Evaluation:
+    """Scores on all steps and, if there are any, on those with several KCs.
+
+    Attributes:
+        fallbacks: Steps with a KC on the model's default parameters (`default_kc`), and steps
+            for which the calibration layer has no offset of their own (`unseen_step`).
+    """
+
+    rule: str
+    steps: int
+    tracer: Scores
+    calibrated: Scores | None
+    multi_kc: Accuracy | None
+    fallbacks: dict[str, int]
+    skipped: dict[str, int]
+
+    @classmethod
+    def of(cls, forecasts: Forecasts, rule: str, skipped: dict[str, int]) -> Self:
+        overall, multi_kc = Accuracy.of(forecasts, slice(None)), forecasts.multi_kc
+        return cls(
+            rule=rule,
+            steps=overall.steps,
+            tracer=overall.tracer,
+            calibrated=overall.calibrated,
+            multi_kc=Accuracy.of(forecasts, multi_kc) if multi_kc.any() else None,
+            fallbacks={
+                "default_kc": int(forecasts.unseen_kc.sum()),
+                "unseen_step": int(forecasts.unseen_step.sum()),
+            },
+            skipped=skipped,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return attrs.asdict(self)
+
+
+def evaluate(log: Log | Shards[Log], model: Model, rule: Rule | None = None) -> Evaluation:
+    """Score the model's predictions. For an honest figure, use students new to it."""
+    rule = rule_for(model, rule)
+    shards, census = sharded(log, model)
+    forecasts = Forecasts.joined(shards.gather(partial(Forecasts.of, model=model, rule=rule)))
+    return Evaluation.of(forecasts, rule_name(rule), census.skipped)

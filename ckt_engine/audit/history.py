@@ -1,0 +1,112 @@
+"""One student's history, problem by problem, under each rule."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ckt_engine.audit.servings import Servings, blame_caused
+from ckt_engine.checks import shown
+from ckt_engine.errors import UnknownIdError
+from ckt_engine.identity import compared_rules
+from ckt_engine.log import Log
+from ckt_engine.model import Model
+from ckt_engine.replay import Replay
+from ckt_engine.rules import Rule
+from ckt_engine.shards import Shards, sharded
+
+
+@attrs.frozen
+class Answer:
+    step: str
+    correct: bool
+    kcs: tuple[str, ...]
+
+
+@attrs.frozen
+class Change:
+    """One KC under one rule, from just before a serving's first step to just after its last."""
+
+    before: float
+    after: float
+    mastered_before: bool
+    mastered_after: bool
+
+
+@attrs.frozen
+class Served:
+    """One serving. `kcs` maps each of its KCs, then each rule, to a change."""
+
+    problem: str
+    unit: str | None
+    seconds: float | None
+    answers: list[Answer] = attrs.Factory(list)
+    kcs: dict[str, dict[str, Change]] = attrs.Factory(dict)
+    unnecessary: dict[str, bool] = attrs.Factory(dict)
+    blame_caused: bool = False
+
+
+@attrs.frozen
+class History:
+    student: str
+    threshold: float
+    servings: list[Served]
+
+    def to_dict(self) -> dict[str, Any]:
+        return attrs.asdict(self)
+
+
+def history(
+    log: Log | Shards[Log], model: Model, student: str, *, rules: Iterable[Rule] = ()
+) -> History:
+    """The student's servings in order, with the needless ones marked."""
+
+    def own_rows(part: Log) -> Log | None:
+        if student not in part.student.values:
+            return None
+        return part.take(part.student.codes == part.student.values.index(student))
+
+    found = [part for part in sharded(log, model)[0].gather(own_rows) if part]
+    if not found:
+        raise UnknownIdError(
+            f"the log has no first attempt with a KC by student {shown(student)}; "
+            "ids are case-sensitive"
+        )
+    servings = Servings.of(found[0], model)
+    replays = {
+        name: servings.planned.replay(model, rule) for name, rule in compared_rules(rules).items()
+    }
+    served = _served(servings, replays)
+    return History(student, model.threshold, [served[at] for at in np.argsort(servings.first_row)])
+
+
+def _served(servings: Servings, replays: dict[str, Replay]) -> list[Served]:
+    log, entries = servings.planned.log, servings.planned.entries
+    unnecessary = {name: servings.unnecessary(replay) for name, replay in replays.items()}
+    caused = blame_caused(unnecessary)
+    seconds = np.full(log.servings, np.nan) if log.seconds is None else log.seconds
+    served = [
+        Served(
+            *log.problem[row],
+            seconds=None if np.isnan(seconds[at]) else float(seconds[at]),
+            unnecessary={name: bool(flags[at]) for name, flags in unnecessary.items()},
+            blame_caused=bool(caused[at]),
+        )
+        for at, row in enumerate(servings.first_row)
+    ]
+    last_row = np.zeros(log.servings, np.int32)
+    for row, at in enumerate(log.serving):
+        served[at].answers.append(Answer(log.step[row], bool(log.correct[row]), log.kcs[row]))
+        last_row[at] = row
+
+    kc = servings.kc
+    ends = servings.entry, entries.latest(kc, last_row[servings.serving], inclusive=True)
+    for name, replay in replays.items():
+        known = [replay.known_at(entry, kc).tolist() for entry in ends]
+        mastered = [replay.mastered_at(entry, kc).tolist() for entry in ends]
+        for at, code, change in zip(
+            servings.serving, kc, map(Change, *known, *mastered), strict=True
+        ):
+            served[at].kcs.setdefault(entries.kcs[code], {})[name] = change
+    return served

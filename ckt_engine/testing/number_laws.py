@@ -25,7 +25,7 @@ from ckt_engine.testing.rule_calls import (
 )
 
 _ADVICE = (
-    "\nBranch with ckt_engine.where, not with if, min, max or sorted; "
+    "Branch with ckt_engine.where, not with if, min,\nmax or sorted; "
     "and use numpy's exp and log, not math's."
 )
 _NUDGE = 1e-5
@@ -98,7 +98,9 @@ def _table(steps: Sequence[Step]) -> Floats:
 
 def _on_arrays(rule: Rule, call: str, table: Floats) -> Floats:
     given = table.copy()
-    values = invoke(rule, call, [KC(*fields) for fields in given], f" (on arrays){_ADVICE}")
+    values = invoke(
+        rule, call, [KC(*fields) for fields in given], f"\nIt was given arrays. {_ADVICE}"
+    )
     for at in np.flatnonzero((given != table).any(axis=2))[:1].tolist():
         raise NoResultError(
             f"{call} overwrote the array {_input(at)}: write x = x * y, not x *= y, on an input"
@@ -109,7 +111,7 @@ def _on_arrays(rule: Rule, call: str, table: Floats) -> Floats:
 def _on_vars(rule: Rule, call: str, point: Floats) -> tuple[list[float], Floats]:
     """The values, and the gradient of their weighted sum in each field of each KC."""
     inputs = [[Var(field.copy()) for field in fields] for fields in point]
-    advice = f" (on differentiable numbers){_ADVICE}"
+    advice = f"\nIt was given differentiable numbers. {_ADVICE}"
     values = invoke(rule, call, [KC(*fields) for fields in inputs], advice)
     plain = _stacked(call, list(map(value_of, values)), 1)
     with calling(f"differentiating {call}"):

@@ -39,14 +39,22 @@ def _wide(examples: int, each: Any, widest: int = MAX_KCS_PER_STEP) -> Cases:
     return Cases(lambda s: strategies.wide_steps(each, min(s.widest, widest)), examples, spelled)
 
 
-ORDINARY = _steps(300, strategies.kcs(edges=False))
-EDGES = _steps(400, strategies.kcs())
+def _scattered(examples: int, narrowest: int, widest: int) -> Cases:
+    return Cases(
+        lambda s: strategies.scattered_steps(narrowest, min(s.widest, widest)), examples, spelled
+    )
+
+
+SCATTERED = _scattered(500, 1, 6)
+SCATTERED_WIDE = _scattered(30, 7, 40)
+ORDINARY = _steps(150, strategies.kcs(edges=False))
+EDGES = _steps(300, strategies.kcs())
 EXTREMES = _steps(400, strategies.extreme_kcs())
-WIDE = _wide(40, strategies.kcs(), 40)
+WIDE = _wide(30, strategies.kcs(), 40)
 VERY_WIDE = _wide(12, strategies.kcs(edges=False))
 WIDE_EXTREMES = _wide(40, strategies.extreme_kcs())
 # At the textbook margin, sound formulas lose too many digits for their results to be compared.
-COMPARABLE = (ORDINARY, EDGES, WIDE)
+COMPARABLE = (ORDINARY, EDGES, SCATTERED, WIDE, SCATTERED_WIDE)
 
 
 def copied(step: Step) -> list[KC]:

@@ -18,6 +18,8 @@ from ckt_engine.testing.rule_calls import (
     ORDINARY,
     PREDICT,
     RIGHT,
+    SCATTERED,
+    SCATTERED_WIDE,
     VERY_WIDE,
     WIDE,
     WIDE_EXTREMES,
@@ -36,7 +38,7 @@ from ckt_engine.testing.rule_calls import (
 _REPEATS = 10
 
 
-@law("in-range", ORDINARY)
+@law("in-range", ORDINARY, SCATTERED)
 def in_range(rule: Rule, step: Step) -> None:
     """`predict` gives a probability, and `update` a list with a probability for each KC."""
     results(rule, step)
@@ -48,7 +50,7 @@ def extremes(rule: Rule, step: Step) -> None:
     results(rule, step)
 
 
-@law("wide-steps", WIDE, VERY_WIDE, WIDE_EXTREMES)
+@law("wide-steps", WIDE, SCATTERED_WIDE, VERY_WIDE, WIDE_EXTREMES)
 def wide_steps(rule: Rule, step: Step) -> None:
     """The results are still probabilities on wide steps, where products can round to 0."""
     results(rule, step)
@@ -115,13 +117,14 @@ def right_beats_wrong(rule: Rule, step: Step) -> None:
             )
 
 
-@law("standard-on-one-kc", Cases(lambda _: strategies.steps(widest=1), 150, spelled))
+@law("standard-on-one-kc", ORDINARY, EDGES, SCATTERED)
 def standard_on_one_kc(rule: Rule, step: Step) -> None:
     """On a step with one KC, the rule is standard knowledge tracing."""
-    expect_same(results(rule, step), results(Standard(), step), "the standard rule gives")
+    if len(step) == 1:
+        expect_same(results(rule, step), results(Standard(), step), "the standard rule gives")
 
 
-@law("exact-bayes", ORDINARY, EDGES)
+@law("exact-bayes", ORDINARY, EDGES, SCATTERED)
 def exact_bayes(rule: Rule, step: Step) -> None:
     """On one step the rule is exact, for a student who must execute every KC correctly."""
     named = {str(at): Params(*attrs.astuple(kc)) for at, kc in enumerate(step)}

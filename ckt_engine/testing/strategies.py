@@ -4,7 +4,9 @@ They favour the places where plug-ins go wrong: the margin, ties, and a guess or
 shrink toward short steps with round numbers.
 """
 
+import random
 from collections.abc import Sequence
+from typing import TypeVar
 
 import attrs
 from hypothesis import strategies as st
@@ -13,6 +15,8 @@ from ckt_engine.checks import MAX_KCS_PER_STEP
 from ckt_engine.model import TEXTBOOK_MARGIN, Model, Params
 from ckt_engine.rules import KC
 from ckt_engine.state import Event
+
+T = TypeVar("T")
 
 _MARGIN = 1e-4
 
@@ -60,7 +64,7 @@ def steps(
     each: st.SearchStrategy[KC] | None = None, widest: int = 6
 ) -> st.SearchStrategy[list[KC]]:
     """A step's KCs. Often they tie in `known`, share their parameters, or are all alike."""
-    drawn = st.lists(kcs() if each is None else each, min_size=1, max_size=widest)
+    drawn = _some(kcs() if each is None else each, widest)
     shared = [(), (), (), ("known",), ("learn", "guess", "slip"), attrs.fields_dict(KC)]
     return st.builds(_sharing, drawn, st.sampled_from([tuple(names) for names in shared]))
 
@@ -70,8 +74,18 @@ def wide_steps(
 ) -> st.SearchStrategy[list[KC]]:
     """Steps of up to `widest` KCs, by default the most that a model allows: runs of equal KCs."""
     lengths = st.integers(1, min(widest, 12)) | st.integers(1, widest) | st.just(widest)
-    runs = st.lists(st.tuples(kcs() if each is None else each, lengths), min_size=1, max_size=3)
+    runs = _some(st.tuples(kcs() if each is None else each, lengths), 3)
     return runs.map(lambda drawn: [attrs.evolve(kc) for kc, n in drawn for _ in range(n)][:widest])
+
+
+def scattered_steps(narrowest: int = 1, widest: int = 6) -> st.SearchStrategy[list[KC]]:
+    """Steps of unrelated KCs, spread evenly over the ordinary values, for faults in odd places."""
+
+    def scatter(width: int, seed: int) -> list[KC]:
+        draw = random.Random(seed).randrange
+        return [KC(*(draw(1, top) / 1000 for top in (1000, 1000, 500, 500))) for _ in range(width)]
+
+    return st.builds(scatter, st.integers(min(narrowest, widest), widest), st.integers(0, 2**32))
 
 
 @st.composite
@@ -100,6 +114,14 @@ def histories(model: Model, longest: int = 20) -> st.SearchStrategy[list[Event]]
         for correct in (True, False)
     ]
     return st.lists(st.sampled_from(answers), max_size=longest)
+
+
+def _some(each: st.SearchStrategy[T], most: int) -> st.SearchStrategy[list[T]]:
+    """A list that is not empty. Hypothesis seldom manages to delete an element that took many
+    draws, so each has a switch, which shrinks to off.
+    """
+    switched = st.lists(st.tuples(st.integers(0, 15), each), min_size=1, max_size=most)
+    return switched.map(lambda drawn: [value for on, value in drawn if on] or [drawn[-1][1]])
 
 
 def _kcs(

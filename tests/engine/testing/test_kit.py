@@ -17,7 +17,7 @@ from ckt_engine.simulate import demo_model
 from ckt_engine.testing import CHECKS, BrokenLawError, Search, check, checks_for
 
 
-class OnError:
+class Variant:
     """The conjunctive rule, but for what `on_error` does."""
 
     def predict(self, kcs):
@@ -31,7 +31,7 @@ class OnError:
 
 
 def rule(on_error):
-    return type(on_error.__name__, (OnError,), {"on_error": staticmethod(on_error)})
+    return type(on_error.__name__, (Variant,), {"on_error": staticmethod(on_error)})
 
 
 def selector(score):
@@ -114,7 +114,7 @@ SOUND = [
 
 @rule
 def adds_learning(kcs):
-    return [value + kc.learn / 50 for kc, value in zip(kcs, OnError().on_error(kcs), strict=True)]
+    return [value + kc.learn / 50 for kc, value in zip(kcs, Variant().on_error(kcs), strict=True)]
 
 
 @rule
@@ -122,7 +122,7 @@ def yields_lazily(kcs):
     return (after_error(kc) for kc in kcs)
 
 
-class SumsPredictions(OnError):
+class SumsPredictions(Variant):
     def predict(self, kcs):
         return sum(map(success, kcs)) / min(len(kcs), 3)
 
@@ -145,7 +145,7 @@ def divides_by_a_product(kcs):
 
 @rule
 def drops_kcs_past_twenty(kcs):
-    return OnError().on_error(kcs[:20])
+    return Variant().on_error(kcs[:20])
 
 
 @rule
@@ -155,13 +155,13 @@ def writes_back(kcs):
     return [kc.known for kc in kcs]
 
 
-class SortsItsInput(OnError):
+class SortsItsInput(Variant):
     def predict(self, kcs):
         kcs.sort(key=lambda kc: kc.known)
         return super().predict(kcs)
 
 
-class Jitters(OnError):
+class Jitters(Variant):
     def __init__(self):
         self.random = random.Random(0)
 
@@ -169,7 +169,7 @@ class Jitters(OnError):
         return [value * (1 - 1e-12 * self.random.random()) for value in super().on_error(kcs)]
 
 
-class Tires(OnError):
+class Tires(Variant):
     calls = 0
 
     def on_error(self, kcs):
@@ -177,7 +177,7 @@ class Tires(OnError):
         return [value * (1 if self.calls < 1000 else 0.99) for value in super().on_error(kcs)]
 
 
-class CachesByKnownAlone(OnError):
+class CachesByKnownAlone(Variant):
     def __init__(self):
         self.cache = {}
 
@@ -185,7 +185,7 @@ class CachesByKnownAlone(OnError):
         return self.cache.setdefault(str([kc.known for kc in kcs]), super().on_error(kcs))
 
 
-class ReusesItsList(OnError):
+class ReusesItsList(Variant):
     def __init__(self):
         self.values = []
 
@@ -204,23 +204,28 @@ def blames_the_first_of_a_tie(kcs):
 def updates_one_after_another(kcs):
     kcs = list(kcs)
     for at, kc in enumerate(kcs):
-        kcs[at] = KC(OnError().on_error(kcs)[at], kc.learn, kc.guess, kc.slip)
+        kcs[at] = KC(Variant().on_error(kcs)[at], kc.learn, kc.guess, kc.slip)
     return [kc.known for kc in kcs]
 
 
-class PredictsFromTheFirstTwelve(OnError):
+class PredictsFromTheFirstTwelve(Variant):
     def predict(self, kcs):
         return super().predict(kcs[:12])
 
 
 @rule
 def learns_twice_from_errors(kcs):
-    return [learned(kc, value) for kc, value in zip(kcs, OnError().on_error(kcs), strict=True)]
+    return [learned(kc, value) for kc, value in zip(kcs, Variant().on_error(kcs), strict=True)]
+
+
+@rule
+def rewards_errors_in_a_narrow_band(kcs):
+    return [where(abs(kc.known - 0.62) < 0.005, 1.0, after_error(kc)) for kc in kcs]
 
 
 @rule
 def floors_errors(kcs):
-    return [np.maximum(value, 0.001) for value in OnError().on_error(kcs)]
+    return [np.maximum(value, 0.001) for value in Variant().on_error(kcs)]
 
 
 @rule
@@ -256,7 +261,7 @@ def has_no_slope_at_a_tie(kcs):
 
 @rule
 def forgets_to_learn(kcs):
-    return OnError().on_error([KC(kc.known, 0.0, kc.guess, kc.slip) for kc in kcs])
+    return Variant().on_error([KC(kc.known, 0.0, kc.guess, kc.slip) for kc in kcs])
 
 
 @rule
@@ -343,7 +348,7 @@ BROKEN = {
     "deterministic": [Jitters, Tires],
     "stateless": [CachesByKnownAlone, ReusesItsList],
     "kc-order": [blames_the_first_of_a_tie, updates_one_after_another, PredictsFromTheFirstTwelve],
-    "right-beats-wrong": [learns_twice_from_errors, floors_errors],
+    "right-beats-wrong": [learns_twice_from_errors, floors_errors, rewards_errors_in_a_narrow_band],
     "arrays": [branches_with_if, mixes_students, multiplies_in_place],
     "gradients": [drops_part_of_the_gradient, has_no_slope_at_a_tie],
     "standard-on-one-kc": [forgets_to_learn, forgiving],
@@ -406,7 +411,7 @@ def test_an_optional_law_binds_only_a_rule_that_claims_it():
         claims = ("standard-on-one-kc",)
 
     assert check(forgiving()).unclaimed["standard-on-one-kc"] is False
-    assert check(OnError()).unclaimed["exact-bayes"] is True
+    assert check(Variant()).unclaimed["exact-bayes"] is True
     assert [failure.name for failure in check(Boastful()).failures] == ["standard-on-one-kc"]
     assert CHECKS["exact-bayes"] in checks_for(forgiving(), ["exact-bayes"])
 

@@ -15,7 +15,7 @@ from ckt_engine.rules import Conjunctive, Rule, Standard
 from ckt_engine.selection import Selector
 from ckt_engine.selectors import FewestUnmastered, MaximizeUnmastered, Random, selector_name
 from ckt_engine.simulate.classroom import Classroom, Outcome, check_learner
-from ckt_engine.simulate.estimates import Estimate, mean_of, share_of
+from ckt_engine.simulate.estimates import Estimate, means_of, share_of
 from ckt_engine.simulate.learners import LEARNERS
 
 T = TypeVar("T")
@@ -100,7 +100,7 @@ def simulate(
     named_selectors = _named(selectors, selector_name, "selectors")
     if baseline:
         named_selectors.setdefault("random", Random(classroom.seed))
-    kinds = [learners] if isinstance(learners, str) else list(dict.fromkeys(learners))
+    kinds = _named([learners] if isinstance(learners, str) else learners, str, "learners")
     for kind in kinds:
         check_learner(kind)
 
@@ -127,18 +127,17 @@ def _measured(outcome: Outcome) -> _Row:
 
 
 def _summed_up(names: tuple[str, str, str], rows: list[_Row], first: list[_Row] | None) -> Run:
-    problems, wasted, false_mastery, unfinished = zip(*rows, strict=True)
-    saved = [before[0] - now for before, now in zip(first or rows, problems, strict=True)]
+    *measures, unfinished = zip(*rows, strict=True)
+    savings = [before[0] - now[0] for before, now in zip(first or rows, rows, strict=True)]
+    problems, wasted, false_mastery, saved = means_of(*measures, savings)
     return Run(
         *names,
-        problems=mean_of(problems, 0),
-        wasted=mean_of(wasted, 0),
+        problems=problems,
+        wasted=wasted,
         # With no case at all there is no spread to go by, yet the true share need not be 0.
-        false_mastery=mean_of(false_mastery, 0, 1)
-        if any(false_mastery)
-        else share_of(0, len(rows)),
+        false_mastery=false_mastery if false_mastery.mean else share_of(0, len(rows)),
         unfinished=share_of(sum(unfinished), len(rows)),
-        problems_saved=mean_of(saved) if first else None,
+        problems_saved=saved if first else None,
     )
 
 

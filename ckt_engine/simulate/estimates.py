@@ -1,11 +1,15 @@
 """Means over simulated students, with 95% intervals for the luck of the draw."""
 
 import math
-import statistics
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
-_Z = statistics.NormalDist().inv_cdf(0.975)
+import numpy as np
+
+from ckt_engine.intervals import bootstrap
+
+_Z = NormalDist().inv_cdf(0.975)
 
 
 class Estimate(NamedTuple):
@@ -16,17 +20,19 @@ class Estimate(NamedTuple):
     high: float | None
 
 
-def mean_of(values: Sequence[float], least: float = -math.inf, most: float = math.inf) -> Estimate:
-    """The normal interval, cut to the values that are possible."""
-    mean = statistics.fmean(values)
-    if len(values) < 2:
-        return Estimate(mean, None, None)
-    reach = _Z * statistics.stdev(values) / math.sqrt(len(values))
-    return Estimate(mean, max(mean - reach, least), min(mean + reach, most))
+def means_of(*measures: Sequence[float]) -> list[Estimate]:
+    """Each measure has a value for every student."""
+    values = np.array(measures, float)
+    students = values.shape[1]
+    intervals = bootstrap(lambda drawn: values @ drawn / students, students)
+    means = values.mean(axis=1).tolist()
+    return [
+        Estimate(mean, *(ends or (None, None))) for mean, ends in zip(means, intervals, strict=True)
+    ]
 
 
-def share_of(hits: float, count: int) -> Estimate:
-    """Wilson's interval, which stays honest when there are no hits at all."""
+def share_of(hits: int, count: int) -> Estimate:
+    """Wilson's interval. Unlike resampling, it stays honest when there are no hits at all."""
     share, centre = hits / count, (hits + _Z**2 / 2) / (count + _Z**2)
     reach = _Z * math.sqrt(hits * (1 - share) + _Z**2 / 4) / (count + _Z**2)
-    return Estimate(share, max(min(centre - reach, share), 0), min(max(centre + reach, share), 1))
+    return Estimate(share, centre - reach if hits else 0.0, centre + reach if hits < count else 1.0)

@@ -1,0 +1,67 @@
+import pytest
+
+from ckt_adapters.files import save_model
+from ckt_adapters.readers import read_log
+from ckt_engine import Model, Params
+from ckt_engine.simulate import demo_model
+
+FEW = "--students", 3, "--max-problems", 40
+
+
+@pytest.fixture
+def model(tmp_path):
+    save_model(demo_model(), tmp_path / "model.json")
+    return tmp_path / "model.json"
+
+
+def test_both_learners_and_a_random_baseline_are_shown_by_default(ckt):
+    out = ckt("simulate", *FEW).out
+    assert out.startswith("Simulated students: 3")
+    assert "The independent learner" in out
+    assert "The gradual learner" in out
+    assert out.count("\nrandom ") == 4
+
+
+def test_json_has_a_run_for_each_rule_and_selector_asked_for(ckt, model):
+    asked = "--rule", "noisy-and", "ckt_engine:Standard", "--selector", "fewest-unmastered"
+    words = "simulate", "--model", model, *asked, "--learner", "gradual", *FEW, "--json"
+    runs = ckt(*words).json()["runs"]
+    assert [(run["selector"], run["rule"]) for run in runs] == [
+        (selector, rule)
+        for selector in ("fewest-unmastered", "random")
+        for rule in ("noisy-and", "ckt_engine:Standard")
+    ]
+    assert all(run["wasted"] <= run["problems"] <= 40 for run in runs)
+    assert runs == ckt(*words).json()["runs"] != ckt(*words, "--seed", 1).json()["runs"]
+
+
+def test_the_log_written_is_the_first_run_reported(ckt, tmp_path):
+    path = tmp_path / "log.csv"
+    first = ckt("simulate", "--rule", "conjunctive", *FEW, "--out", path, "--json").json()["runs"][
+        0
+    ]
+    log = read_log(path)
+    assert (len(log.student.values), log.skipped) == (3, {})
+    assert log.servings == pytest.approx(3 * first["problems"])
+
+
+def test_the_truth_may_differ_from_the_tutors_model(ckt, tmp_path):
+    save_model(Model(default=Params(1, 0, 0, 0)), tmp_path / "truth.json")
+    runs = ckt("simulate", "--truth", tmp_path / "truth.json", *FEW, "--json").json()["runs"]
+    assert all(run["wasted"] == run["problems"] > 0 for run in runs)
+
+
+def test_one_student_is_reported_without_intervals_on_the_means(ckt):
+    assert ckt("simulate", "--students", 1, "--max-problems", 2).out.count(" 2.0 ") >= 12
+
+
+def test_the_log_never_replaces_the_model(ckt, model):
+    before = model.read_bytes()
+    assert ckt("simulate", "--model", model, "--out", model).code == 2
+    assert model.read_bytes() == before
+
+
+@pytest.mark.parametrize("words", [("--students", 0), ("--rule", "nope"), ("--lesson", "nope")])
+def test_bad_input_exits_2_and_writes_nothing(ckt, tmp_path, words):
+    result = ckt("simulate", *words, "--out", tmp_path / "log.csv")
+    assert (result.code, result.out, list(tmp_path.iterdir())) == (2, "", [])

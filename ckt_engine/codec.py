@@ -104,7 +104,7 @@ def _within_depth(value: Any) -> Any:
 
 
 def _unreadable(error: Exception) -> StateError:
-    return StateError(f"cannot read the state: {error or type(error).__name__}")
+    return StateError(f"cannot read the state: {str(error) or type(error).__name__}")
 
 
 def _state_to_dict(state: State) -> dict[str, Any]:

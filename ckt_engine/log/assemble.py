@@ -27,7 +27,7 @@ def log_of_rows(rows: Rows) -> Log:
     rows = attrs.evolve(rows, problem=_one_name_per_id(rows.problem))
     no_problem = rows.problem.where(lambda problem: not problem.name)
     no_step = rows.step.where(lambda step: not step)
-    timed = any(c is not None and not np.isnan(c).all() for c in (rows.time, rows.duration))
+    timed = rows.time is not None or rows.duration is not None
     sets, skipped = KCSets(rows), Counter(rows.skipped)
     kept, kcs, serving = (np.empty(len(rows), np.int32) for _ in range(3))
     seconds = np.empty(len(rows) if timed else 0)
@@ -69,7 +69,7 @@ def log_of_rows(rows: Rows) -> Log:
         source=rows.source.take(kept),
         line=rows.line[kept],
         seconds=seconds[:servings] if timed else None,
-        time=rows.time[kept] if timed and rows.time is not None else None,
+        time=None if rows.time is None else rows.time[kept],
         event_id=ids,
         skipped=dict(+skipped),
     )

@@ -81,6 +81,11 @@ class Coded(Generic[T]):
         return Coded(renumbered[codes], [self.values[at] for at in np.flatnonzero(used).tolist()])
 
 
+def known(column: Floats | None) -> Floats | None:
+    """The column, unless it is NaN throughout."""
+    return None if column is None or np.isnan(column).all() else column
+
+
 def narrowed(numbers: Codes) -> Codes:
     """The numbers in the smallest signed type that holds them."""
     widest = max(int(numbers.max(initial=0)), -1 - int(numbers.min(initial=0)))

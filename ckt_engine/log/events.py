@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ckt_engine.log.assemble import log_of_rows
-from ckt_engine.log.columns import Coded
+from ckt_engine.log.columns import Coded, known
 from ckt_engine.log.log import Log, ProblemName
 from ckt_engine.log.rows import LATER, TRACED, Rows
 from ckt_engine.model import problem_id
@@ -50,7 +50,7 @@ def log_of_events(answers: Iterable[tuple[str, Event]]) -> Log:
             view=view,
             attempt=attempt,
             order=line.astype(np.float64),
-            time=np.array(times),
+            time=known(np.array(times)),
             event_id=np.array(ids, "T") if any(ids) else None,
         )
     )

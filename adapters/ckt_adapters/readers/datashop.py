@@ -10,12 +10,13 @@ from ckt_adapters.readers.header import REPEAT, has
 from ckt_adapters.readers.tabular import Format
 from ckt_engine.log import Coded, Rows
 from ckt_engine.log.columns import first_alike
-from ckt_engine.log.rows import BY_TUTOR, DUPLICATE, NO_STEP, UNGRADED, WHOLE_RUN, WRONG
+from ckt_engine.log.rows import BY_TUTOR, DUPLICATE, FIRST, NO_STEP, UNGRADED, WHOLE_RUN, WRONG
 
 _LEVEL = re.compile(rf"level[ _]?\((.+)\){REPEAT}", re.IGNORECASE)
 
 _SHARED = {
     "student": ["anon_student_id", "actual_student_id student_id student"],
+    "kcs": ["kcs kc"],
     "unit": ["problem_hierarchy"],
     "problem": ["problem_name"],
     "view": ["problem_view"],
@@ -42,29 +43,38 @@ _TRANSACTIONS = {
 def datashop_format(header: Sequence[str]) -> Format | None:
     if not has(header, "anon_student_id actual_student_id", "problem_name"):
         return None
-    if has(header, "first_attempt correct_first_attempt"):
-        name = "DataShop student-step export" if has(header, "first_attempt") else "KDD Cup"
-        synonyms, other_outcomes = _STEPS, None
-    elif has(header, "outcome"):  # Tutors may log any word here. DataShop takes it as unknown.
-        name, synonyms, other_outcomes = "DataShop transaction export", _TRANSACTIONS, UNGRADED
-    else:
-        return None
     levels = {at: m[1] for at, title in enumerate(header) if (m := _LEVEL.fullmatch(title.strip()))}
-    return Format(
-        name=name,
-        synonyms={"kcs": ["kcs kc"], **synonyms},
-        text=_text,
-        other_outcomes=other_outcomes,
-        blank_view=WHOLE_RUN,
-        levels=levels,
-        extras=("sample", "subtype"),
-        refine=_students_own_work,
-    )
+    if has(header, "first_attempt correct_first_attempt"):
+        return Format(
+            name="DataShop student-step export" if has(header, "first_attempt") else "KDD Cup",
+            synonyms=_STEPS,
+            text=_text,
+            levels=levels,
+            extras=("sample",),
+            refine=_first_attempts,
+        )
+    if has(header, "outcome"):
+        return Format(
+            name="DataShop transaction export",
+            synonyms=_TRANSACTIONS,
+            text=_text,
+            other_outcomes=UNGRADED,  # Tutors may log any word. DataShop takes it as unknown.
+            blank_view=WHOLE_RUN,
+            levels=levels,
+            extras=("sample", "subtype"),
+            refine=_students_own_work,
+        )
+    return None
 
 
 def _text(cell: str) -> str:
     name = cell.strip()
     return "" if name == "." else name
+
+
+def _first_attempts(rows: Rows, extras: Mapping[str, Coded[str]]) -> Rows:
+    stated = attrs.evolve(rows, attempt=np.full(len(rows), FIRST, np.int8))
+    return _students_own_work(stated, extras)
 
 
 def _students_own_work(rows: Rows, extras: Mapping[str, Coded[str]]) -> Rows:

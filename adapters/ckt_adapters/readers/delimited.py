@@ -4,12 +4,12 @@ import _csv
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
-from itertools import compress
+from itertools import chain, compress, islice
 from operator import iadd
-from typing import IO, TypeAlias
+from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,7 @@ MAX_ROW = 8 * MAX_FIELD
 """Characters in one row."""
 
 MAX_TITLE_LINES = 100
+_MAX_HEADER_LINES = 10  # A spreadsheet keeps the line breaks in a column's title.
 SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 
 HeaderTest: TypeAlias = Callable[[Sequence[str]], bool]
@@ -49,11 +50,14 @@ def delimited_table(
     """`start` is what has been read from the text already."""
     allow_long_fields()
     lines = _Lines(name, text, start)
-    title_lines, separator, header = _find_header(lines, is_header)
-    lines.skip(title_lines + 1)
+    title_lines, header_lines, separator, header = _find_header(lines, is_header)
+    lines.skip(title_lines + header_lines)
     if len(header) > MAX_COLUMNS:
         raise error_at(name, title_lines + 1, f"a table may have at most {MAX_COLUMNS:,} columns")
-    layout: dict[str, str | int] = {"separator": SEPARATORS[separator], "header_line": lines.done}
+    layout: dict[str, str | int] = {
+        "separator": SEPARATORS[separator],
+        "header_line": title_lines + 1,
+    }
     body = _Body(lines, separator, header, layout)
     return Table(name, list(map(unguarded, header)), body.batches(), unguarded, layout)
 
@@ -89,32 +93,52 @@ class _Lines:
         self.done += count
 
 
-def _find_header(lines: _Lines, is_header: HeaderTest | None) -> tuple[int, str, list[str]]:
-    widest: tuple[int, str, list[str]] | None = None
-    most = size = 0
-    for at, line in enumerate(lines.onward(0)):
-        if at > MAX_TITLE_LINES or size > MAX_ROW:
-            break
-        size += len(line)
-        if at == 0 and line.count("\0") * 3 > len(line):
+class _Header(NamedTuple):
+    title_lines: int
+    lines: int
+    separator: str
+    cells: list[str]
+
+
+def _find_header(lines: _Lines, is_header: HeaderTest | None) -> _Header:
+    widest, most, size = None, 0, 0
+    for at, line in enumerate(islice(lines.onward(0), MAX_TITLE_LINES + 1)):
+        if at == 0 and "\0" in line:
             raise LogError(
-                f"{lines.name}: this is not UTF-8 text; if a spreadsheet saved it as "
-                "Unicode text, pass --encoding utf-16"
+                f"{lines.name}: this is not UTF-8 text, Parquet, .gz or .zip; save it as CSV, or, "
+                "if a spreadsheet saved it as Unicode text, pass --encoding utf-16"
             )
-        readings = [
-            (at, mark, _cells(lines, at, line.lstrip("\ufeff"), mark)) for mark in SEPARATORS
-        ]
-        for reading in sorted(readings, key=lambda reading: -len(reading[2])):
-            cells = reading[2]
-            if is_header is not None and is_header(list(map(unguarded, cells))):
-                return reading
+        for header in sorted(_candidates(lines, at), key=lambda header: -len(header.cells)):
+            if is_header is not None and is_header(list(map(unguarded, header.cells))):
+                return header
             # A table's top left cell is often empty, above a column of names.
-            filled = sum(map(bool, cells[1:])) + any(cells)
+            filled = sum(map(bool, header.cells[1:])) + any(header.cells)
             if filled > most:
-                widest, most = reading, filled
+                widest, most = header, filled
+        if (size := size + len(line)) > MAX_ROW:
+            break
     if widest is None:
-        raise LogError(f"{lines.name}: the file is empty")
+        empty = len(lines.waiting) <= MAX_TITLE_LINES
+        cause = "the file is empty" if empty else f"no header in the first {MAX_TITLE_LINES} lines"
+        raise LogError(f"{lines.name}: {cause}")
     return widest
+
+
+def _candidates(lines: _Lines, at: int) -> Iterator[_Header]:
+    """The header that would start on this line, under each separator."""
+    first = lines.waiting[at].lstrip("\ufeff")
+    for separator in SEPARATORS:
+        onward = chain([first], islice(lines.onward(at + 1), _MAX_HEADER_LINES - 1))
+        reader = _reader(onward, separator)
+        try:
+            cells, used = next(reader), reader.line_num
+        except csv.Error:
+            cells, used = _cells(lines, at, first, separator), 1
+        yield _Header(at, used, separator, cells)
+
+
+def _reader(lines: Iterable[str], separator: str) -> "_csv.Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
 
 
 def _cells(lines: _Lines, at: int, line: str, separator: str) -> list[str]:
@@ -123,6 +147,12 @@ def _cells(lines: _Lines, at: int, line: str, separator: str) -> list[str]:
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
         raise _too_long(lines, at) from None
+
+
+def _split_at_tabs(line: str) -> list[str]:
+    """DataShop does not quote, so its cells can begin with a quote that is never closed."""
+    cells = line.rstrip("\r\n").split("\t")
+    return [cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in cells]
 
 
 def _too_long(lines: _Lines, at: int) -> LogError:
@@ -142,14 +172,15 @@ class _Body:
     def batches(self) -> Iterator[Batch]:
         lines = self._lines
         while lines.waiting or lines.more():
+            some = lines.waiting[: 2 * BATCH_ROWS]
             try:
-                rows = list(self._reader(lines.waiting))
+                rows = list(_reader(some, self._separator))
             except csv.Error:
                 rows = []
-            if len(rows) == len(lines.waiting):
+            if len(rows) == len(some):
                 starts, used = np.arange(len(rows), dtype=np.int32), len(rows)
             else:
-                rows, begun, used = self._row_by_row()
+                rows, begun, used = self._row_by_row(len(some))
                 starts = np.array(begun, np.int32)
             batch = self._batch(rows, starts + (lines.done + 1))
             lines.skip(used)
@@ -158,9 +189,6 @@ class _Body:
                 yield batch
         self._layout.update({what: count for what, count in self._left_out.items() if count})
 
-    def _reader(self, lines: Iterator[str] | list[str]) -> "_csv.Reader":
-        return csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=True)
-
     def _batch(self, rows: list[list[str]], starts: np.ndarray) -> Batch:
         width = self._width
         if set(map(len, rows)) == {width}:
@@ -168,9 +196,17 @@ class _Body:
             firsts = set(cells[::width])
             if firsts.isdisjoint(("", "\t", self._headers[0][0], self._headers[1][0])):
                 return Batch(starts, lambda at: cells[at::width])
+        if self._separator == "\t":
+            rows = list(map(self._unswallowed, rows, starts.tolist()))
         wanted = [self._is_data(row, line) for row, line in zip(rows, starts.tolist(), strict=True)]
         kept = list(compress(rows, wanted))
         return Batch(starts[wanted], lambda at: [row[at] if at < len(row) else "" for row in kept])
+
+    def _unswallowed(self, row: list[str], line: int) -> list[str]:
+        """Two stray quotes on one line pass for a quoted cell, and shift the cells after it."""
+        text = self._lines.waiting[line - self._lines.done - 1]
+        shifted = len(row) < self._width == text.count("\t") + 1
+        return _split_at_tabs(text) if shifted else row
 
     def _is_data(self, row: list[str], line: int) -> bool:
         if not any(map(str.strip, row)):
@@ -188,11 +224,11 @@ class _Body:
             )
         return True
 
-    def _row_by_row(self) -> tuple[list[list[str]], list[int], int]:
-        """The waiting lines, where some row spans lines or has a stray quote."""
-        rows, starts, at, end = [], [], 0, len(self._lines.waiting)
+    def _row_by_row(self, end: int) -> tuple[list[list[str]], list[int], int]:
+        """The rows that start before `end`, if one spans lines or has a stray quote."""
+        rows, starts, at = [], [], 0
         while at < end:
-            reader = self._reader(self._one_row(at))
+            reader = _reader(self._one_row(at), self._separator)
             starts.append(at)
             try:
                 rows.append(next(reader))
@@ -214,11 +250,11 @@ class _Body:
 
     def _despite_quotes(self, at: int, error: csv.Error) -> list[str]:
         line = self._lines.waiting[at]
-        if self._separator == "\t":  # DataShop does not quote, so its cells can begin with one.
-            cells = line.rstrip("\r\n").split("\t")
+        if self._separator == "\t":
+            cells = _split_at_tabs(line)
             if max(map(len, cells)) > MAX_FIELD:
                 raise _too_long(self._lines, at)
-            return [c[1:-1].replace('""', '"') if _QUOTED.fullmatch(c) else c for c in cells]
+            return cells
         if "limit" in str(error):
             raise _too_long(self._lines, at)
         cells = _cells(self._lines, at, line.rstrip("\r\n") + "\n", self._separator)

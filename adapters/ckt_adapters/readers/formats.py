@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import IO, Any
@@ -22,6 +23,7 @@ from ckt_engine.checks import shown
 from ckt_engine.errors import LogError
 
 _NOTHING = object()
+_COMMENT_THEN_JSON = re.compile(r"(//|/\*|#|```).*\n" + LOOKS_LIKE_JSON.pattern)
 
 
 def readings(source: Any, request: Request) -> Iterator[Reading]:
@@ -32,6 +34,8 @@ def readings(source: Any, request: Request) -> Iterator[Reading]:
         yield from _text(str(getattr(source, "name", "the text")), source, request)  # type: ignore[arg-type]
     elif (table := frame_table(source)) is not None:
         yield _table(table, request)
+    elif is_xapi(source):
+        yield from _records("the statements", iter([(1, source)]), request)
     elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes | io.IOBase):
         items = iter(source)
         first = next(items, _NOTHING)
@@ -70,6 +74,8 @@ def _text(name: str, text: IO[str], request: Request) -> Iterator[Reading]:
     start = text.read(2**10)
     if LOOKS_LIKE_JSON.match(start):
         yield from _records(name, json_objects(name, text, start), request)
+    elif _COMMENT_THEN_JSON.match(start):
+        raise LogError(f"{name}, line 1: JSON has no comments or code fences; remove this one")
     else:
         table = delimited_table(name, text, lambda cells: _is_header(cells, request), start)
         yield _table(table, request)

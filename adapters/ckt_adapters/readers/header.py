@@ -31,7 +31,10 @@ def has(header: Iterable[str], *groups: str) -> bool:
 def find_roles(table: Table, synonyms: Synonyms, chosen: Mapping[str, str]) -> dict[str, int]:
     """The position of each role that has a column. The user's choices come first."""
     found = {role: named(table, name, f"--column {role}") for role, name in chosen.items() if name}
-    keys = {at: key(name) for at, name in enumerate(table.header) if at not in found.values()}
+    keys = dict(enumerate(map(key, table.header)))
+    for role, at in found.items():  # A column that is given a new role loses its usual one.
+        if not has([table.header[at]], " ".join(synonyms.get(role, []))):
+            keys.pop(at, None)
     for role, groups in synonyms.items():
         for group in () if role in chosen else groups:
             wanted = set(map(key, group.split()))

@@ -1,5 +1,6 @@
 """Frames, Arrow tables, Parquet files and records, as tables. None of their packages is needed."""
 
+import dataclasses
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
@@ -102,8 +103,12 @@ def _values(rows: Sequence[Mapping[Any, Any]], header: list[Any], at: int) -> li
 def _fields(name: str, line: int, record: Any) -> Mapping[Any, Any]:
     if type(record) is dict or isinstance(record, Mapping):
         return record
+    if hasattr(record, "keys"):  # Such as a database's row.
+        return dict(record)
     if hasattr(record, "_asdict"):
         return dict(record._asdict())
+    if dataclasses.is_dataclass(record) and not isinstance(record, type):
+        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
     raise error_at(name, line, f"a record must map column names to values, not {shown(record)}")
 
 
@@ -132,7 +137,7 @@ def _batch(name: str, lines: Sequence[int], values: Callable[[int], list[Any]]) 
     return Batch(np.array(lines, np.int32), column)
 
 
-def cell_text(value: Any) -> str:
+def cell_text(value: Any, in_list: bool = False) -> str:
     """A value as a file would spell it. A frame turns 7 into 7.0 as soon as a cell is missing."""
     if isinstance(value, str):
         return str.__str__(value)
@@ -144,8 +149,8 @@ def cell_text(value: Any) -> str:
         return value.isoformat()
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
-    if isinstance(value, list | tuple | set | frozenset | np.ndarray):
-        return json.dumps([cell_text(inner) for inner in value], ensure_ascii=False)
-    if isinstance(value, Mapping):
-        raise TypeError(f"{shown(value)} is not a single value")
+    if isinstance(value, list | tuple | set | frozenset | np.ndarray | Mapping):
+        if in_list or isinstance(value, Mapping):
+            raise TypeError(f"{shown(value)} is neither one value nor a list of names")
+        return json.dumps([cell_text(inner, True) for inner in value], ensure_ascii=False)
     return str(value)

@@ -14,9 +14,13 @@ from ckt_adapters.readers.table import Batch, Table, error_at
 from ckt_engine.checks import shown
 from ckt_engine.errors import LogError
 from ckt_engine.log import Coded, ProblemName, Rows
+from ckt_engine.log.columns import known
 from ckt_engine.log.rows import NO_VIEW, WRONG
 
 GENERATED_KC_MODELS = ("single-kc", "unique-step")
+
+MAX_KC_COLUMNS = 5_000
+"""An export with 50 KC models has a few hundred."""
 
 
 @attrs.frozen(kw_only=True)
@@ -51,6 +55,8 @@ def read_table(table: Table, form: Format, request: Request) -> Reading:
     at = header.find_roles(table, form.synonyms, options.columns)
     levels = {} if "unit" in at or "unit" in options.columns else form.levels
     models = {} if "kcs" in options.columns else header.kc_models(table.header)
+    if len(levels) + sum(map(len, models.values())) > MAX_KC_COLUMNS:
+        raise LogError(f"{table.source}: the limit is {MAX_KC_COLUMNS:,} KC and level columns")
     chosen, kc_columns = _kc_columns(table, at.pop("kcs", None), models, request)
     undecided = not kc_columns and request.needs_kcs
     if undecided and not models:
@@ -161,9 +167,9 @@ class _Columns:
             view=self._view.numbers() if self._view else no_views,
             attempt=repeated["attempt"].numbers() if "attempt" in repeated else None,
             order=numbers.get("order"),
-            time=time,
+            time=known(time),
             day_first_time=day_first_time,
-            duration=numbers.get("duration"),
+            duration=known(numbers.get("duration")),
             event_id=self._ids.texts() if self._ids else None,
         )
 

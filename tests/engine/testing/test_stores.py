@@ -1,0 +1,59 @@
+import pytest
+
+from ckt_engine import Engine, MemoryStore, Model, Params
+from ckt_engine.testing.stores import check_store
+
+
+class IgnoresVersions(MemoryStore):
+    def commit(self, student, version, record, state):
+        return super().commit(student, self.history(student)[0], record, state)
+
+
+class ForgetsIds(MemoryStore):
+    def load(self, student, fingerprint, event_id=None):
+        return super().load(student, fingerprint)
+
+
+class TrustsAnyState(MemoryStore):
+    def load(self, *what):
+        found = super().load(*what)
+        return found._replace(pending=()) if found.state else found
+
+
+class DropsRetractions(MemoryStore):
+    def rewrite(self, student, version, records, state):
+        kept = [record for record in records if record.amendment != "retracted"]
+        return super().rewrite(student, version, kept, state)
+
+
+class CountsVersions(MemoryStore):
+    def erase(self, student):
+        self._versions = iter(range(1, 10**6))
+        return super().erase(student)
+
+
+def test_the_memory_store_conforms():
+    check_store(MemoryStore())
+
+
+@pytest.mark.parametrize(
+    ("broken", "law"),
+    [
+        (IgnoresVersions, "stale_version"),
+        (ForgetsIds, "come_back_exactly"),
+        (TrustsAnyState, "two_models"),
+        (DropsRetractions, "survives_redelivery"),
+        (CountsVersions, "not_used_again"),
+    ],
+)
+def test_a_broken_store_is_told_which_law_it_broke(broken, law):
+    with pytest.raises(AssertionError, match=law):
+        check_store(broken())
+
+
+def test_a_store_with_students_in_it_is_left_alone():
+    engine = Engine(Model(default=Params(0.3, 0.1, 0.2, 0.1)))
+    engine.observe("ada", "p", "s", True, kcs=["a"])
+    with pytest.raises(AssertionError, match="empty store"):
+        check_store(engine.store)
+    assert engine.state("ada").servings == 1

@@ -1,0 +1,112 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ckt_engine import Engine, Event, Model, Params
+from ckt_engine.errors import EventConflictError, LogError, UnknownIdError
+from ckt_engine.loading import load_log
+from ckt_engine.log.events import log_of_events
+from ckt_engine.maintenance import answers
+from ckt_engine.replay import replay
+
+MODEL = Model(default=Params(0.3, 0.1, 0.2, 0.1))
+
+EVENTS = st.builds(
+    Event,
+    problem=st.sampled_from("pq"),
+    step=st.sampled_from("st"),
+    correct=st.booleans(),
+    kcs=st.sampled_from([("a",), ("b",), ("a", "b")]),
+    view=st.sampled_from([None, "1", "2"]),
+    unit=st.sampled_from([None, "u"]),
+    time=st.sampled_from([None, 1.0, 2.0]),
+    event_id=st.none() | st.uuids().map(str),
+)
+
+
+def log_of(*outcomes, times=None, ids=None, student="ada"):
+    blank = [None] * len(outcomes)
+    rows = zip(outcomes, times or blank, ids or blank, strict=True)
+    return log_of_events(
+        (student, Event("p", "s", bool(correct), ("a",), time=time, event_id=event_id))
+        for correct, time, event_id in rows
+    )
+
+
+def outcomes(engine):
+    return [int(event.correct) for _, event in answers(engine.store)]
+
+
+@given(st.lists(st.tuples(st.sampled_from(["ada", "bob"]), EVENTS), min_size=1, max_size=30))
+def test_loaded_states_equal_the_replay_and_loading_again_adds_nothing(rows):
+    log, engine = log_of_events(rows), Engine(MODEL)
+    assert load_log(engine, log).added == len(log)
+    again = load_log(engine, log)
+    assert (again.added, again.present) == (0, len(log))
+    last = {(row["student"], row["kc"]): row["after"] for row in replay(log, MODEL).records()}
+    stored = {(s, kc): k for s in log.student.values for kc, k in engine.mastery(s).items()}
+    assert stored == pytest.approx(last, abs=1e-12)
+    assert sum(engine.state(s).servings for s in log.student.values) == log.servings
+    assert load_log(engine, log_of_events(answers(engine.store))).added == 0
+
+
+@pytest.mark.parametrize("marks", [{"times": [5, 5, 1]}, {"ids": ["x", "y", "z"]}])
+def test_a_log_that_has_grown_adds_only_its_new_rows_in_its_own_order(marks):
+    engine = Engine(MODEL)
+    load_log(engine, log_of(1, 1, **{name: values[:2] for name, values in marks.items()}))
+    assert load_log(engine, log_of(1, 1, 0, **marks)).added == 1
+    assert outcomes(engine) == [1, 1, 0]
+
+
+def test_history_loaded_after_going_live_is_traced_before_the_live_answers():
+    engine = Engine(MODEL)
+    first = engine.observe("ada", "p", "s", True, kcs=["a"], time=100, event_id="live")
+    load_log(engine, log_of(0, 0, times=[1, 2]))
+    assert outcomes(engine) == [0, 0, 1]
+    assert engine.mastery("ada")["a"] == pytest.approx(replay(log_of(0, 0, 1), MODEL).after[-1])
+    assert engine.observe("ada", "p", "s", True, event_id="live") == first
+
+
+def test_live_answers_without_ids_are_known_by_their_times():
+    engine = Engine(MODEL)
+    engine.observe("ada", "p", "s", True, kcs=["a"], time=100)
+    assert load_log(engine, log_of(1, times=[100])).added == 0
+
+
+def test_a_loaded_answer_that_is_then_delivered_live_counts_once():
+    engine = Engine(MODEL)
+    load_log(engine, log_of(1, ids=["x"]))
+    assert engine.observe("ada", "p", "s", True, event_id="x", view=7).serving == 1
+    assert outcomes(engine) == [1]
+
+
+def test_another_log_with_no_ids_or_times_is_neither_dropped_nor_doubled_on_a_guess():
+    engine = Engine(MODEL)
+    load_log(engine, log_of(1))
+    with pytest.raises(LogError, match=r"line 1: student 'ada' has answers stored.*--append"):
+        load_log(engine, log_of(1, 0))
+    assert [load_log(engine, log_of(1, 0), append=True).added for _ in range(2)] == [2, 0]
+    assert outcomes(engine) == [1, 1, 0]
+
+
+def test_loading_again_undoes_no_amendment():
+    engine, log = Engine(MODEL), log_of(0, 0, ids=["x", "y"])
+    load_log(engine, log)
+    engine.retract("ada", "x")
+    engine.regrade("ada", "y", True)
+    load_log(engine, log)
+    load_log(engine, log_of_events(answers(engine.store)))
+    assert outcomes(engine) == [1]
+
+
+def test_a_conflict_or_an_unknown_kc_anywhere_loads_nothing():
+    engine = Engine(Model({"a": MODEL.default}))
+    load_log(engine, log_of(1, ids=["x"], student="bob"))
+    good = ("ada", Event("p", "s", True, ("a",)))
+    with pytest.raises(EventConflictError, match=r"line 2: .*correct=True"):
+        load_log(
+            engine, log_of_events([good, ("bob", Event("p", "s", False, ("a",), event_id="x"))])
+        )
+    with pytest.raises(UnknownIdError, match="line 2: unknown KC"):
+        load_log(engine, log_of_events([good, ("cy", Event("p", "s", False, ("b",)))]))
+    assert list(engine.store.students()) == ["bob"]

@@ -1,0 +1,109 @@
+import json
+import os
+import random
+
+import pytest
+
+from ckt_adapters.files import load_model
+from ckt_adapters.oatutor import PARAMETERS, PLANS, POOL, SKILLS, import_oatutor
+from ckt_adapters.sqlite import SQLiteStore
+from ckt_engine import Engine, Lesson, Params
+
+BKT = {"probMastery": 0.1, "probTransit": 0.2, "probGuess": 0.25, "probSlip": 0.05}
+
+
+def course(name, **lessons):
+    planned = [{"id": id_, "learningObjectives": goals} for id_, goals in lessons.items()]
+    return {"courseName": name, "lessons": planned}
+
+
+@pytest.fixture
+def content(tmp_path):
+    """Made-up content, laid out as OATutor's is."""
+    skills = {f"sum{n}a": ["add"] for n in range(20)}
+    skills |= {"mixa": ["add", "multiply", ""], "mixb": [], "gonea": ["add"]}
+    files = {
+        SKILLS: skills,
+        PARAMETERS: dict.fromkeys(["add", "multiply", ""], BKT),
+        PLANS: [
+            course("One", sums={"add": 0.85}, products={"multiply": 0.9}, reading={}),
+            course("Two", sums={"add": 0.85}, products={"multiply": 0.6}),
+        ],
+    }
+    for name, data in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(json.dumps(data))
+    for step in skills.keys() - {"gonea"}:
+        (tmp_path / POOL / step[:-1] / "steps" / step).mkdir(parents=True)
+    return tmp_path
+
+
+def work_through(client, model, lesson):
+    """A simulated student, who has the model's own chances, takes what the service selects."""
+    draw, known = random.Random(1), set()
+    for view in range(300):
+        decision = client.post("/students/sim/selection", json={"lesson": lesson}).json()
+        if decision["status"] != "selected":
+            break
+        problem = decision["problem"]
+        assert problem in model.lessons[lesson].problems
+        for step, kcs in model.problems[problem].items():
+            chances = [1 - model.kcs[k].slip if k in known else model.kcs[k].guess for k in kcs]
+            correct = all(draw.random() < chance for chance in chances)
+            known |= {kc for kc in kcs if draw.random() < model.kcs[kc].learn}
+            answer = {"problem": problem, "step": step, "correct": correct, "view": view}
+            client.post("/students/sim/observations", json=answer).raise_for_status()
+    mastered = client.get("/students/sim/mastery", params={"lesson": lesson}).json()["mastered"]
+    assert decision["status"] == "mastered"
+    assert set(mastered) >= model.lessons[lesson].thresholds.keys()
+
+
+def test_content_becomes_a_model_and_all_that_is_left_out_is_counted(ckt, content):
+    result = ckt("model", "import", content, "--out", content / "model.json", "--json").json()
+    model = load_model(content / "model.json")
+    assert model.kcs == dict.fromkeys(["add", "multiply"], Params(0.1, 0.2, 0.25, 0.05))
+    assert model.problems["mix"] == {"mixa": ("add", "multiply")}
+    assert list(model.lessons) == ["sums", "products", "Two / products"]
+    assert model.lessons["Two / products"] == Lesson(("mix",), {"multiply": 0.6})
+    assert len(model.lessons["sums"].problems) == result["problems"] == 21
+    assert list(result["notes"].values()) == [1] * 6
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        (SKILLS, "[]", "skillModel.json: the file must be a JSON object"),
+        (SKILLS, '{"mixa": "add"}', "step 'mixa' must be a JSON list"),
+        (SKILLS, '{"mixa": ["new"]}', "unknown KC 'new'"),
+        (SKILLS, "{}", "there is no folder"),
+        (PARAMETERS, '{"add": {}}', "KC 'add': probMastery"),
+        (PLANS, "[{", "coursePlans.json: not valid JSON"),
+        (PLANS, json.dumps([course("One", sums={"add": 85})]), "lesson 'sums'"),
+    ],
+)
+def test_bad_content_is_refused_with_the_cause(name, text, cause, ckt, content):
+    (content / name).write_text(text)
+    result = ckt("model", "import", content, "--out", content / "model.json")
+    assert (result.code, cause in result.err) == (2, True), result.err
+    assert not (content / "model.json").exists()
+
+
+def test_a_simulated_student_works_through_a_lesson_over_http(content, served):
+    model = import_oatutor(content).model
+    work_through(served(Engine(model, repeats=True)), model, "sums")
+
+
+def test_the_published_sample_imports(reference_data):
+    model = import_oatutor(reference_data / "oatutor").model
+    assert (len(model.problems), len(model.kcs)) == (3, 1232)
+
+
+def test_the_whole_content_imports_and_a_lesson_can_be_finished(served, tmp_path):
+    if not os.environ.get("CKT_OATUTOR_CONTENT"):
+        pytest.skip("set CKT_OATUTOR_CONTENT to a checkout of CAHLR/OATutor-Content")
+    imported = import_oatutor(os.environ["CKT_OATUTOR_CONTENT"])
+    model = imported.model
+    assert not [note for note in imported.notes if note.startswith(("steps", "lessons with"))]
+    lesson = max(model.lessons, key=lambda name: len(model.lessons[name].thresholds))
+    with SQLiteStore(tmp_path / "tutor.db") as store:
+        work_through(served(Engine(model, store=store, repeats=True)), model, lesson)

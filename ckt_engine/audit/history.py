@@ -1,17 +1,20 @@
 """One student's history, problem by problem, under each rule."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import attrs
 import numpy as np
 
 from ckt_engine.audit.servings import Servings, blame_caused
+from ckt_engine.audit.wording import counted
 from ckt_engine.checks import shown
 from ckt_engine.errors import UnknownIdError
 from ckt_engine.identity import compared_rules
 from ckt_engine.log import Log
 from ckt_engine.model import Model
+from ckt_engine.notebook import notebook_html
 from ckt_engine.replay import Replay
 from ckt_engine.rules import Rule
 from ckt_engine.shards import Shards, sharded
@@ -53,32 +56,66 @@ class History:
     threshold: float
     servings: list[Served]
 
+    @property
+    def summary(self) -> str:
+        needless = sum(served.unnecessary["conjunctive"] for served in self.servings)
+        caused = sum(served.blame_caused for served in self.servings)
+        return (
+            f"{self.student} had {counted(len(self.servings), 'problem')}: "
+            f"{needless:,} needless, {caused:,} of them through equal blame."
+        )
+
+    def records(self) -> list[dict[str, Any]]:
+        """A plain record for each serving and KC, with the KC's values under each rule."""
+        return [
+            {"number": number, "unit": served.unit, "problem": served.problem, "kc": kc}
+            | {
+                outcome: sum(one.correct == correct for one in served.answers if kc in one.kcs)
+                for outcome, correct in (("right", True), ("wrong", False))
+            }
+            | {f"before_{rule}": change.before for rule, change in changes.items()}
+            | {f"after_{rule}": change.after for rule, change in changes.items()}
+            | {f"unnecessary_{rule}": flag for rule, flag in served.unnecessary.items()}
+            | {"blame_caused": served.blame_caused}
+            for number, served in enumerate(self.servings, 1)
+            for kc, changes in served.kcs.items()
+        ]
+
     def to_dict(self) -> dict[str, Any]:
         return attrs.asdict(self)
+
+    def _repr_html_(self) -> str:
+        return notebook_html([self.summary], {"records()": self.records()})
 
 
 def history(
     log: Log | Shards[Log], model: Model, student: str, *, rules: Iterable[Rule] = ()
 ) -> History:
     """The student's servings in order, with the needless ones marked."""
-
-    def own_rows(part: Log) -> Log | None:
-        if student not in part.student.values:
-            return None
-        return part.take(part.student.codes == part.student.values.index(student))
-
-    found = [part for part in sharded(log, model)[0].gather(own_rows) if part]
-    if not found:
-        raise UnknownIdError(
-            f"the log has no first attempt with a KC by student {shown(student)}; "
-            "ids are case-sensitive"
-        )
-    servings = Servings.of(found[0], model)
+    servings = Servings.of(own_logs(log, model, [student])[0], model)
     replays = {
         name: servings.planned.replay(model, rule) for name, rule in compared_rules(rules).items()
     }
     served = _served(servings, replays)
     return History(student, model.threshold, [served[at] for at in np.argsort(servings.first_row)])
+
+
+def own_logs(log: Log | Shards[Log], model: Model, students: Sequence[str]) -> list[Log]:
+    """Each student's rows as a log of their own, from one pass over the shards."""
+    parts = sharded(log, model)[0].gather(partial(_own_rows, students=frozenset(students)))
+    found = {student: own for part in parts for student, own in part.items()}
+    for student in students:
+        if student not in found:
+            raise UnknownIdError(
+                f"the log has no first attempt with a KC by student {shown(student)}; "
+                "ids are case-sensitive"
+            )
+    return [found[student] for student in students]
+
+
+def _own_rows(log: Log, students: frozenset[str]) -> dict[str, Log]:
+    codes = enumerate(log.student.values)
+    return {name: log.take(log.student.codes == code) for code, name in codes if name in students}
 
 
 def _served(servings: Servings, replays: dict[str, Replay]) -> list[Served]:

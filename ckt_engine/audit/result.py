@@ -15,6 +15,7 @@ from ckt_engine.identity import compared_rules
 from ckt_engine.intervals import bootstrap
 from ckt_engine.log import Log
 from ckt_engine.model import Model
+from ckt_engine.notebook import notebook_html
 from ckt_engine.rules import Rule
 from ckt_engine.shards import Shards, sharded
 
@@ -61,6 +62,7 @@ class Audit:
     success: float
     blame_caused: int
     blame_caused_seconds: float | None
+    blame_caused_success: float | None
     rules: dict[str, RuleFindings]
     share_intervals: dict[str, tuple[float, float] | None]
     ranked: int
@@ -69,6 +71,7 @@ class Audit:
     by_unit: Records
     by_student: Records
     by_kc: Records
+    by_unit_and_kc: Records
     by_problem: Records
     by_step: Records
 
@@ -83,6 +86,10 @@ class Audit:
     def to_dict(self) -> dict[str, Any]:
         rules = {name: attrs.asdict(found) for name, found in self.rules.items()}
         return {"finding": self.finding, **attrs.asdict(self, recurse=False), "rules": rules}
+
+    def _repr_html_(self) -> str:
+        tables = "by_threshold", "by_kc", "by_step", "by_problem"
+        return notebook_html([self.finding], {name: getattr(self, name) for name in tables})
 
 
 def audit(
@@ -123,6 +130,7 @@ def audit(
         success=totals["correct",] / census.steps,
         blame_caused=students.total("blame_caused"),
         blame_caused_seconds=_seconds(whole, "blame_caused_seconds"),
+        blame_caused_success=_share(totals["blame_caused_correct",], totals["blame_caused_steps",]),
         rules={name: _rule_findings(whole, name) for name in named},
         share_intervals=_share_intervals(students),
         ranked=totals["ranked",],
@@ -144,6 +152,7 @@ def audit(
         by_unit=records("unit", "unit"),
         by_student=records("student", "student"),
         by_kc=records("kc", "kc"),
+        by_unit_and_kc=records("unit and kc", "unit", "kc", all_rows=False),
         by_problem=records("problem", "unit", "problem", all_rows=False),
         by_step=records("step", "unit", "problem", "step", all_rows=False),
     )

@@ -77,11 +77,15 @@ class _Counter:
             log.problem.codes[self.shared], log.step.codes[self.shared]
         )
         steps = zip(problem.tolist(), Coded(step, log.step.values).tolist(), strict=True)
+        need_unit = self.keys["unit"][servings.first_row][servings.serving]
+        unit, kc, self.need_key = pairs(need_unit, servings.kc)
+        names = Coded(unit, units.values).tolist(), Coded(kc, entries.kcs).tolist()
         self.tables = {
             "student": Table(log.student.values),
             "problem": Table(problems),
             "unit": Table(units.values),
             "kc": Table(entries.kcs),
+            "unit and kc": Table(list(zip(*names, strict=True))),
             "step": Table([(*problems[problem], step) for problem, step in steps]),
         }
         self.totals: Counter[tuple[object, ...]] = Counter()
@@ -138,7 +142,10 @@ class _Counter:
         servings, entries = self.servings, self.entries
         self._count_servings("blame_caused", caused, "blame_caused_seconds")
         blamed = caused[servings.serving] & servings.unmet(standard)
-        self.tables["kc"].count("wrongly_blamed", servings.kc[blamed])
+        self._count_needs("wrongly_blamed", blamed)
+        outcomes = self.log.correct[caused[self.log.serving]]
+        self.totals["blame_caused_steps",] = len(outcomes)
+        self.totals["blame_caused_correct",] = int(outcomes.sum())
 
         # The rules only part at a shared error, so each KC held back has one in its past.
         at = np.arange(len(entries), dtype=np.int32)
@@ -167,4 +174,8 @@ class _Counter:
         servings = self.servings
         self._count_rows(column, servings.first_row[chosen])
         self._count_rows(time, servings.first_row[chosen], self.milliseconds[chosen])
-        self.tables["kc"].count(column, servings.kc[chosen[servings.serving]])
+        self._count_needs(column, chosen[servings.serving])
+
+    def _count_needs(self, column: str, chosen: Flags) -> None:
+        self.tables["kc"].count(column, self.servings.kc[chosen])
+        self.tables["unit and kc"].count(column, self.need_key[chosen])

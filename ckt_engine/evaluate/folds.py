@@ -16,6 +16,7 @@ from ckt_engine.identity import compared_rules
 from ckt_engine.intervals import bootstrap
 from ckt_engine.log import Codes, Floats, Log
 from ckt_engine.model import Model
+from ckt_engine.notebook import notebook_html
 from ckt_engine.progress import Progress, silent
 from ckt_engine.rules import Rule, Standard
 from ckt_engine.selection import stable_hash
@@ -66,6 +67,9 @@ class CrossValidation:
             "verdict": self.verdict,
             **attrs.asdict(self),
         }
+
+    def _repr_html_(self) -> str:
+        return notebook_html([self.verdict], {"comparison": self.comparison})
 
 
 def cross_validate(

@@ -11,6 +11,7 @@ from ckt_engine.evaluate.scores import Scores
 from ckt_engine.identity import calibration_for, rule_for, rule_name
 from ckt_engine.log import Flags, Floats, Log
 from ckt_engine.model import Model
+from ckt_engine.notebook import notebook_html
 from ckt_engine.replay import Planned
 from ckt_engine.replay.calibrated import offsets
 from ckt_engine.rules import Rule
@@ -98,6 +99,20 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         return attrs.asdict(self)
+
+    def records(self) -> list[dict[str, Any]]:
+        """A plain record for each scope (`all`, `multi_kc`) and predictor that has scores."""
+        return [
+            {"scope": scope, "predictor": predictor, "steps": found.steps}
+            | {"auc": scores.auc, "rmse": scores.rmse, "log_loss": scores.log_loss}
+            for scope, found in (("all", self), ("multi_kc", self.multi_kc))
+            if found
+            for predictor, scores in (("tracer", found.tracer), ("calibrated", found.calibrated))
+            if scores
+        ]
+
+    def _repr_html_(self) -> str:
+        return notebook_html([f"Scores under the {self.rule} rule."], {"records()": self.records()})
 
 
 def evaluate(log: Log | Shards[Log], model: Model, rule: Rule | None = None) -> Evaluation:

@@ -15,6 +15,7 @@ from ckt_engine.fit.space import Space, Target
 from ckt_engine.identity import rule_for, rule_name
 from ckt_engine.log import Log
 from ckt_engine.model import Model, Params
+from ckt_engine.notebook import notebook_html
 from ckt_engine.progress import Progress, silent
 from ckt_engine.replay import Planned
 from ckt_engine.rules import Rule
@@ -60,6 +61,9 @@ class Fit:
         fields = attrs.asdict(self, recurse=False)
         del fields["model"]
         return {"rule": self.model.rule, **fields}
+
+    def _repr_html_(self) -> str:
+        return notebook_html([self.summary], {"by_kc": self.by_kc, "warnings": self.warnings})
 
 
 def fit(

@@ -35,11 +35,9 @@ def frame_table(frame: Any) -> Table | None:
         cells = lambda start, at: _arrow_cells(frame.slice(start, FRAME_ROWS), at)  # noqa: E731
     else:
         return None
-    name = "the frame"
+    name, lines = "the frame", range(1, len(frame) + 1)
     batches = (
-        _batch(
-            name, range(start + 1, min(start + FRAME_ROWS, len(frame)) + 1), partial(cells, start)
-        )
+        _batch(name, header, lines[start : start + FRAME_ROWS], partial(cells, start))
         for start in range(0, len(frame), FRAME_ROWS)
     )
     return Table(name, list(map(str, header)), batches)
@@ -58,7 +56,7 @@ def parquet_table(source: Source) -> Table:
         try:
             for part in file.iter_batches(FRAME_ROWS, use_threads=False):
                 lines = range(done + 1, done + len(part) + 1)
-                yield _batch(source.name, lines, partial(_arrow_cells, part))
+                yield _batch(source.name, part.schema.names, lines, partial(_arrow_cells, part))
                 done += len(part)
         except (pyarrow.ArrowException, OSError, ValueError) as error:
             raise unreadable(error) from None
@@ -87,7 +85,7 @@ def record_tables(name: str, records: Iterable[tuple[int, Any]]) -> Iterator[Tab
         nonlocal chunk
         while chunk and len(keys) == len(header):
             lines, rows = zip(*chunk, strict=True)
-            yield _batch(name, lines, partial(_values, rows, header))
+            yield _batch(name, header, lines, partial(_values, rows, header))
             chunk = next_chunk()
 
     chunk = next_chunk()
@@ -119,16 +117,19 @@ def _arrow_cells(part: Any, at: int) -> list[Any]:
     return list(column.to_pylist())
 
 
-def _batch(name: str, lines: Sequence[int], values: Callable[[int], list[Any]]) -> Batch:
+def _batch(
+    name: str, header: Sequence[Any], lines: Sequence[int], values: Callable[[int], list[Any]]
+) -> Batch:
     def column(at: int) -> list[str]:
+        cells: list[str] = []
         try:
-            cells = values(at)
-            kinds = set(map(type, cells))
-            if kinds != {str}:
-                cells = list(map(str if kinds == {int} else cell_text, cells))
+            found = values(at)
+            kinds = set(map(type, found))
+            # What `extend` has added before an error shows which row is at fault.
+            cells.extend(map(str if kinds in ({str}, {int}) else cell_text, found))
         except (ValueError, OverflowError, TypeError) as error:
-            cause = f"column {at + 1} has a value here or below that cannot be read: {error}"
-            raise error_at(name, lines[0], cause) from None
+            cause = f"cannot read {shown(header[at])}: {error}"
+            raise error_at(name, lines[len(cells)], cause) from None
         if len(longest := max(cells, key=len)) > MAX_FIELD:
             cause = f"a cell may have at most {MAX_FIELD:,} characters"
             raise error_at(name, lines[cells.index(longest)], cause)

@@ -110,7 +110,7 @@ def choose(
 
     scores = [selector.score(problem, student) for problem in eligible]
     best = _highest(scores, selector)
-    tied = [problem for problem, score in zip(eligible, scores, strict=True) if score == best]
+    tied = [eligible[at] for at, score in enumerate(scores) if score == best]
     chosen = _break_tie(tied, student, seed)
     kcs = chosen.kcs & wanted
     explain = getattr(selector, "explain", None)
@@ -144,12 +144,13 @@ def _highest(scores: list[Score], selector: Selector) -> Score:
 def _break_tie(tied: list[Problem], student: Student, seed: int) -> Problem:
     if len(tied) == 1:
         return tied[0]
-    counts = [student.served.get(problem.id, 0) for problem in tied]
-    least = min(counts)
-    fresh = {p.id: p for p, count in zip(tied, counts, strict=True) if count == least}
-    # One hash picks among the sorted ids: hashing each of a thousand would cost more than scoring.
+    by_servings: dict[int, dict[str, Problem]] = {}
+    for problem in tied:
+        by_servings.setdefault(student.served.get(problem.id, 0), {})[problem.id] = problem
+    fresh = by_servings[min(by_servings)]
     ids = sorted(fresh)
-    return fresh[ids[stable_hash(seed, student.id, *ids) % len(ids)]]
+    # One hash picks among the sorted ids: hashing each of a thousand would cost more than scoring.
+    return fresh[ids[stable_hash(seed, student.id, *ids) % len(ids) if len(ids) > 1 else 0]]
 
 
 def _kcs_of(problems: Iterable[Problem]) -> frozenset[str]:

@@ -26,11 +26,12 @@ class MaximizeUnmastered:
     """The most practice where it is needed: the largest sum of 1 - K, then fewest mastered KCs."""
 
     def score(self, problem: Problem, student: Student) -> tuple[float, int]:
-        known, uses = student.known, problem.uses
-        unmastered = problem.kcs - student.mastered
-        # fsum is exact, so the order of a set cannot decide between equal problems.
-        need = math.fsum([uses[kc] * (1 - known[kc]) for kc in unmastered])
-        return need, len(unmastered) - len(uses)
+        needs = []  # A loop, since for a few KCs a comprehension costs more than the arithmetic.
+        for kc, uses in problem.uses.items():
+            if kc not in student.mastered:
+                needs.append(uses * (1 - student.known[kc]))
+        # fsum is exact, so the order of the KCs cannot decide between equal problems.
+        return math.fsum(needs), len(needs) - len(problem.uses)
 
     def explain(self, problem: Problem, student: Student) -> str:
         return f"its steps have the most left to learn, {self.score(problem, student)[0]:.2f}"

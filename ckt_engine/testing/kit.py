@@ -124,8 +124,8 @@ def check(
     results: list[Result] = []
     for each in binding:
         progress(f"checking {each.name}", len(results) + 1, len(binding))
-        faulty = any(result.status == "failed" for result in results)
-        results.append(each.run(plug_in, settings, faulty=faulty))
+        crashes = any(result.crashed for result in results)
+        results.append(each.run(plug_in, settings, crashes=crashes))
     unclaimed = {
         each.name: each.run(plug_in, settings, shrink=False).status == "passed"
         for each in _OPTIONAL

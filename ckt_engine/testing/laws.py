@@ -70,10 +70,11 @@ class Result:
     """What one check found.
 
     Attributes:
-        status: `passed`; `failed`; or `blocked`, when a fault that an earlier check found kept
+        status: `passed`; `failed`; or `blocked`, when a crash that an earlier check found kept
             some examples from being tried.
         counter_example: The smallest failing input found, as Python.
         fault: What the plug-in did with it.
+        crashed: Whether it raised or gave nonsense, rather than a wrong value.
     """
 
     name: str
@@ -81,6 +82,7 @@ class Result:
     status: Literal["passed", "failed", "blocked"]
     counter_example: str | None = None
     fault: str | None = None
+    crashed: bool = False
 
     def __str__(self) -> str:
         if self.status != "failed":
@@ -108,9 +110,9 @@ class Check:
         return self.name
 
     def run(
-        self, plug_in: object, search: Search, *, shrink: bool = True, faulty: bool = False
+        self, plug_in: object, search: Search, *, shrink: bool = True, crashes: bool = False
     ) -> Result:
-        """Try the law. `faulty` says that a crash is known of, and should not be told again."""
+        """Try the law. `crashes` says that a crash is known of, and should not be told again."""
         subject = twin(plug_in)  # What one check does to a plug-in must not reach the next.
         failures: list[tuple[Any, BrokenLawError]] = []
         blocked = False
@@ -121,7 +123,7 @@ class Check:
                 with np.errstate(all="ignore"):  # A NaN is judged where it comes out.
                     self.test(subject, case)
             except BrokenLawError as error:
-                if faulty and isinstance(error, NoResultError):
+                if crashes and isinstance(error, NoResultError):
                     blocked = True
                     return
                 failures.append((case, error))
@@ -137,7 +139,8 @@ class Check:
                     with suppress(BrokenLawError, Flaky):
                         _explore(cases, search, attempt)
                 case, error = failures[-1]
-                return Result(self.name, self.law, "failed", cases.spell(case), str(error))
+                found = cases.spell(case), str(error), isinstance(error, NoResultError)
+                return Result(self.name, self.law, "failed", *found)
         return Result(self.name, self.law, "blocked" if blocked else "passed")
 
 

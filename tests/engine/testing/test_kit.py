@@ -406,6 +406,11 @@ def test_one_crash_is_told_once_and_blocks_the_checks_it_spoils():
     assert {result.name: result.status for result in report.results}["kc-order"] == "blocked"
 
 
+def test_a_wrong_value_does_not_hide_a_later_crash():
+    report = check(blames_the_first_of_a_tie())
+    assert [failure.name for failure in report.failures] == ["kc-order", "arrays"]
+
+
 def test_an_optional_law_binds_only_a_rule_that_claims_it():
     class Boastful(forgiving):
         claims = ("standard-on-one-kc",)

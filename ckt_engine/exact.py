@@ -16,7 +16,7 @@ from ckt_engine.checks import shown
 from ckt_engine.errors import InputError, UnknownIdError
 from ckt_engine.log import Floats
 from ckt_engine.model import Model, Params
-from ckt_engine.rules import Conjunctive, Rule
+from ckt_engine.rules import KC, Conjunctive, Rule
 from ckt_engine.state import Event
 from ckt_engine.tracer import Tracer
 
@@ -129,12 +129,12 @@ def drift(model: Model, answers: Iterable[tuple[str, Event]], rule: Rule | None 
             {kc: attrs.evolve(model.params(kc), prior=tracer.model.prior(kc)) for kc in met}
         )
         for problem, step, correct, kcs, view, unit, _, _ in history:
-            predicted = tracer.predict(state, problem, step, kcs=kcs, unit=unit)
             state, update = tracer.step(
                 state, problem, step, correct, view=view, kcs=kcs, unit=unit
             )
             if not update.retry:
-                prediction_gaps.append(abs(predicted - joint.predict(kcs)))
+                before = [_record(model.params(kc), update.before[kc]) for kc in kcs]
+                prediction_gaps.append(abs(tracer.rule.predict(before) - joint.predict(kcs)))
                 joint = joint.after(kcs, correct)
                 exact = joint.mastery()
                 values += [(update.after[kc], exact[kc]) for kc in kcs]
@@ -150,3 +150,7 @@ def drift(model: Model, answers: Iterable[tuple[str, Event]], rule: Rule | None 
         disputed=float(((ours >= model.threshold) != (truth >= model.threshold)).mean()),
         prediction=float(np.mean(prediction_gaps)),
     )
+
+
+def _record(params: Params, known: float) -> KC:
+    return KC(known, params.learn, params.guess, params.slip)

@@ -124,16 +124,23 @@ def _table(runs: Sequence[Run]) -> str:
                 _amount(run.problems),
                 run.problems_saved and _amount(run.problems_saved),
                 _amount(run.wasted),
-                _amount(run.false_mastery, ".1%"),
-                f"{run.unfinished.mean:.0%} ({run.unfinished.low:.0%}-{run.unfinished.high:.0%})",
+                _share(run.false_mastery),
+                _share(run.unfinished),
             ]
             for run in runs
         ],
     )
 
 
-def _amount(estimate: Estimate, form: str = ".1f") -> str:
+def _amount(estimate: Estimate) -> str:
     mean, low, high = estimate
     if low is None or high is None:
-        return format(mean, form)
-    return f"{mean:{form}} +-{max(high - mean, mean - low):{form}}"
+        return f"{mean:.1f}"
+    return f"{mean:.1f} +-{max(high - mean, mean - low):.1f}"
+
+
+def _share(estimate: Estimate) -> str:
+    mean, low, high = estimate
+    if low is None or high is None:
+        return f"{mean:.1%}"
+    return f"{mean:.1%} ({100 * low:.1f}-{100 * high:.1f})"

@@ -4,7 +4,8 @@ VENV ?= .venv
 .PHONY: demo test lint
 
 demo: $(VENV)/.demo
-	@$(VENV)/bin/ckt demo
+	@mkdir -p build
+	@$(VENV)/bin/ckt demo --html "$(CURDIR)/build/demo.html" 2>&1
 
 test: $(VENV)/.dev
 	$(VENV)/bin/python -m pytest $(PYTEST_ARGS)

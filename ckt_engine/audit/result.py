@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from ckt_engine.audit.ranking import SELECTORS, Catalogue, survey
+from ckt_engine.audit.ranking import SELECTORS, Catalogue, Survey, survey
 from ckt_engine.audit.table import Table
 from ckt_engine.audit.tally import Tally, tally, thresholds
 from ckt_engine.audit.wording import finding
 from ckt_engine.identity import compared_rules
 from ckt_engine.intervals import bootstrap
-from ckt_engine.log import Log
+from ckt_engine.log import Log, ProblemName
 from ckt_engine.model import Model
 from ckt_engine.notebook import notebook_html
 from ckt_engine.rules import Rule
@@ -110,7 +110,8 @@ def audit(
     named = compared_rules(rules)
     shards, census = sharded(log, model)
     shards.gather(partial(Log.check_kcs, model=model))
-    catalogue = Catalogue.of(shards.gather(survey), model, repeats=repeats, rank_all=rank_all)
+    surveys = shards.gather(survey)
+    catalogue = Catalogue.of(surveys, model, repeats=repeats, rank_all=rank_all)
     parts = shards.gather(partial(tally, model=model, rules=named, catalogue=catalogue))
     whole = Tally.merged([part for part in parts if part])
     totals, students = whole.totals, whole.tables["student"]
@@ -154,7 +155,7 @@ def audit(
         by_kc=records("kc", "kc"),
         by_unit_and_kc=records("unit and kc", "unit", "kc", all_rows=False),
         by_problem=records("problem", "unit", "problem", all_rows=False),
-        by_step=records("step", "unit", "problem", "step", all_rows=False),
+        by_step=_with_kcs(records("step", "unit", "problem", "step", all_rows=False), surveys),
     )
 
 
@@ -172,6 +173,17 @@ def _rule_findings(whole: Tally, name: str) -> RuleFindings:
             for selector in SELECTORS
         },
     )
+
+
+def _with_kcs(steps: Records, surveys: list[Survey]) -> Records:
+    """Add to each step's record every KC that some row gives it."""
+    keys = [(ProblemName(row["problem"], row["unit"]), row["step"]) for row in steps]
+    needs: dict[tuple[ProblemName, str], set[str]] = {key: set() for key in keys}
+    for found, _ in surveys:
+        for problem, step, kcs in found:
+            if (problem, step) in needs:
+                needs[problem, step].update(kcs)
+    return [row | {"kcs": sorted(needs[key])} for row, key in zip(steps, keys, strict=True)]
 
 
 def _share(part: int, whole: int) -> float | None:

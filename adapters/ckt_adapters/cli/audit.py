@@ -1,18 +1,23 @@
 """`ckt audit`: how much of a log's practice went to skills already mastered."""
 
 import argparse
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import attrs
 
+from ckt_adapters.cli.audit_commands import simulation_commands
 from ckt_adapters.cli.audit_text import audit_text, history_text
+from ckt_adapters.cli.html_option import add_html_option, save_page
 from ckt_adapters.cli.log_options import add_log_options, log_from
 from ckt_adapters.cli.model_options import add_model_options, model_from, with_settings
-from ckt_adapters.cli.output import ProgressLine, add_json_option, emit
+from ckt_adapters.cli.output import ProgressLine, add_json_option, check_outputs, emit, note
+from ckt_adapters.files import save_model
 from ckt_adapters.plugins import load_rule
-from ckt_engine import Conjunctive, Model
-from ckt_engine.audit import audit, history
-from ckt_engine.errors import MissingExtraError
+from ckt_engine import Conjunctive, Model, Rule
+from ckt_engine.audit import Audit, audit, history, with_problems
+from ckt_engine.errors import InputError, MissingExtraError
 from ckt_engine.log import Log
 from ckt_engine.progress import Progress
 
@@ -33,6 +38,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rank-all", action="store_true", help="rank every serving of a large log, not a sample"
     )
+    parser.add_argument(
+        "--save-model",
+        metavar="FILE",
+        help="also write the model used, with the log's problems, for `ckt simulate`",
+    )
 
 
 def add_view_options(parser: argparse.ArgumentParser) -> None:
@@ -40,10 +50,21 @@ def add_view_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--top", type=int, default=5, metavar="N", help="rows in each breakdown (default: 5)"
     )
+    add_html_option(parser)
+    parser.add_argument(
+        "--show-ids", action="store_true", help="in the page, show students' ids, not labels"
+    )
     add_json_option(parser)
 
 
+def check_view_options(args: argparse.Namespace) -> None:
+    if args.student is not None and (args.html or vars(args).get("save_model")):
+        raise InputError("--student shows one history and writes no file: run it on its own")
+
+
 def run(args: argparse.Namespace) -> None:
+    check_view_options(args)
+    check_outputs([args.html, args.save_model], [*args.logs, args.model])
     model, rules = model_from(args), [load_rule(name) for name in args.rule]
     with ProgressLine() as progress:
         log = log_from(args, model, progress)
@@ -53,27 +74,58 @@ def run(args: argparse.Namespace) -> None:
             parameters = _given(model, args)
     if args.textbook:
         parameters["description"] += ", without the safeguards"
-    show(args, log, model, parameters, rules=rules, repeats=args.repeats, rank_all=args.rank_all)
-
-
-def show(
-    args: argparse.Namespace, log: Log, model: Model, parameters: dict[str, Any], **options: Any
-) -> None:
-    """Audit the log and print what the view options ask for. `options` go to `audit`."""
     if args.student is not None:
-        found = history(log, model, args.student, rules=options.get("rules", ()))
-        emit(
-            args,
-            {**found.to_dict(), "parameters": parameters},
-            lambda: f"{history_text(found)}\nParameters: {parameters['description']}.",
-        )
+        show_history(args, log, model, parameters, rules)
         return
-    result = audit(log, model, **options)
+    found = audit(log, model, rules=rules, repeats=args.repeats, rank_all=args.rank_all)
+    if args.save_model:
+        save_model(with_problems(log, model, found), args.save_model)
+        note(f"Wrote {args.save_model}.")
+    show_audit(
+        args,
+        log,
+        model,
+        found,
+        parameters,
+        logs=["standard input" if path == "-" else Path(path).name for path in args.logs],
+        model_file=args.model and Path(args.model).name,
+        commands=simulation_commands(args, model),
+    )
+
+
+def show_history(
+    args: argparse.Namespace,
+    log: Log,
+    model: Model,
+    parameters: dict[str, Any],
+    rules: Iterable[Rule] = (),
+) -> None:
+    found = history(log, model, args.student, rules=rules)
     emit(
         args,
-        {**result.to_dict(), "parameters": parameters},
-        lambda: audit_text(result, parameters["description"], args.top),
+        {**found.to_dict(), "parameters": parameters},
+        lambda: f"{history_text(found)}\nParameters: {parameters['description']}.",
     )
+
+
+def show_audit(
+    args: argparse.Namespace,
+    log: Log,
+    model: Model,
+    found: Audit,
+    parameters: dict[str, Any],
+    **origin: Any,
+) -> None:
+    """Print the audit, and write its page if one is asked for. `origin` is as in `Origin`."""
+    result = {**found.to_dict(), "parameters": parameters}
+    if args.html:
+        from ckt_adapters.report import Origin, audit_data, audit_page
+
+        result = audit_data(log, model, found, Origin(parameters=parameters, **origin))
+        save_page(audit_page(result, show_ids=args.show_ids), args.html)
+    emit(args, result, lambda: audit_text(found, parameters["description"], args.top))
+    if args.html:
+        note(f"\nWrote {args.html}")
 
 
 def _given(model: Model, args: argparse.Namespace) -> dict[str, Any]:

@@ -34,8 +34,6 @@ def audit_text(audit: Audit, parameters: str, top: int) -> str:
 
 def history_text(history: History) -> str:
     rules = list(history.servings[0].unnecessary)
-    needless = [served for served in history.servings if served.unnecessary["conjunctive"]]
-    caused = sum(served.blame_caused for served in needless)
     rows = [
         row
         for number, served in enumerate(history.servings, 1)
@@ -43,8 +41,7 @@ def history_text(history: History) -> str:
     ]
     return "\n\n".join(
         [
-            f"{history.student} had {counted(len(history.servings), 'problem')}: "
-            f"{len(needless):,} needless, {caused:,} of them through equal blame.",
+            history.summary,
             table(["#", "problem", "answers", "KC", *rules, ""], rows, longest=32),
             "Answers: + right, x wrong. Values run from before the problem to after it; "
             f"* is mastered (at {history.threshold}).\n"

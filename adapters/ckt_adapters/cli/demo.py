@@ -3,11 +3,12 @@
 import argparse
 from pathlib import Path
 
-from ckt_adapters.cli.audit import add_view_options, show
-from ckt_adapters.cli.output import note
+from ckt_adapters.cli.audit import add_view_options, check_view_options, show_audit, show_history
+from ckt_adapters.cli.output import check_outputs, note
 from ckt_adapters.files import save_model
 from ckt_adapters.writers import write_log
 from ckt_engine import Standard
+from ckt_engine.audit import audit
 from ckt_engine.errors import InputError
 from ckt_engine.log import log_of_events
 from ckt_engine.selectors import FewestUnmastered
@@ -24,6 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    check_view_options(args)
+    if args.html and not (args.out and args.html.parent.resolve() == args.out.resolve()):
+        check_outputs([args.html], [args.out])  # The folder of --out need not exist yet.
     model = demo_model()
     classroom = Classroom(model, students=args.students, seed=args.seed)
     answers = list(classroom.answers(Standard(), FewestUnmastered()))
@@ -32,6 +36,7 @@ def run(args: argparse.Namespace) -> None:
             args.out.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"{args.out}: cannot make the folder: {error.strerror}") from None
+        check_outputs([args.out / "log.csv", args.out / "model.json", args.html], [])
         write_log(answers, args.out / "log.csv")
         save_model(model, args.out / "model.json")
         note(f"Wrote {args.out / 'log.csv'} and {args.out / 'model.json'}.")
@@ -41,4 +46,9 @@ def run(args: argparse.Namespace) -> None:
         "description": "the made-up ones that these simulated students were drawn from",
         "simulated": True,
     }
-    show(args, log_of_events(answers), model, parameters, repeats=True)
+    log = log_of_events(answers)
+    if args.student is not None:
+        show_history(args, log, model, parameters)
+        return
+    commands = ["ckt simulate --html simulation.html"]
+    show_audit(args, log, model, audit(log, model, repeats=True), parameters, commands=commands)

@@ -1,0 +1,45 @@
+// Sorting and folding of tables. Without this script, every row simply shows.
+"use strict";
+const FOLDED_ROWS = 8;
+const byName = new Intl.Collator("en", { numeric: true }).compare;
+
+function sort(table, header) {
+  const numeric = header.classList.contains("n");
+  const was = header.getAttribute("aria-sort");
+  const descending = was ? was === "ascending" : numeric;
+  const cell = (row) => row.cells[header.cellIndex];
+  const value = (row) => Number(cell(row).querySelector("data")?.value ?? -Number.MAX_VALUE);
+  const compare = numeric
+    ? (a, b) => value(a) - value(b)
+    : (a, b) => byName(cell(a).textContent, cell(b).textContent);
+  const rows = [...table.tBodies[0].rows];
+  table.tBodies[0].append(...rows.sort(descending ? (a, b) => compare(b, a) : compare));
+  for (const other of header.parentNode.cells) other.removeAttribute("aria-sort");
+  header.setAttribute("aria-sort", descending ? "descending" : "ascending");
+}
+
+function button(action) {
+  const made = document.createElement("button");
+  made.addEventListener("click", action);
+  return made;
+}
+
+function fold(table) {
+  const toggle = button(() => {
+    const folded = table.classList.toggle("folded");
+    toggle.textContent = folded ? "Show more rows" : "Show fewer rows";
+    toggle.setAttribute("aria-expanded", !folded);
+  });
+  toggle.className = "more";
+  table.after(toggle);
+  toggle.click();
+}
+
+for (const table of document.querySelectorAll("table.sortable")) {
+  for (const header of table.tHead.rows[0].cells) {
+    const label = button(() => sort(table, header));
+    label.append(...header.childNodes);
+    header.append(label);
+  }
+  if (table.tBodies[0].rows.length > 1.5 * FOLDED_ROWS) fold(table);
+}

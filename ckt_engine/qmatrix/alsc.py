@@ -30,7 +30,7 @@ class Alsc:
         # An item with no positive weight, such as one that nobody failed, says nothing.
         silent = largest[:, 0] < _TOLERANCE
         cells[silent] = task.cells[silent]
-        empty = ~cells.any(axis=1) & ~task.locked.all(axis=1)
+        empty = task.repairable(cells)
         cells[empty, weights[empty].argmax(axis=1)] = True
         return Proposal(cells)
 

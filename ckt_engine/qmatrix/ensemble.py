@@ -36,7 +36,7 @@ class TrainedEnsemble:
         wrong = self.classifier.predict_proba(features)[:, -1].reshape(task.cells.shape)
         cells = task.cells ^ ((wrong > 0.5) & ~task.locked)
         needed = np.where(task.locked, -1, np.where(task.cells, 1 - wrong, wrong))
-        empty = ~cells.any(axis=1) & ~task.locked.all(axis=1)
+        empty = task.repairable(cells)
         cells[empty, needed[empty].argmax(axis=1)] = True
         return Proposal(cells)
 
@@ -61,7 +61,14 @@ class Tree:
         )
         # The paper's F weighs the one wrong cell as much as all the right ones; so does training.
         weights = np.where(wrong, max(task.cells.size - 1, 1), 1)
-        return TrainedEnsemble(self.name, self.inputs, classifier.fit(features, wrong, weights))
+        try:
+            classifier.fit(features, wrong, weights)
+        except ValueError as error:
+            raise InputError(
+                f"{self.name} could not learn to find a wrong cell in a matrix of shape "
+                f"{task.cells.shape} from its inputs. Use the method 'auto'"
+            ) from error
+        return TrainedEnsemble(self.name, self.inputs, classifier)
 
     def _check(self, task: Task) -> None:
         if not self.inputs or self.permutations < 1:

@@ -39,6 +39,10 @@ class Task:
         breaks_lock = (rows != self.cells[item])[:, self.locked[item]].any(axis=1)
         return np.asarray(rows.any(axis=1) & ~breaks_lock)
 
+    def repairable(self, cells: Bools) -> Bools:
+        """Tell which items have no KC in `cells`, and a cell that is free to give them one."""
+        return np.asarray(~cells.any(axis=1) & ~self.locked.all(axis=1))
+
 
 @attrs.frozen(eq=False)
 class Proposal:

@@ -14,6 +14,8 @@ from ckt_engine.qmatrix.tables import Bools, Floats, Ints
 
 _REFITS = 12
 """How many of a matrix's neighbours are fitted in full."""
+_HOPELESS_LOSS = 20
+"""A move that seems to lose this many nats is not fitted."""
 _PLAIN_GAIN = 10
 """Moves that promise this many nats are also tried all at once, which shortens a long walk."""
 _RIVALLED_ROWS = 8
@@ -56,6 +58,15 @@ class Landscape:
     def expect(self, cells: Bools) -> Expectation:
         return self.model.expect(Classes.of(cells), self.fit(cells).estimate.weights)
 
+    def start(self) -> Bools:
+        """Return the given matrix, with a first KC for each item that has none."""
+        cells, single = self.task.cells.copy(), np.eye(self.task.cells.shape[1], dtype=bool)
+        now = self.expect(self.task.cells)
+        for item in np.flatnonzero(self.task.repairable(cells)).tolist():
+            rows = single[self.task.allows(item, single)]
+            cells[item] = rows[quick_likelihoods(now, item, rows).argmax()]
+        return cells
+
     def log_prior(self, cells: Bools) -> float:
         return float(self._log_priors(cells, 0, cells[:1])[0])
 
@@ -63,9 +74,7 @@ class Landscape:
         key = cells.tobytes()
         if key not in self._moves:
             now = self.expect(cells)
-            # An item without a KC is repaired before anything else is considered.
-            empty = np.flatnonzero(~cells.any(axis=1) & ~self.task.locked.all(axis=1)).tolist()
-            parts = [self._row_moves(cells, now, item) for item in empty[:1] or range(len(cells))]
+            parts = [self._row_moves(cells, now, item) for item in range(len(cells))]
             self._moves[key] = Moves(*map(np.concatenate, zip(*parts, strict=True)))
         return self._moves[key]
 
@@ -100,7 +109,7 @@ class Walk:
 
     def climb(self) -> Bools:
         """From the given matrix, take the best move until none is better."""
-        cells = self.landscape.task.cells
+        cells = self.landscape.start()
         while (best := self._best_near(cells)) is not cells:
             cells = best
         return cells
@@ -129,10 +138,11 @@ class Walk:
     def _promising(self, cells: Bools) -> Iterator[Bools]:
         moves = self.landscape.moves(cells)
         promise = moves.quick_gains / self.temperature + moves.log_priors
+        promise -= self.landscape.log_prior(cells)
         order = np.argsort(-promise, kind="stable")
-        for move in order[:_REFITS].tolist():
+        for move in order[promise[order] > -_HOPELESS_LOSS][:_REFITS].tolist():
             yield moves.applied(cells, move)
-        plain = order[promise[order] > self.landscape.log_prior(cells) + _PLAIN_GAIN]
+        plain = order[promise[order] > _PLAIN_GAIN]
         best_per_item = plain[np.unique(moves.items[plain], return_index=True)[1]]
         together = moves.applied(cells, best_per_item)
         if (together.any(axis=0) >= cells.any(axis=0)).all():

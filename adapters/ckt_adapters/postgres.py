@@ -12,7 +12,6 @@ import attrs
 from ckt_adapters.sql import (
     REPLACE_STATE,
     Row,
-    Session,
     SQLStore,
     check_format,
     claim,
@@ -74,11 +73,11 @@ class _Session:
         self.cursor.executemany(statement, rows)
 
     @contextmanager
-    def transaction(self) -> Iterator[Session]:
+    def transaction(self) -> Iterator[None]:
         with self.cursor.connection.transaction():
             # Whatever the host's default, a writer that has waited must see what it waited for.
             self.rows("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-            yield self
+            yield
 
     def has_store(self) -> bool:
         statement = "SELECT 1 FROM pg_class WHERE relname = $1 AND pg_table_is_visible(oid)"
@@ -131,9 +130,9 @@ class PostgresStore(SQLStore):
 
     def _read(self, statement: str, *values: object) -> list[Any]:
         try:
-            return self._run(statement, *values)
+            return super()._read(statement, *values)
         except _DisconnectedError:
-            return self._run(statement, *values)  # The server may only have been restarted.
+            return super()._read(statement, *values)  # The server may only have been restarted.
 
     def _append(
         self, student: str, version: int, row: Row | None, fingerprint: str, state: bytes
@@ -141,19 +140,12 @@ class PostgresStore(SQLStore):
         if row is None:
             return super()._append(student, version, row, fingerprint, state)
         first, *values = claim(student, version, 1)
+        statement = _APPEND.format(claim=first)
         try:
-            return bool(self._run(_APPEND.format(claim=first), *values, fingerprint, state, *row))
+            with self._session() as session:
+                return bool(session.rows(statement, *values, fingerprint, state, *row))
         except _OvertakenError:
             return False
-
-    def _run(self, statement: str, *values: object) -> list[Any]:
-        with self._session() as session:
-            return session.rows(statement, *values)
-
-    @contextmanager
-    def _transaction(self) -> Iterator[Session]:
-        with self._session() as session, session.transaction():
-            yield session
 
     @contextmanager
     def _session(self) -> Iterator[_Session]:

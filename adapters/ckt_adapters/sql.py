@@ -6,7 +6,7 @@ import time
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol, Self, TypeAlias
 
 import attrs
@@ -75,6 +75,8 @@ class Session(Protocol):
 
     def each(self, statement: str, rows: Sequence[Row]) -> None: ...
 
+    def transaction(self) -> AbstractContextManager[None]: ...
+
 
 @attrs.frozen
 class Contents:
@@ -93,10 +95,8 @@ class SQLStore(ABC):
         """Release the connections that the store opened."""
 
     @abstractmethod
-    def _read(self, statement: str, *values: object) -> list[Any]: ...
-
-    @abstractmethod
-    def _transaction(self) -> AbstractContextManager[Session]: ...
+    def _session(self) -> AbstractContextManager[Session]:
+        """Sole use of a connection, whose failures come out as `StoreError`."""
 
     def __enter__(self) -> Self:
         return self
@@ -167,6 +167,15 @@ class SQLStore(ABC):
         [(students, events)] = self._read("SELECT count(*), sum(events) FROM ckt_students")
         states = self._read("SELECT fingerprint, count(*) FROM ckt_states GROUP BY 1 ORDER BY 1")
         return Contents(students, int(events or 0), dict(states))
+
+    def _read(self, statement: str, *values: object) -> list[Any]:
+        with self._session() as session:
+            return session.rows(statement, *values)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Session]:
+        with self._session() as session, session.transaction():
+            yield session
 
     def _append(
         self, student: str, version: int, row: Row | None, fingerprint: str, state: bytes

@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 
 from ckt_adapters.files import FilePath
-from ckt_adapters.sql import Row, Session, SQLStore, check_format, create_tables, no_store
+from ckt_adapters.sql import Row, SQLStore, check_format, create_tables, no_store
 from ckt_engine.errors import StoreError, StoreUnavailableError
 
 _PASSING = {
@@ -33,10 +33,10 @@ class _Session:
         self.connection.executemany(statement.replace("$", "?"), rows)
 
     @contextmanager
-    def transaction(self) -> Iterator[Session]:
+    def transaction(self) -> Iterator[None]:
         self.connection.execute("BEGIN IMMEDIATE")
         with self.connection:
-            yield self
+            yield
 
     def has_store(self) -> bool:
         return bool(self.rows("SELECT 1 FROM sqlite_master WHERE name = 'ckt_format'"))
@@ -91,15 +91,6 @@ class SQLiteStore(SQLStore):
                 f"{error}; the student's rows are deleted but copies may be on disk, so erase again"
             ) from None
         return found
-
-    def _read(self, statement: str, *values: object) -> list[Any]:
-        with self._session() as session:
-            return session.rows(statement, *values)
-
-    @contextmanager
-    def _transaction(self) -> Iterator[Session]:
-        with self._session() as session, session.transaction():
-            yield session
 
     @contextmanager
     def _session(self) -> Iterator[_Session]:

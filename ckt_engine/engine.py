@@ -21,8 +21,11 @@ from ckt_engine.state import Event, State, Update
 from ckt_engine.store import LOADED, MemoryStore, Record, Store, counted
 from ckt_engine.tracer import Tracer
 
-MAX_ATTEMPTS = 50
-"""How often a write is tried while other processes keep changing the same student."""
+MAX_ATTEMPTS = 500
+"""How often a write is tried while other processes keep changing the same student.
+
+Each round has a winner, so among n busy processes a write takes about n tries, and some far more.
+"""
 
 _ATTEMPTS = range(MAX_ATTEMPTS)
 _LOCKS = 64

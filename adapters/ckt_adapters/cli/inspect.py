@@ -36,6 +36,7 @@ def run(args: argparse.Namespace) -> None:
         "format": ", ".join(dict.fromkeys(file["format"] for file in files)),
         "rows": rows,
         **_counts(log),
+        "likely_kc_separator": _likely_separator(log),
         "files": files,
     }
     emit(args, result, lambda: "\n\n".join(_paragraphs(result)))
@@ -71,6 +72,15 @@ def _counts(log: Log) -> dict[str, Any]:
     }
 
 
+def _likely_separator(log: Log) -> str | None:
+    """What seems to join KCs, in a log where each step has one: some KC is made of other KCs."""
+    names = set(log.kc_names)
+    for mark in ";,|+_ " if all(len(kcs) < 2 for kcs in log.kcs.values) else "":
+        if any(names.issuperset(map(str.strip, n.split(mark))) for n in names if mark in n):
+            return mark
+    return None
+
+
 def _moment(seconds: float) -> str | None:
     try:
         moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds)
@@ -97,6 +107,8 @@ def _paragraphs(result: Mapping[str, Any]) -> Iterator[str]:
     yield table(["Rows", ""], [("read", result["rows"]), ("used as steps", steps), *fates])
     if result["first_time"]:
         yield f"Times run from {result['first_time']} to {result['last_time']}."
+    if mark := result["likely_kc_separator"]:
+        yield f"Some KCs look like several joined together. If so, pass --kc-separator {mark!r}."
     if not result["kcs"]:
         choice = any(file["kc_models"] and not file["kc_model"] for file in result["files"])
         yield "No step has a KC yet: " + (

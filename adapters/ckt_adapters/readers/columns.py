@@ -3,12 +3,12 @@
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from hashlib import blake2b
 from itertools import count, islice, repeat
-from operator import itemgetter
+from operator import contains, itemgetter
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ckt_adapters.readers import times, values
 from ckt_adapters.readers.options import DAY_FIRST, MONTH_FIRST
@@ -53,6 +53,8 @@ def _each(source: str, lines: Codes, cells: list[str], parse: Callable[[str], T]
 
 def _integers(cells: list[str]) -> Codes | None:
     """The usual case, at the speed of C: plain digits, with no leading zero, that fit 64 bits."""
+    if not cells[0].isdigit():
+        return None
     joined = "," + ",".join(cells)
     plain = joined.isascii() and joined.encode().translate(None, b"0123456789") == b"," * len(cells)
     if not plain or not all(cells) or (",0" in joined and joined.count(",0") > cells.count("0")):
@@ -103,49 +105,23 @@ class Repeated:
 
 
 class Numbers:
-    """Numbers that may all differ, such as positions and durations."""
+    """Numbers that may all differ, such as positions, durations and views."""
 
-    def __init__(self, table: Table, at: int, parse: Callable[[str], float]) -> None:
-        self._source, self._at, self._parse = table.source, at, parse
+    def __init__(
+        self, table: Table, at: int, parse: Callable[[str], float], kind: type = np.float64
+    ) -> None:
+        self._source, self._at, self._parse, self._kind = table.source, at, parse, kind
         self._numbers = bytearray()
 
     def add(self, batch: Batch) -> None:
         cells = batch.column(self._at)
-        numbers = _integers(cells)
-        parsed = (
-            _each(self._source, batch.lines, cells, self._parse) if numbers is None else numbers
-        )
-        self._numbers += np.asarray(parsed, np.float64).data
+        whole = _integers(cells)
+        parsed = _each(self._source, batch.lines, cells, self._parse) if whole is None else whole
+        self._numbers += np.asarray(parsed, self._kind).data
 
-    def floats(self) -> Floats:
-        return np.frombuffer(self._numbers, np.float64)
-
-
-def view_number(name: str) -> int:
-    """Views are only ever compared, so a number that is the same in every process can stand in."""
-    if name.isascii() and name.isdigit() and len(name) <= 18 and name == str(int(name)):
-        return int(name)
-    digest = blake2b(values.readable(name).encode(), digest_size=8).digest()
-    return int.from_bytes(digest) >> 2 | 1 << 62
-
-
-class Views:
-    def __init__(self, table: Table, at: int, text: Callable[[str], str], blank: int) -> None:
-        self._source, self._at = table.source, at
-        self._parse = lambda cell: view_number(name) if (name := text(cell)) else blank
-        self._views = bytearray()
-
-    def add(self, batch: Batch) -> None:
-        cells = batch.column(self._at)
-        numbers = _integers(cells)
-        parsed = (
-            _each(self._source, batch.lines, cells, self._parse) if numbers is None else numbers
-        )
-        self._views += np.asarray(parsed, np.int64).data
-
-    def numbers(self) -> Codes:
-        views, self._views = narrowed(np.frombuffer(self._views, np.int64)), bytearray()
-        return views
+    def array(self) -> NDArray[Any]:
+        numbers, self._numbers = np.frombuffer(self._numbers, self._kind), bytearray()
+        return numbers
 
 
 class Ids:
@@ -182,7 +158,7 @@ class Times:
         whole = _integers(cells)
         bare: Any = np.full(len(cells), whole is not None)
         seconds: Codes | Floats | None = whole
-        if whole is None and all(map(str.__contains__, cells, repeat("-"))):
+        if whole is None and all(map(contains, cells, repeat("-"))):
             seconds = times.iso_seconds(cells)
         if seconds is not None:
             month_first = day_first = seconds.astype(np.float64)

@@ -43,7 +43,11 @@ _TRANSACTIONS = {
 def datashop_format(header: Sequence[str]) -> Format | None:
     if not has(header, "anon_student_id actual_student_id", "problem_name"):
         return None
-    levels = {at: m[1] for at, title in enumerate(header) if (m := _LEVEL.fullmatch(title.strip()))}
+    levels = {
+        at: found[1].title() if title.isupper() or title.islower() else found[1]
+        for at, title in enumerate(header)
+        if (found := _LEVEL.fullmatch(title.strip()))
+    }
     if has(header, "first_attempt correct_first_attempt"):
         return Format(
             name="DataShop student-step export" if has(header, "first_attempt") else "KDD Cup",

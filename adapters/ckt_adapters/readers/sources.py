@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import lzma
 import os
 import shutil
 import sys
@@ -22,7 +21,10 @@ from ckt_engine.errors import LogError
 
 STANDARD_INPUT = "-"
 
-_DAMAGE = (EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, gzip.BadGzipFile)
+_DAMAGE = (EOFError, zipfile.BadZipFile, zlib.error, gzip.BadGzipFile)
+
+_STREAMED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+"""With the other methods, zipfile unpacks without a bound on memory."""
 
 
 @attrs.frozen
@@ -103,9 +105,14 @@ def _member(source: Source, wanted: str | None, cleanup: ExitStack) -> IO[bytes]
         names = archive.namelist()
         data = [name for name in names if _holds_data(name)]
         if wanted in names or (wanted is None and len(data) == 1):
-            return cleanup.enter_context(archive.open(wanted or data[0]))
-    except (RuntimeError, ValueError, OverflowError) as error:  # A password, or an unknown method.
-        raise zipfile.BadZipFile(error) from None
+            member = archive.getinfo(wanted or data[0])
+            if member.compress_type not in _STREAMED:
+                raise NotImplementedError("it is not packed with Deflate")
+            return cleanup.enter_context(archive.open(member))
+    except (RuntimeError, ValueError, OverflowError) as error:  # Such as a password.
+        raise LogError(
+            f"{source.name}: cannot open the archive; unpack it first: {shown(str(error))}"
+        ) from None
     if "[Content_Types].xml" in names or "mimetype" in names:
         raise LogError(f"{source.name}: this is a spreadsheet's own file; save the sheet as CSV")
     if not data:

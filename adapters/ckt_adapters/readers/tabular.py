@@ -7,17 +7,17 @@ import attrs
 import numpy as np
 
 from ckt_adapters.readers import header, times, values
-from ckt_adapters.readers.columns import Column, Ids, Numbers, Repeated, Times, Views, gather
+from ckt_adapters.readers.columns import Column, Ids, Numbers, Repeated, Times, gather
 from ckt_adapters.readers.reading import Reading, Request
 from ckt_adapters.readers.sources import listed
 from ckt_adapters.readers.table import Batch, Table, error_at
 from ckt_engine.checks import shown
 from ckt_engine.errors import LogError
 from ckt_engine.log import Coded, ProblemName, Rows
-from ckt_engine.log.columns import known
+from ckt_engine.log.columns import known, narrowed
 from ckt_engine.log.rows import NO_VIEW, WRONG
 
-GENERATED_KC_MODELS = ("single-kc", "unique-step")
+GENERATED_KC_MODELS = "Single-KC Unique-step"
 
 MAX_KC_COLUMNS = 5_000
 """An export with 50 KC models has a few hundred."""
@@ -124,7 +124,10 @@ class _Columns:
         self.extras = {r: Repeated(table, at[r], text) for r in form.extras if r in at}
         numeric = {"order": values.position, "duration": values.duration}
         self._numbers = {r: Numbers(table, at[r], numeric[r]) for r in numeric if r in at}
-        self._view = Views(table, at["view"], text, form.blank_view) if "view" in at else None
+        if "view" in at:
+            self._numbers["view"] = Numbers(
+                table, at["view"], lambda cell: values.view(name(cell), form.blank_view), np.int64
+            )
         self._ids = Ids(table, at["event_id"], name) if "event_id" in at else None
         timed = "time" in at or ("date" in at and "time" not in request.options.columns)
         self._time = Times(table, partial(_time_cells, at), self._options.dates) if timed else None
@@ -132,7 +135,8 @@ class _Columns:
             *self._repeated.values(),
             *self.extras.values(),
             *self._numbers.values(),
-            *[self._view, self._ids, self._time],
+            self._ids,
+            self._time,
         ]
 
     def kcs(self, at: list[int]) -> Repeated:
@@ -155,7 +159,7 @@ class _Columns:
         blank = self._form.blank_view
         no_views = None if blank == NO_VIEW else np.full(count, blank, np.int8)
         time, day_first_time = self._time.readings(line) if self._time else (None, None)
-        numbers = {role: column.floats() for role, column in self._numbers.items()}
+        numbers = {role: column.array() for role, column in self._numbers.items()}
         return Rows(
             student=names("student"),
             problem=problem,
@@ -164,7 +168,7 @@ class _Columns:
             outcome=repeated["correct"].numbers(),
             source=Coded.constant(self._table.source, count),
             line=line,
-            view=self._view.numbers() if self._view else no_views,
+            view=narrowed(numbers.pop("view")) if "view" in numbers else no_views,
             attempt=repeated["attempt"].numbers() if "attempt" in repeated else None,
             order=numbers.get("order"),
             time=known(time),
@@ -202,7 +206,7 @@ def _kc_columns(
     elif own is not None:
         return None, [own]
     else:
-        candidates = [name for name in models if name.lower() not in GENERATED_KC_MODELS]
+        candidates = [name for name in models if not header.has([name], GENERATED_KC_MODELS)]
         candidates = candidates or list(models)
     return (candidates[0], models[candidates[0]]) if len(candidates) == 1 else (None, [])
 

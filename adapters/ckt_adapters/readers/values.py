@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable
+from hashlib import blake2b
 
 from ckt_adapters.writers import KC_SEPARATOR
 from ckt_engine.checks import MAX_KCS_PER_STEP, shown
@@ -68,6 +69,14 @@ def duration(cell: str) -> float:
     if value is None:
         raise InputError(f"a duration must be a number of seconds, not {shown(readable(cell))}")
     return value if 0 <= value < 1e9 else math.nan
+
+
+def view(name: str, blank: int) -> int:
+    """Views are only ever compared, so a number that is the same in every process can stand in."""
+    if name.isascii() and name.isdigit() and len(name) <= 18 and name == str(int(name)):
+        return int(name)
+    digest = blake2b(name.encode(), digest_size=8).digest()
+    return int.from_bytes(digest) >> 2 | 1 << 62 if name else blank
 
 
 def attempt(cell: str) -> int:

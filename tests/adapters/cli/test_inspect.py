@@ -64,3 +64,9 @@ def test_bad_input_exits_2_with_its_cause(ckt, tmp_path, options, message):
     done = ckt("inspect", log, *options)
     assert (done.code, done.out) == (2, "")
     assert message in done.err
+
+
+def test_kcs_that_look_joined_get_a_hint(ckt, tmp_path):
+    (log := tmp_path / "log.csv").write_text("student,kcs,correct\ns,a,1\ns,b,1\ns,a; b,0\n")
+    assert "--kc-separator ';'" in ckt("inspect", log).out
+    assert "--kc-separator" not in ckt("inspect", log, "--kc-separator", ";").out

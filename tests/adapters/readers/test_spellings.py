@@ -169,7 +169,7 @@ def polars_frame(rng, rows):
 
 
 def packed(rng, content):
-    method = rng.choice([zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
+    method = rng.choice([zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
     with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
         archive.writestr(zipfile.ZipInfo("log"), content, method)
     return rng.choice([content, gzip.compress(content, mtime=0), zipped.getvalue()])

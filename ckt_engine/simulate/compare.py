@@ -10,6 +10,7 @@ import attrs
 from ckt_engine.errors import InputError
 from ckt_engine.identity import rule_name
 from ckt_engine.model import Model
+from ckt_engine.notebook import notebook_html
 from ckt_engine.progress import Progress, silent
 from ckt_engine.rules import Conjunctive, Rule, Standard
 from ckt_engine.selection import Selector
@@ -72,6 +73,19 @@ class Simulation:
         settings = attrs.asdict(self.classroom, recurse=False)
         del settings["model"], settings["truth"]
         return {"simulated": True, **settings, "runs": [run.to_dict() for run in self.runs]}
+
+    def records(self) -> list[dict[str, Any]]:
+        """A flat record for each run, with each measure's interval in `_low` and `_high`."""
+        records = [run.to_dict() for run in self.runs]
+        for record in records:
+            intervals = record.pop("intervals")
+            for name in "problems", "problems_saved", "wasted", "false_mastery", "unfinished":
+                record[f"{name}_low"], record[f"{name}_high"] = intervals.get(name, (None, None))
+        return records
+
+    def _repr_html_(self) -> str:
+        about = f"Means over {self.classroom.students:,} simulated students, with 95% intervals."
+        return notebook_html([about], {"records()": self.records()})
 
 
 def simulate(

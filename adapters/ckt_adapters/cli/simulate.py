@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import attrs
 
+from ckt_adapters.cli.html_option import add_html_option, save_page
 from ckt_adapters.cli.model_options import with_settings
 from ckt_adapters.cli.output import ProgressLine, add_json_option, check_outputs, emit, table
 from ckt_adapters.files import load_model
@@ -66,11 +67,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--truth", metavar="FILE", help="a model with their true parameters (default: the tutor's)"
     )
     parser.add_argument("--out", metavar="FILE", help="write the first run as a plain log")
+    add_html_option(parser)
     add_json_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    check_outputs([args.out], [args.model, args.truth])
+    check_outputs([args.out, args.html], [args.model, args.truth])
     model = demo_model() if args.model is None else load_model(args.model)
     # A plug-in's own prints must not get into the result.
     with contextlib.redirect_stdout(sys.stderr), ProgressLine() as progress:
@@ -96,6 +98,10 @@ def run(args: argparse.Namespace) -> None:
         if args.out:
             policy = rules[first.rule], selectors[first.selector], first.learner
             write_log(simulation.classroom.answers(*policy), args.out)
+    if args.html:
+        from ckt_adapters.report import simulation_page
+
+        save_page(simulation_page(simulation.to_dict()), args.html)
     emit(args, simulation.to_dict(), lambda: _text(simulation, args))
 
 
@@ -111,6 +117,8 @@ def _text(simulation: Simulation, args: argparse.Namespace) -> str:
     parts.append(_LEGEND)
     if args.out:
         parts.append(f"Wrote {args.out}: {first.rule}, {first.selector}, {first.learner} learner.")
+    if args.html:
+        parts.append(f"Wrote {args.html}")
     return "\n\n".join(parts)
 
 

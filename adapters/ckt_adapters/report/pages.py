@@ -18,6 +18,7 @@ with needs_extra("analysis"):
     from markupsafe import Markup
 
 _THRESHOLD_HEIGHT = 2 / 3
+_MOST_EDITS = 1_000
 
 FORMS: Mapping[str, Callable[[Any], str]] = {
     "count": "{:,}".format,
@@ -42,8 +43,8 @@ def simulation_page(data: Mapping[str, Any]) -> str:
 
 
 def refinement_page(data: Mapping[str, Any]) -> str:
-    """The page for `Refinement.to_dict()`."""
-    return _page("refinement.html", Names({}), refinement=data)
+    """The page for `to_dict()` of a `Refinement` or a `Remapping`."""
+    return _page("refinement.html", Names({}), refinement=data, most=_MOST_EDITS)
 
 
 def _page(template: str, names: Names, **data: Any) -> str:

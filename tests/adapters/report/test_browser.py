@@ -1,0 +1,102 @@
+"""The pages in a real Chromium, which must be there when CI=true."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.builders import random_answers
+
+# Pairs of text that overlap, and text that leaves the window, with every fold open.
+MISPLACED_TEXT = """() => {
+  for (const fold of document.querySelectorAll("details")) fold.open = true;
+  const boxes = [], found = [], range = document.createRange();
+  const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  while (walker.nextNode()) {
+    const node = walker.currentNode;
+    if (!node.data.trim()) continue;
+    range.selectNode(node);
+    for (const { left, right, top, bottom } of range.getClientRects())
+      if (right > left) boxes.push({ node, left, right, top: top + 3, bottom: bottom - 3 });
+  }
+  boxes.sort((a, b) => a.top - b.top);
+  boxes.forEach((box, at) => {
+    if (box.left < 0 || box.right > innerWidth) found.push([box.node.data]);
+    for (let other; (other = boxes[++at]) && other.top < box.bottom; )
+      if (other.node !== box.node && other.left < box.right - 1 && box.left < other.right - 1)
+        found.push([box.node.data, other.node.data]);
+  });
+  return found;
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    try:
+        from playwright.sync_api import sync_playwright
+    except ModuleNotFoundError:
+        program = None
+    if program is None:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("this needs Playwright, and Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def opened(browser):
+    """Open a file. Afterwards there must have been no complaint, and no other request."""
+    complaints, tabs = [], []
+
+    def open_file(path, width=1100, **settings):
+        tab = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **settings)
+        tabs.append(tab)
+        tab.on("console", lambda message: complaints.append(message.text))
+        tab.on("pageerror", lambda error: complaints.append(str(error)))
+        tab.on("request", lambda sent: sent.url == path.as_uri() or complaints.append(sent.url))
+        tab.goto(path.as_uri())
+        return tab
+
+    yield open_file
+    for tab in tabs:
+        tab.close()
+    assert not complaints
+
+
+def test_a_table_sorts_by_number_and_by_name(paged, opened):
+    page = paged("demo", "--students", 60)
+    table = opened(page.path).locator("#skills table")
+    served = sorted((row["problems"] for row in page.json["by_kc"]), reverse=True)
+    assert served[0] >= 1000 > served[-1]  # Sorting these as text would misplace them.
+    for expected, order in (served, "descending"), (served[::-1], "ascending"):
+        table.get_by_role("button", name="Problems served").click()
+        assert table.locator("td:last-child").all_inner_texts() == [f"{n:,}" for n in expected]
+        assert table.locator("[aria-sort]").get_attribute("aria-sort") == order
+    table.get_by_role("button", name="Skill").press("Enter")
+    names = table.locator("tbody th").all_inner_texts()
+    assert names == sorted(row["kc"] for row in page.json["by_kc"])
+
+
+def test_a_long_table_unfolds_and_without_scripts_is_whole(paged, opened):
+    page = paged("demo", "--students", 14)
+    affected, visible = page.json["report"]["students"]["total"], "#students tbody tr:visible"
+    tab = opened(page.path)
+    assert tab.locator(visible).count() == 8
+    tab.locator("#students").get_by_role("button", name="Show more rows").click()
+    assert tab.locator(visible).count() == affected
+    assert opened(page.path, java_script_enabled=False).locator(visible).count() == affected
+
+
+@pytest.mark.parametrize(("width", "media"), [(1100, "screen"), (360, "screen"), (690, "print")])
+def test_no_text_overlaps_or_leaves_the_page(paged, opened, log_file, width, media):
+    long = "_with_a_long_unbroken_name" * 4
+    answers = [
+        (who, event._replace(problem=event.problem + long, kcs=[kc + long for kc in event.kcs]))
+        for who, event in random_answers(1, students=3, longest=90, units=("A", f"B{long}"))[1]
+    ]
+    audit = "audit", log_file(answers), "--params", "0.5,0.3,0.2,0.1"
+    for words in audit, ("simulate", "--students", 3):
+        tab = opened(paged(*words).path, width)
+        tab.emulate_media(media=media)
+        assert tab.evaluate(MISPLACED_TEXT) == []

@@ -1,0 +1,47 @@
+import json
+
+import pytest
+
+from ckt_adapters.report import refinement_page
+from ckt_engine.qmatrix import Ambiguity, Change, Evidence, QMatrix, Refinement
+from tests.adapters.report.reading import by_id, check_figures, parsed, rows, text
+
+
+@pytest.mark.parametrize("options", [("--students", 4), ("--students", 1, "--rule", "standard")])
+def test_the_simulation_page_shows_every_run_as_in_the_json(paged, options):
+    page = paged("simulate", *options)
+    shown = [row for table in page.tree.iter("table") for row in rows(table)]
+    assert [(row[0], row[1].split()[0]) for row in shown] == [
+        (run["selector"], f"{run['problems']:.1f}") for run in page.json["runs"]
+    ]
+    assert "simulated student" in page.text
+    check_figures(page.tree, page.json)
+
+
+def test_a_simulation_that_was_cut_short_says_so(paged):
+    assert "never reached mastery" in paged("simulate", "--students", 4, "--max-problems", 3).text
+
+
+def refinement(*changes, **more):
+    matrix = QMatrix.from_mapping({"<b>one": ["a"], "two": ["a", "b"]})
+    return json.loads(json.dumps(Refinement("auto", matrix, changes, **more).to_dict()))
+
+
+def test_the_refinement_page_gives_each_change_with_its_evidence():
+    result = refinement(
+        Change("<b>one", "b", "add", Evidence(0.97, {"alsc": True, "minrss": False}, 12.34)),
+        Change("two", "a", "drop"),
+        ambiguities=(Ambiguity("two", "a", "add", structural=True),),
+        notes=("Few students.",),
+    )
+    tree = parsed(refinement_page(result))
+    changes = by_id(tree, "changes")
+    assert rows(changes) == [["<b>one", "97.0%", "12.3"], ["two", "\u2013", "\u2013"]]
+    assert "Add b For: alsc. Not proposed by: minrss." in text(changes)
+    assert "Other problems" in text(by_id(tree, "ambiguities"))
+    assert "Few students." in text(tree)
+    check_figures(tree, result)
+
+
+def test_a_refinement_without_changes_says_so():
+    assert "suggest no change" in text(parsed(refinement_page(refinement())))

@@ -1,0 +1,19 @@
+"""The files that refinement reads and writes. See docs/refinement.md."""
+
+from ckt_adapters.qmatrix.datashop import KCModelExport
+from ckt_adapters.qmatrix.datashop_import import datashop_import
+from ckt_adapters.qmatrix.exports import q_csv, write_all
+from ckt_adapters.qmatrix.proposals import proposals_csv, read_locks, read_proposals
+from ckt_adapters.qmatrix.readers import read_q, read_responses
+
+__all__ = [
+    "KCModelExport",
+    "datashop_import",
+    "proposals_csv",
+    "q_csv",
+    "read_locks",
+    "read_proposals",
+    "read_q",
+    "read_responses",
+    "write_all",
+]

@@ -1,0 +1,47 @@
+"""A mapping as a Q-matrix in CSV, and several files that appear together or not at all."""
+
+import csv
+import io
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+
+from ckt_adapters.files import FilePath, written_whole
+from ckt_adapters.writers import guarded
+from ckt_engine.errors import InputError
+from ckt_engine.remap import StepMap
+from ckt_engine.remap.first_attempts import MAX_CELLS
+
+
+def csv_lines(rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    """Text is guarded against spreadsheets, and None is empty."""
+    for row in rows:
+        line = io.StringIO()
+        csv.writer(line).writerow(guarded(cell) if isinstance(cell, str) else cell for cell in row)
+        yield line.getvalue()
+
+
+def q_csv(mapping: StepMap) -> Iterator[str]:
+    """The lines of a Q-matrix that `read_q` reads back. A size that it would refuse is refused."""
+    if len(mapping.needs) * (len(mapping.kcs) + 1) > MAX_CELLS:
+        raise InputError(
+            f"a Q-matrix of {len(mapping.needs):,} items and {len(mapping.kcs):,} KCs would have "
+            f"over {MAX_CELLS:,} cells: write a model file, which lists only what each step needs"
+        )
+    needs = ((item, set(mapping.needs[step])) for item, step in mapping.steps.items())
+    rows = ([item, *(int(kc in kcs) for kc in mapping.kcs)] for item, kcs in needs)
+    return csv_lines(chain([["item", *mapping.kcs]], rows))
+
+
+def write_all(files: Mapping[FilePath, Iterable[str]]) -> None:
+    """Write each file's lines. None takes its place until all are safely on disk."""
+    with ExitStack() as drafts:
+        for path, lines in files.items():
+            # Bytes of a user's export that were not text go out as they came in.
+            file = drafts.enter_context(written_whole(path, errors="surrogateescape"))
+            file.writelines(lines)
+            file.flush()
+            if Path(file.name).is_file():
+                os.fsync(file.fileno())

@@ -1,0 +1,134 @@
+"""A table with a name for each row and column, and 0, 1 or nothing in each cell."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ckt_adapters.qmatrix.sources import at_line, header_line
+from ckt_adapters.readers import header, values
+from ckt_adapters.readers.table import Batch, Table, error_at
+from ckt_engine.checks import shown
+from ckt_engine.errors import InputError
+from ckt_engine.log import Codes
+from ckt_engine.log.rows import UNGRADED
+from ckt_engine.qmatrix.tables import listed
+from ckt_engine.remap.first_attempts import MAX_CELLS
+
+
+class Layout(NamedTuple):
+    """What a kind of table has in its rows and columns.
+
+    Attributes:
+        titles: The usual titles of the column that names the rows, with spaces between them.
+        entry: A cell's meaning: 1, 0 or UNGRADED.
+        expected: The columns' names, where they are known beforehand.
+    """
+
+    row: str
+    column: str
+    titles: str
+    entry: Callable[[str], int]
+    expected: Collection[str] = ()
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        filled = list(filter(None, cells))
+        if self.expected:
+            return 2 * len(set(filled).intersection(self.expected)) > len(self.expected)
+        return len(filled) > 1 and header.has(filled[:1], self.titles)
+
+
+class Grid(NamedTuple):
+    """`rows` is None where no column names them."""
+
+    rows: list[str] | None
+    columns: list[str]
+    entries: Codes
+    lines: list[int]
+
+
+def read_grid(table: Table, layout: Layout) -> Grid:
+    named_at, titled = _row_names_column(table, layout)
+    with at_line(table, header_line(table)):
+        places = _value_columns(table, layout, named_at)
+    unnamed = [at for at, name in enumerate(table.header) if not name and at > (named_at or 0)]
+    names: list[str] = []
+    lines: list[int] = []
+    parts = []
+    for batch in table.batches:
+        lines += batch.lines.tolist()
+        if len(lines) * len(table.header) > MAX_CELLS:
+            raise error_at(table.source, lines[-1], f"a table may have at most {MAX_CELLS:,} cells")
+        _check_empty(table, batch, unnamed, layout)
+        names += [] if named_at is None else map(table.text, batch.column(named_at))
+        parts.append(_entries(table, batch, places, layout))
+    if not lines:
+        raise InputError(f"{table.source}: there is no row below the header")
+    columns, entries = [table.header[at] for at in places], np.concatenate(parts)
+    if named_at is None:
+        return Grid(None, columns, entries, lines)
+    if not titled and table.header[0] and len(names) > 2 and set(names) <= {"0", "1", ""}:
+        first = [int(name) if name else UNGRADED for name in names]
+        return Grid(None, [table.header[0], *columns], np.column_stack([first, entries]), lines)
+    _check_names(table, names, lines, layout.row)
+    return Grid(names, columns, entries, lines)
+
+
+def _row_names_column(table: Table, layout: Layout) -> tuple[int | None, bool]:
+    """Its position, if it may have one, and whether its title shows it."""
+    others = [at for at, name in enumerate(table.header) if name not in layout.expected]
+    for at in others:
+        if header.has([table.header[at]], layout.titles):
+            return at, True
+    if 0 in others:
+        return 0, bool(layout.expected)
+    return next((at for at in others if table.header[at]), None), True
+
+
+def _value_columns(table: Table, layout: Layout, named_at: int | None) -> list[int]:
+    places = [at for at, name in enumerate(table.header) if name and at != named_at]
+    names = [values.readable(table.header[at]) for at in places]
+    shape = f"a row for each {layout.row}, its name first, and a column for each {layout.column}"
+    if not names:
+        raise InputError(f"the header names no {layout.column}; give {shape}")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        way_out = "rename one" if set(names) - {"0", "1"} else f"add a header, and give {shape}"
+        raise InputError(f"several columns are named {listed(repeated)}; {way_out}")
+    return places
+
+
+def _entries(table: Table, batch: Batch, places: list[int], layout: Layout) -> Codes:
+    entries = np.empty((len(batch.lines), len(places)), np.int8)
+    meanings: dict[str, int] = {}
+    for column, at in zip(entries.T, places, strict=True):
+        cells = batch.column(at)
+        for cell in dict.fromkeys(cells):
+            if cell not in meanings:
+                try:
+                    meanings[cell] = layout.entry(cell)
+                except InputError as error:
+                    cause = f"{layout.column} {shown(table.header[at])}: {error}"
+                    raise error_at(table.source, batch.lines[cells.index(cell)], cause) from None
+        column[:] = list(map(meanings.__getitem__, cells))
+    return entries
+
+
+def _check_empty(table: Table, batch: Batch, unnamed: list[int], layout: Layout) -> None:
+    for at in unnamed:
+        for line, cell in zip(batch.lines, batch.column(at), strict=True):
+            if cell.strip():
+                cause = f"column {at + 1} has an entry but no title; name its {layout.column}"
+                raise error_at(table.source, line, cause)
+
+
+def _check_names(table: Table, names: list[str], lines: list[int], kind: str) -> None:
+    first: dict[str, int] = {}
+    for name, line in zip(names, lines, strict=True):
+        with at_line(table, line):
+            if not values.readable(name):
+                raise InputError(f"the row names no {kind}; fill it in, or remove the row")
+            if first.setdefault(name, line) != line:
+                raise InputError(
+                    f"{kind} {shown(name)} is on line {first[name]} too; give each one row"
+                )

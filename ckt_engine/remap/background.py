@@ -1,0 +1,125 @@
+"""What explains answers besides the KCs: a step's own difficulty, and the student's form.
+
+A product over more KCs is always smaller, so by the tracer's likelihood alone any hard step would
+gain a KC, and any KC would pass for a measure of ability. Mappings are therefore compared with
+these causes allowed for. How much room they get is learnt from the log.
+"""
+
+from typing import Self
+
+import attrs
+import numpy as np
+
+from ckt_engine.log import Codes, Flags, Floats, Log
+from ckt_engine.log.columns import run_starts
+from ckt_engine.replay.calibrated import logistic
+from ckt_engine.replay.entries import place_in_run
+
+RECENT = 10
+"""Answers that make up a student's recent form."""
+
+_WIDE = 1.5
+"""The spread, in log-odds, of the difficulties of the few steps that are unlike the rest."""
+_UNLIKE = 0.05
+_SPREADS = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.45, 0.65, 0.9, 1.2, _WIDE])
+_NEWTON_STEPS = 4
+_LONGEST_STRIDE = 1.5
+_SUREST = 1e-4
+_LEANING = 4.0  # The precision with which the weights lean toward the tracer as it stands.
+
+
+@attrs.frozen(eq=False)
+class Background:
+    """A logistic layer over the tracer's predictions. The arrays have a value for each row.
+
+    Attributes:
+        slope: The weight of the tracer's log-odds.
+        shift: What the student's form adds to the log-odds.
+        rates: The student's success so far, overall and of late.
+        spread: Of the steps' difficulties, in log-odds.
+        expected: The chance of a right answer, given all this and the step's difficulty.
+    """
+
+    slope: float
+    shift: Floats
+    rates: tuple[Floats, Floats]
+    spread: float
+    expected: Floats
+
+    @classmethod
+    def of(cls, log: Log, step: Codes, predicted: Floats, weighed: Flags) -> Self:
+        """`step` numbers each row's step, and `weighed` marks those to learn the spread from."""
+        count = place_in_run(run_starts(log.student.codes))
+        form = _earlier_means(log.correct - predicted, count)
+        mean = log.correct.mean()
+        overall, lately = _earlier_means(log.correct - mean, count)
+        inputs = np.array([log_odds(predicted), np.ones(len(log)), *form])
+        weights, difficulty = _regress(inputs, log.correct, step, len(weighed))
+        expected = logistic(weights @ inputs + difficulty[step])
+        information = np.bincount(step, expected * (1 - expected), len(weighed)).astype(float)
+        fits = _room(difficulty[weighed], information[weighed], _SPREADS[:, None]).sum(axis=1)
+        spread = float(_SPREADS[fits.argmax()])
+        rates = overall + mean, lately + mean
+        return cls(float(weights[0]), weights[1:] @ inputs[1:], rates, spread, expected)
+
+    def evidence(self, predicted: Floats, rows: Codes, correct: Flags) -> Floats:
+        """A step's log-likelihood under each row of `predicted`, whatever its difficulty."""
+        base = self.slope * log_odds(predicted) + self.shift[rows]
+        difficulty = np.zeros(len(base))
+        for _ in range(_NEWTON_STEPS):
+            chance = logistic(base + difficulty[:, None])
+            information = np.einsum("or,or->o", chance, 1 - chance)
+            pull = correct.sum() - chance.sum(axis=1) - difficulty / _WIDE**2
+            stride = pull / (information + 1 / _WIDE**2)
+            difficulty += stride.clip(-_LONGEST_STRIDE, _LONGEST_STRIDE)
+        toward_outcome = (base + difficulty[:, None]) * np.where(correct, 1, -1)
+        at_best = np.log(logistic(toward_outcome.clip(-30, 30))).sum(axis=1)
+        return np.asarray(at_best + _room(difficulty, information, self.spread))
+
+
+def log_odds(chance: Floats) -> Floats:
+    held = chance.clip(_SUREST, 1 - _SUREST)
+    return np.asarray(np.log(held / (1 - held)))
+
+
+def _earlier_means(values: Floats, count: Codes) -> list[Floats]:
+    """The mean of a student's earlier values, all and recent, drawn toward 0 while they are few."""
+    at, total = np.arange(len(values)), np.cumsum(values) - values
+    return [(total - total[at - back]) / (back + 5) for back in (count, np.minimum(count, RECENT))]
+
+
+def _regress(inputs: Floats, correct: Flags, step: Codes, steps: int) -> tuple[Floats, Floats]:
+    """Newton's method for the inputs' weights and each step's difficulty, the latter eliminated."""
+    tracer = np.eye(len(inputs))[0]
+    weights, difficulty = tracer.copy(), np.zeros(steps)
+    for _ in range(2 * _NEWTON_STEPS):
+        chance = logistic(weights @ inputs + difficulty[step])
+        surprise, variance = correct - chance, chance * (1 - chance)
+        weighted = inputs * variance
+        own = np.bincount(step, variance, steps) + 1 / _WIDE**2
+        own_pull = np.bincount(step, surprise, steps) - difficulty / _WIDE**2
+        shared = np.array([np.bincount(step, each, steps) for each in weighted])
+        curvature = weighted @ inputs.T - shared / own @ shared.T + _LEANING * np.eye(len(inputs))
+        pull = inputs @ surprise - _LEANING * (weights - tracer) - shared @ (own_pull / own)
+        stride = np.linalg.solve(curvature, pull)
+        own_stride = (own_pull - stride @ shared) / own
+        weights += stride / max(1, np.abs(stride).max())
+        difficulty += own_stride.clip(-_LONGEST_STRIDE, _LONGEST_STRIDE)
+    return weights, difficulty
+
+
+def _room(difficulty: Floats, information: Floats, spread: float | Floats) -> Floats:
+    """Laplace's integral over a step's difficulty, less the log-likelihood at `difficulty`.
+
+    That is the likeliest value under the wide spread, so the likelihood's slope there is known.
+    """
+    slope = difficulty / _WIDE**2
+    pull = slope + information * difficulty
+    at_zero = -slope * difficulty - information * difficulty**2 / 2
+
+    def under(width: float | Floats) -> Floats:
+        precision = information + 1 / width**2
+        return np.asarray(at_zero + (pull**2 / precision - np.log(precision * width**2)) / 2)
+
+    usual, unlike = np.log1p(-_UNLIKE) + under(spread), np.log(_UNLIKE) + under(_WIDE)
+    return np.asarray(np.logaddexp(usual, unlike))

@@ -1,0 +1,103 @@
+"""A log with its distinct steps numbered, so that their KCs can be exchanged."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Self, TypeAlias
+
+import attrs
+import numpy as np
+
+from ckt_engine.log import Coded, Codes, Flags, Log, ProblemName
+from ckt_engine.log.columns import pairs
+from ckt_engine.model import Model
+from ckt_engine.remap.mapping import Step, StepMap
+from ckt_engine.replay.entries import offsets, stable_order
+from ckt_engine.shards import sharded
+
+Edits: TypeAlias = Mapping[int, frozenset[str]]
+"""The KCs of each step, by its number, that no longer has the given ones."""
+
+
+@attrs.frozen(eq=False)
+class StepLog:
+    """First attempts that have a KC.
+
+    Attributes:
+        number: For each row, its place in `steps`.
+        given: For each step, every KC that a row of it has.
+        mixed: For each step, whether its rows differ in their KCs. No one mapping describes such
+            a step, so it keeps the log's.
+    """
+
+    log: Log
+    number: Codes
+    steps: Sequence[Step]
+    given: Sequence[frozenset[str]]
+    mixed: Flags
+
+    @classmethod
+    def of(cls, log: Log, model: Model) -> Self:
+        [mapped] = sharded(log, model, split=False)[0].gather(lambda whole: whole)
+        steps = steps_of(mapped, model)
+        number, sets, _ = pairs(steps.codes, mapped.kcs.codes)
+        given = [frozenset[str]()] * len(steps.values)
+        for at, kcs in zip(number.tolist(), sets.tolist(), strict=True):
+            given[at] = given[at].union(mapped.kcs.values[kcs])
+        mixed = np.bincount(number) > 1
+        if len(mapped) < len(log):  # To have no KC on some rows is to differ too.
+            every = steps_of(log, model)
+            rows = dict(zip(every.values, np.bincount(every.codes).tolist(), strict=True))
+            mixed |= np.bincount(steps.codes) < [rows[step] for step in steps.values]
+        return cls(mapped, steps.codes, steps.values, given, mixed)
+
+    @cached_property
+    def students(self) -> Codes:
+        """For each step, how many students answered it."""
+        return np.bincount(pairs(self.number, self.log.student.codes)[0], None, len(self.steps))
+
+    def rows_of(self, step: int) -> Codes:
+        order, starts = self._by_step
+        return order[starts[step] : starts[step + 1]]
+
+    def take(self, rows: Flags) -> Self:
+        """These rows. The steps keep their numbers."""
+        return attrs.evolve(self, log=self.log.take(rows), number=self.number[rows])
+
+    def under(self, edits: Edits) -> Log:
+        """The log with these steps' KCs replaced."""
+        kcs = self.log.kcs
+        sets = {value: code for code, value in enumerate(kcs.values)}
+        replaced = np.full(len(self.steps), -1)
+        for step, needed in edits.items():
+            replaced[step] = sets.setdefault(tuple(sorted(needed)), len(sets))
+        codes = np.where(replaced[self.number] < 0, kcs.codes, replaced[self.number])
+        return attrs.evolve(self.log, kcs=Coded(codes, list(sets)).take(slice(None)))
+
+    def mapping(self, model: Model) -> StepMap:
+        """The model's steps, then the log's. A model's catalogue does not grow without cause."""
+        listed = StepMap.of_model(model).needs
+        logged = {
+            step: tuple(sorted(kcs)) for step, kcs in zip(self.steps, self.given, strict=True)
+        }
+        mixed = (self.steps[at] for at in np.flatnonzero(self.mixed).tolist())
+        unlisted = frozenset(logged.keys() - listed.keys() if listed else mixed)
+        return StepMap({**listed, **logged}, unlisted=unlisted)
+
+    @cached_property
+    def _by_step(self) -> tuple[Codes, Codes]:
+        return stable_order(self.number), offsets(np.bincount(self.number, None, len(self.steps)))
+
+
+def steps_of(log: Log, model: Model) -> Coded[Step]:
+    """Each row's step. Problems that the model lists under one bare name are one problem."""
+
+    def as_listed(item: tuple[ProblemName, str]) -> Step:
+        problem, step = item
+        return Step(model.listed_as(*problem) or problem.id, step)
+
+    return log.items().map(as_listed)
+
+
+def mapping_of(log: Log, model: Model) -> StepMap:
+    """The mapping that the log is traced under: the model's, and the log's own for the rest."""
+    return StepLog.of(log, model).mapping(model)

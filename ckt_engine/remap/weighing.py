@@ -1,0 +1,143 @@
+"""How probable each nearby set of KCs is for a step, with the traced values held fixed."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from ckt_engine.checks import MAX_KCS_PER_STEP
+from ckt_engine.log import Codes, Flags, Floats
+from ckt_engine.log.columns import run_starts
+from ckt_engine.model import Model
+from ckt_engine.remap.background import Background
+from ckt_engine.remap.locks import Locks
+from ckt_engine.remap.shortlist import shortlists
+from ckt_engine.remap.steps import Edits, StepLog
+from ckt_engine.replay import Planned
+from ckt_engine.replay.forward import Parameters
+from ckt_engine.rules import Conjunctive, success
+
+FAULT = math.log(50)
+"""Beforehand, the odds are 50 to 1 against each fault in a mapping that people have made."""
+_STAND_IN = FAULT + math.log(6)  # Its level is fitted: about six levels can be told apart.
+_HOPE = 1.6
+_SWAPPED_IN = 3
+_BLOCK = 2**20
+
+
+class Weights(NamedTuple):
+    """Sets of KCs for one step, each with its log-likelihood, its prior cost and its chance.
+
+    A set is listed again for each cause other than a KC that it was paired with.
+    """
+
+    options: Sequence[frozenset[str]]
+    evidence: Floats
+    costs: Floats
+    chances: Floats
+
+    @property
+    def promising(self) -> frozenset[str]:
+        """The set that might be the likeliest once the held-out students are counted too."""
+        return self.options[int((_HOPE * self.evidence - self.costs).argmax())]
+
+    def chance_needed(self, kc: str) -> float:
+        return min(1.0, float(self.chances @ [kc in option for option in self.options]))
+
+
+class Scales:
+    """A log traced under one mapping and model, ready to weigh changes to any step."""
+
+    def __init__(
+        self,
+        data: StepLog,
+        edits: Edits,
+        model: Model,
+        kcs: Sequence[str],
+        weighed: Flags,
+        locks: Locks,
+    ) -> None:
+        self._data, self._edits, self._locks = data, edits, locks
+        log = data.under(edits)
+        self._traced = traced = Planned.of(log, kcs).replay(model, Conjunctive())
+        self._parameters = Parameters.of(model, kcs)
+        self.background = Background.of(log, data.number, traced.predicted, weighed)
+        expected = self.background.expected
+        self._shortlists = shortlists(traced, data.number, weighed, expected, self._locked)
+
+    def weigh(self, step: int) -> Weights:
+        given, rows = self._data.given[step], self._data.rows_of(step)
+        now, correct = self._edits.get(step, given), self._data.log.correct[rows]
+        options = [
+            option
+            for option in dict.fromkeys([given, *_nearby(now, given, self._shortlists[step])])
+            if 0 < len(option) <= MAX_KCS_PER_STEP
+            and not any(self._locked(step, kc) for kc in option ^ given)
+        ]
+        pool = sorted(set().union(*options))
+        log_success = np.log(self._success(pool, rows))
+
+        def predicted(sets: Sequence[frozenset[str]]) -> Floats:
+            needs = np.array([[kc in kcs for kc in pool] for kcs in sets])
+            return np.asarray(np.exp(needs @ log_success))
+
+        # The step may just be hard, or reward able students: alone, or besides its own KCs.
+        kept = list(dict.fromkeys([given, (now & given) or given]))
+        bases = [*kept, frozenset[str]()] if len(given) == 1 else kept
+        stand_ins = self._stand_ins(predicted(bases), rows, correct)
+        size = max(1, _BLOCK // len(rows))
+        blocks = (predicted(options[at : at + size]) for at in range(0, len(options), size))
+        evidence = np.concatenate(
+            [
+                *(self.background.evidence(block, rows, correct) for block in blocks),
+                self.background.evidence(stand_ins, rows, correct),
+            ]
+        ) / self._repetition(rows, correct)
+
+        rivals = [base or given for base in bases for _ in range(len(stand_ins) // len(bases))]
+        costs = [self._cost(option, given) for option in options]
+        costs += [self._cost(rival, given) + _STAND_IN for rival in rivals]
+        odds = evidence - costs
+        chances = np.exp(odds - odds.max())
+        return Weights([*options, *rivals], evidence, np.array(costs), chances / chances.sum())
+
+    def _locked(self, step: int, kc: str) -> bool:
+        return bool(self._locks.held) and self._locks.holds(self._data.steps[step].item, kc)
+
+    def _cost(self, option: frozenset[str], given: frozenset[str]) -> float:
+        """Log-odds against the option beforehand. One KC in the place of another is one fault."""
+        added, dropped = len(option - given), len(given - option)
+        return max(added, dropped) * FAULT + added * math.log(len(self._traced.entries.kcs))
+
+    def _success(self, kcs: Sequence[str], rows: Codes) -> Floats:
+        """The chance of executing each KC correctly, just before each row."""
+        traced = self._traced
+        codes = np.array([traced.entries.code[kc] for kc in kcs])[:, None]
+        known = traced.known_at(traced.entries.latest(codes, rows), codes)
+        return np.asarray(success(self._parameters.record(known, codes)))
+
+    def _stand_ins(self, predicted: Floats, rows: Codes, correct: Flags) -> Floats:
+        """Each prediction times a factor that is no KC, scaled to the step's success rate."""
+        factors = np.array([np.ones(len(rows)), *(rate[rows] for rate in self.background.rates)])
+        scale = correct.sum() / np.maximum(predicted @ factors.T, 1e-9)
+        scaled = np.minimum(scale[:, :, None] * factors, 1)
+        return np.asarray(predicted[:, None] * scaled).reshape(-1, len(rows))
+
+    def _repetition(self, rows: Codes, correct: Flags) -> float:
+        """How many answers count as one, where a student's answers to the step go together."""
+        surprise = correct - self.background.expected[rows]
+        starts = np.flatnonzero(run_starts(self._data.log.student.codes[rows]))
+        by_student = np.add.reduceat(surprise, starts)
+        return max(1.0, float(by_student @ by_student / max(surprise @ surprise, 1e-9)))
+
+
+def _nearby(
+    now: frozenset[str], given: frozenset[str], shortlist: Sequence[str]
+) -> Iterator[frozenset[str]]:
+    yield now
+    yield from (now ^ {kc} for kc in [*sorted(now | given), *shortlist])
+    for out, new in product(sorted(now), shortlist):
+        if out not in given or new in shortlist[:_SWAPPED_IN]:
+            yield now ^ {out, new}

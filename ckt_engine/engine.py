@@ -110,8 +110,10 @@ class Engine:
                     state, problem, step, correct, view=view, kcs=kcs, unit=unit
                 )
                 kcs = tuple(update.before)
-                event = Event(problem, step, correct, kcs, view, unit, time, event_id)
-                record = Record(event, None if event_id is None else update)
+                # This builds a named tuple in half the time of calling its class.
+                fields = problem, step, correct, kcs, view, unit, time, event_id
+                event = tuple.__new__(Event, fields)
+                record = tuple.__new__(Record, (event, None if event_id is None else update, None))
                 if store.commit(student, version, record, state):
                     return update
         raise _contended(student)

@@ -102,8 +102,8 @@ class MemoryStore:
         with self._lock:
             history = self._students.get(student) or _History()
             state, covered = history.states.get(fingerprint, (None, 0))
-            pending = history.records[covered:]
-            return Snapshot(history.version, state, pending, history.by_id.get(event_id))
+            fields = history.version, state, history.records[covered:], history.by_id.get(event_id)
+            return tuple.__new__(Snapshot, fields)
 
     def commit(self, student: str, version: int, record: Record | None, state: State) -> bool:
         with self._lock:

@@ -22,7 +22,8 @@ _SPREAD_SCALE = 0.3
 """A spread has a scaled inverse chi-squared prior of one degree: heavy-tailed, and never zero."""
 _MOST_KCS_WITH_OWN_PAIRS = 10
 """Beyond this, all pairs of KCs share one term: their own would be slow, and barely determined."""
-_TOLERANCE = 0.01
+_TOLERANCE = 0.1
+_SPREAD_TOLERANCE = 0.15
 _MAX_ITERATIONS = 60
 _LONGEST_STEP = 1.5
 
@@ -92,7 +93,7 @@ class PooledDina:
             step = covariance @ gradient
             relearnt = prior.relearnt(weights, covariance)
             drift = np.abs(np.log(relearnt.variances / prior.variances)).max()
-            if step @ gradient < _TOLERANCE and drift < 0.1:
+            if step @ gradient < _TOLERANCE and drift < _SPREAD_TOLERANCE:
                 break
             weights, now = self._climb(prior, weights, now, step)
             prior = prior.relearnt(weights, covariance)

@@ -14,8 +14,6 @@ from ckt_engine.qmatrix.tables import Bools, Floats, Ints
 
 _REFITS = 12
 """How many of a matrix's neighbours are fitted in full."""
-_HOPELESS_LOSS = 20
-"""A move that seems to lose this many nats is not fitted."""
 _PLAIN_GAIN = 10
 """Moves that promise this many nats are also tried all at once, which shortens a long walk."""
 _RIVALLED_ROWS = 8
@@ -140,7 +138,7 @@ class Walk:
         promise = moves.quick_gains / self.temperature + moves.log_priors
         promise -= self.landscape.log_prior(cells)
         order = np.argsort(-promise, kind="stable")
-        for move in order[promise[order] > -_HOPELESS_LOSS][:_REFITS].tolist():
+        for move in order[:_REFITS].tolist():
             yield moves.applied(cells, move)
         plain = order[promise[order] > _PLAIN_GAIN]
         best_per_item = plain[np.unique(moves.items[plain], return_index=True)[1]]

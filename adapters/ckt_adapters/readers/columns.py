@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ckt_adapters.readers import times, values
+from ckt_adapters.readers import times
 from ckt_adapters.readers.options import DAY_FIRST, MONTH_FIRST
 from ckt_adapters.readers.table import Batch, Table, error_at
 from ckt_engine.errors import InputError, LogError
@@ -120,8 +120,8 @@ class Numbers:
         self._numbers += np.asarray(parsed, self._kind).data
 
     def array(self) -> NDArray[Any]:
-        numbers, self._numbers = np.frombuffer(self._numbers, self._kind), bytearray()
-        return numbers
+        buffer, self._numbers = self._numbers, bytearray()
+        return np.frombuffer(buffer, self._kind)
 
 
 class Ids:

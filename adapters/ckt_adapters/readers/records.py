@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 
 from ckt_adapters.readers.sources import Source
-from ckt_adapters.readers.table import BATCH_ROWS, MAX_COLUMNS, Batch, Table, error_at
+from ckt_adapters.readers.table import BATCH_ROWS, Batch, Table, error_at
 from ckt_adapters.writers import MAX_FIELD
 from ckt_engine.checks import shown
 from ckt_engine.errors import LogError, needs_extra
 
 FRAME_ROWS = 2**14
+
+MAX_KEYS = 2_000
+"""Among all the records. Every new key costs another look at the whole header."""
 
 
 def frame_table(frame: Any) -> Table | None:
@@ -77,8 +80,10 @@ def record_tables(name: str, records: Iterable[tuple[int, Any]]) -> Iterator[Tab
     def next_chunk() -> list[tuple[int, Mapping[Any, Any]]]:
         chunk = [(n, _fields(name, n, record)) for n, record in islice(numbered, BATCH_ROWS)]
         keys.update(dict.fromkeys(key for _, record in chunk for key in record))
-        if len(keys) > MAX_COLUMNS:
-            raise error_at(name, chunk[0][0], f"records may have at most {MAX_COLUMNS:,} keys")
+        if len(keys) > MAX_KEYS:
+            raise error_at(
+                name, chunk[0][0], f"records may have at most {MAX_KEYS:,} different keys"
+            )
         return chunk
 
     def batches(header: list[Any]) -> Iterator[Batch]:

@@ -53,6 +53,11 @@ def test_a_key_that_first_appears_late_is_used(read):
     assert (len(log), log.line[-1], log.skipped) == (3000, 3000, {"retry": 1})
 
 
+def test_records_that_keep_adding_keys_are_refused():
+    with pytest.raises(LogError, match="at most 2,000 different keys"):
+        read_log({**RECORD, f"key {at}": 1} for at in range(10**6))
+
+
 def test_a_long_array_is_read_piece_by_piece(read, monkeypatch):
     monkeypatch.setattr(json_values, "MAX_OBJECT", 1000)
     assert read(json.dumps([RECORD] * 2000, indent=0)).line[-1] == 2 + 7 * 1999

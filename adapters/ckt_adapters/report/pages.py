@@ -18,7 +18,7 @@ with needs_extra("analysis"):
     from markupsafe import Markup
 
 _THRESHOLD_HEIGHT = 2 / 3
-_MOST_EDITS = 1_000
+_MOST_EDITS = 500
 
 FORMS: Mapping[str, Callable[[Any], str]] = {
     "count": "{:,}".format,

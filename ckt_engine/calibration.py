@@ -5,7 +5,7 @@ running summaries of the student's answers: all of them, and those on each of th
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Self, TypeAlias
 
@@ -47,7 +47,7 @@ def features(track: Sequence[Number], memories: Sequence[float]) -> list[Number]
 
 
 def advance(
-    form: Layered[Track], kcs: Sequence[str], predicted: float, correct: bool
+    form: Layered[Track], kcs: Iterable[str], predicted: float, correct: bool
 ) -> Layered[Track]:
     """The student's tracks after one answer."""
     added, changes = signals(predicted, correct), {}

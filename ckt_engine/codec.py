@@ -1,12 +1,14 @@
 """Models as versioned JSON, and states as versioned msgpack or JSON."""
 
 import json
+import math
 from collections import Counter
 from typing import Any
 
 import msgpack
 
 from ckt_engine import checks
+from ckt_engine.calibration import Track, track_length
 from ckt_engine.checks import shown
 from ckt_engine.errors import InputError, ModelError, StateError
 from ckt_engine.layered import Layered
@@ -94,7 +96,7 @@ _TOO_DEEP = f"the JSON is nested too deeply: the limit is {MAX_JSON_DEPTH} level
 
 
 def _within_depth(value: Any) -> Any:
-    level = [[value]]
+    level: list[Any] = [[value]]
     for _ in range(MAX_JSON_DEPTH + 1):
         inside = (each.values() if type(each) is dict else each for each in level)
         level = [inner for values in inside for inner in values if type(inner) in (dict, list)]
@@ -108,7 +110,7 @@ def _unreadable(error: Exception) -> StateError:
 
 
 def _state_to_dict(state: State) -> dict[str, Any]:
-    maps = {"beliefs": state.beliefs.to_dict(), "served": state.served.to_dict()}
+    maps = {name: getattr(state, name).to_dict() for name in ("beliefs", "served", "form")}
     return {"format": STATE_FORMAT, **state._asdict(), **maps}
 
 
@@ -137,8 +139,20 @@ def _state_from_dict(data: object) -> State:
         served=Layered(served, {}),
         recent=tuple(map(_serving, fields["recent"])),
         servings=fields["servings"],
-        form=tuple(checks.number(value, "each summary") for value in fields["form"]),
+        form=Layered(_form(fields["form"]), {}),
     )
+
+
+def _form(tracks: Any) -> dict[str, Track]:
+    if not isinstance(tracks, dict):
+        raise ValueError("its summaries must be a map")
+    form = {key: tuple(track) for key, track in tracks.items()}
+    "".join(form).encode()
+    for key, track in form.items():
+        # No sum can outgrow the count of answers, and hypot is NaN if any of them is.
+        if len(track) != track_length(key) or not math.hypot(*track) <= 3 * track[0] < 2**62:
+            raise ValueError("its summaries are not sums of answers")
+    return form
 
 
 def _serving(fields: Any) -> Serving:

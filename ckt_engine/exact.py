@@ -115,7 +115,7 @@ def drift(model: Model, answers: Iterable[tuple[str, Event]], rule: Rule | None 
     tracer = Tracer(model.textbook(), Conjunctive() if rule is None else rule)
     histories: dict[str, list[Event]] = {}
     for student, event in answers:
-        kcs = tracer.locate(event.problem, event.step, event.kcs, event.unit)[1]
+        kcs = tracer.kcs(event.problem, event.step, event.kcs, event.unit)
         histories.setdefault(student, []).append(event._replace(kcs=kcs))
     if not histories:
         raise InputError("there are no answers to trace")

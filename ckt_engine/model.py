@@ -152,7 +152,7 @@ class Model:
     def from_dict(cls, data: object) -> Self:
         with _describing():
             version = checks.mapping(data, "a model").get("format", MODEL_FORMAT)
-            if version != MODEL_FORMAT:
+            if checks.number(version, "the model's format") != MODEL_FORMAT:
                 raise InputError(
                     f"model format {shown(version)} is unknown to this version, which reads "
                     f"format {MODEL_FORMAT}; upgrade ckt-engine"

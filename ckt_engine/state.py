@@ -7,6 +7,7 @@ class takes twice as long to build.
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
+from ckt_engine.calibration import Track
 from ckt_engine.layered import Layered
 
 RECENT_SERVINGS = 32
@@ -65,7 +66,7 @@ class State(NamedTuple):
         served: How often each of the model's problems has been served.
         recent: The latest servings, in order of last use, newest first.
         servings: How many servings there have been.
-        form: Running summaries of how the student does against prediction, for calibration.
+        form: The running sums that a calibration layer reads; empty without one.
     """
 
     fingerprint: str
@@ -73,7 +74,7 @@ class State(NamedTuple):
     served: Layered[int]
     recent: tuple[Serving, ...]
     servings: int
-    form: tuple[float, ...]
+    form: Layered[Track]
 
 
 def note_answer(

@@ -1,18 +1,26 @@
 """The pure step function: a state and an answer give a new state and an explanation."""
 
 from collections.abc import Iterable, Mapping, Sized
+from typing import Any, TypeAlias
 
 from ckt_engine import checks
+from ckt_engine.calibration import advance
 from ckt_engine.checks import shown
 from ckt_engine.errors import RuleError, UnknownIdError
-from ckt_engine.identity import fingerprint, rule_for, rule_name
+from ckt_engine.identity import calibration_for, fingerprint, rule_for, rule_name
 from ckt_engine.layered import Layered
-from ckt_engine.model import Model, Params, problem_id
+from ckt_engine.model import Model, problem_id
 from ckt_engine.rules import KC, Rule, at_fault
 from ckt_engine.state import Belief, Event, State, Update, note_answer
 
 ROUNDING = 1e-9
 """How far outside [0, 1] a rule's result may stray before the rule is taken to be broken."""
+
+
+_Need: TypeAlias = tuple[str, Belief, float, float, float]
+"""One KC of a step: its name, the belief before any answer, and its learn, guess and slip."""
+
+_new = tuple.__new__  # Builds a named tuple in half the time of calling its class.
 
 
 class Tracer:
@@ -26,10 +34,16 @@ class Tracer:
         self.model = model
         self.rule = rule_for(model, rule)
         self.fingerprint = fingerprint(model, self.rule)
+        self._calibration = calibration_for(model, self.rule)
         needed = {kc for steps in model.problems.values() for kcs in steps.values() for kc in kcs}
-        self._kcs = {kc: self._describe(kc) for kc in [*model.kcs, *sorted(needed)]}
-        self._priors = {kc: start for kc, (_, start) in self._kcs.items()}
-        self._start = State(self.fingerprint, Layered({}, {}), Layered({}, {}), (), 0, ())
+        self._kcs = {kc: self._need(kc) for kc in [*model.kcs, *sorted(needed)]}
+        self._priors = {kc: start for kc, start, *_ in self._kcs.values()}
+        self._steps = {
+            problem: {step: self._needs(kcs) for step, kcs in steps.items()}
+            for problem, steps in model.problems.items()
+        }
+        nothing: Layered[Any] = Layered({}, {})
+        self._start = State(self.fingerprint, nothing, nothing, (), 0, nothing)
 
     def start(self) -> State:
         """The state of a student who has answered nothing."""
@@ -51,8 +65,10 @@ class Tracer:
             correct = checks.outcome(correct)
         if view is not None:
             view = checks.view_name(view)
-        listed, names = self.locate(problem, step, kcs, unit)
-        return self._advance(state, problem_id(problem, unit), listed, step, names, correct, view)
+        listed, needs = self._locate(problem, step, kcs, unit)
+        if unit is not None:
+            problem = problem_id(problem, unit)
+        return self._advance(state, problem, listed, step, needs, correct, view)
 
     def rebuild(self, events: Iterable[Event], state: State | None = None) -> State:
         """Trace stored events, from the start or on from `state`.
@@ -64,11 +80,11 @@ class Tracer:
         state = self._start if state is None else state
         for problem, step, correct, kcs, view, unit, _, _ in events:
             listed = model.listed_as(problem, unit)
-            names = model.problems[listed].get(step) if listed else None
-            if names is None:
-                names = tuple(kc for kc in kcs if model.default or kc in model.kcs)
+            needs = self._steps[listed].get(step) if listed else None
+            if needs is None:
+                needs = self._needs(kc for kc in kcs if model.default or kc in model.kcs)
             full = problem_id(problem, unit)
-            state, _ = self._advance(state, full, listed, step, names, correct, view)
+            state, _ = self._advance(state, full, listed, step, needs, correct, view)
         return state
 
     def predict(
@@ -80,9 +96,20 @@ class Tracer:
         kcs: Iterable[str] | None = None,
         unit: str | None = None,
     ) -> float:
-        """The chance of a right first attempt at a step."""
-        _, names = self.locate(problem, step, kcs, unit)
-        return float(self.rule.predict(self._records(state, names)))
+        """The chance of a right first attempt at a step; calibrated, if the model has the layer."""
+        _, needs = self._locate(problem, step, kcs, unit)
+        records = [KC(state.beliefs.find(name, start)[0], *rates) for name, start, *rates in needs]
+        predicted = self._predicted(records)
+        if self._calibration is None:
+            return predicted
+        full, names = problem_id(problem, unit), [name for name, *_ in needs]
+        return self._calibration.predict(predicted, state.form, full, step, names)
+
+    def kcs(
+        self, problem: str, step: str, kcs: Iterable[str] | None = None, unit: str | None = None
+    ) -> tuple[str, ...]:
+        """The KCs that a step is traced under."""
+        return tuple(name for name, *_ in self._locate(problem, step, kcs, unit)[1])
 
     def mastery(self, state: State) -> dict[str, float]:
         """The chance of knowing each of the model's KCs, and any other that the student has met."""
@@ -96,38 +123,13 @@ class Tracer:
         beliefs = self._beliefs(state).items()
         return frozenset(kc for kc, (_, proven) in beliefs if proven >= own.get(kc, usual))
 
-    def locate(
-        self, problem: str, step: str, kcs: Iterable[str] | None = None, unit: str | None = None
-    ) -> tuple[str | None, tuple[str, ...]]:
-        """The problem's key in the model, if any, and the step's KCs: the model's, else `kcs`."""
-        if unit is not None:
-            checks.identifier(unit, "unit")
-        try:
-            listed = self.model.listed_as(problem, unit)
-            if listed is not None and (mapped := self.model.problems[listed].get(step)):
-                return listed, mapped
-        except TypeError:
-            listed = None  # An id that cannot be hashed: the checks below say so.
-        checks.identifier(problem, "problem")
-        checks.identifier(step, "step")
-        if kcs is not None:
-            return listed, checks.kc_set(kcs)
-        if listed is None:
-            raise UnknownIdError(
-                f"unknown problem {shown(problem)}: add it to the model, or pass the step's kcs"
-            )
-        raise UnknownIdError(
-            f"unknown step {shown(step)} of problem {shown(problem)}, which has "
-            f"{shown(list(self.model.problems[listed]))}: add it to the model, or pass its kcs"
-        )
-
     def _advance(
         self,
         state: State,
         problem: str,
         listed: str | None,
         step: str,
-        names: tuple[str, ...],
+        needs: tuple[_Need, ...],
         correct: bool,
         view: str | None,
     ) -> tuple[State, Update]:
@@ -138,43 +140,71 @@ class Tracer:
             if listed is not None:
                 served = served.with_changes({listed: served.find(listed, 0) + 1})
 
-        kcs, before, held = [], {}, []
-        for name in names:
-            params, start = self._kcs.get(name) or self._describe(name)
-            known, proven = beliefs.find(name, start)
-            kcs.append(KC(known, params.learn, params.guess, params.slip))
-            before[name] = known
-            held.append(proven)
-        if retry or not names:
+        kcs, before, changes = [], {}, {}
+        for name, start, learn, guess, slip in needs:
+            changes[name] = belief = beliefs.find(name, start)
+            before[name] = known = belief[0]
+            kcs.append(KC(known, learn, guess, slip))
+        if retry or not kcs:
             state = State(stamp, beliefs, served, recent, servings, form)
-            return state, Update(before, before, {}, serving, retry)
+            return state, Update(before, dict(before), {}, serving, retry)
 
-        blame = {} if correct else dict(zip(names, at_fault(kcs)))  # noqa: B905
+        if self._calibration is not None:
+            form = advance(form, before, self._predicted(kcs), correct)
         values = self.rule.update(kcs, correct)
-        if len(values) != len(names):
-            check_count(values, len(names), self.rule)
-        margin = self.model.margin
-        promotes = correct or self.model.promote_on_error
-        after, changes = {}, {}
-        for at, name in enumerate(names):
+        if len(values) != len(kcs):
+            check_count(values, len(kcs), self.rule)
+        margin, promotes = self.model.margin, correct or self.model.promote_on_error
+        after = {}
+        for at, name in enumerate(before):
             known = values[at]
             if type(known) is not float or not margin <= known <= 1 - margin:
                 known = within_margin(known, margin, self.rule)
             after[name] = known
-            changes[name] = (known, known if promotes or known < held[at] else held[at])
-        state = State(stamp, beliefs.with_changes(changes), served, recent, servings, form)
-        return state, Update(before, after, blame, serving, False)
+            proven = known if promotes else changes[name][1]
+            changes[name] = (known, known if known < proven else proven)
+        if correct or len(kcs) == 1:
+            blame = {} if correct else {name: 1.0}
+        else:
+            blame = dict(zip(before, at_fault(kcs)))  # noqa: B905 - a keyword slows the call.
+        state = _new(State, (stamp, beliefs.with_changes(changes), served, recent, servings, form))
+        return state, _new(Update, (before, after, blame, serving, False))
 
-    def _describe(self, kc: str) -> tuple[Params, Belief]:
-        prior = self.model.prior(kc)
-        return self.model.params(kc), (prior, prior)
+    def _predicted(self, kcs: list[KC]) -> float:
+        return within_margin(self.rule.predict(kcs), 0.0, self.rule)
 
-    def _records(self, state: State, names: Iterable[str]) -> list[KC]:
-        described = [(name, *(self._kcs.get(name) or self._describe(name))) for name in names]
-        return [
-            KC(state.beliefs.find(name, start)[0], params.learn, params.guess, params.slip)
-            for name, params, start in described
-        ]
+    def _locate(
+        self, problem: str, step: str, kcs: Iterable[str] | None, unit: str | None
+    ) -> tuple[str | None, tuple[_Need, ...]]:
+        """The problem's key in the model, if any, and the step's KCs: the model's, else `kcs`."""
+        if unit is None:
+            try:
+                return problem, self._steps[problem][step]
+            except (KeyError, TypeError):
+                pass
+        else:
+            checks.identifier(unit, "unit")
+        listed = self.model.listed_as(checks.identifier(problem, "problem"), unit)
+        steps = {} if listed is None else self._steps[listed]
+        if checks.identifier(step, "step") in steps:
+            return listed, steps[step]
+        if kcs is not None:
+            return listed, self._needs(checks.kc_set(kcs))
+        if listed is None:
+            raise UnknownIdError(
+                f"unknown problem {shown(problem)}: add it to the model, or pass the step's kcs"
+            )
+        raise UnknownIdError(
+            f"unknown step {shown(step)} of problem {shown(problem)}, which has "
+            f"{shown(list(steps))}: add it to the model, or pass its kcs"
+        )
+
+    def _needs(self, kcs: Iterable[str]) -> tuple[_Need, ...]:
+        return tuple(self._kcs.get(kc) or self._need(kc) for kc in kcs)
+
+    def _need(self, kc: str) -> _Need:
+        params, prior = self.model.params(kc), self.model.prior(kc)
+        return kc, (prior, prior), params.learn, params.guess, params.slip
 
     def _beliefs(self, state: State) -> dict[str, Belief]:
         return self._priors | state.beliefs.to_dict()
@@ -192,4 +222,4 @@ def within_margin(known: float, margin: float, rule: Rule) -> float:
             f"the rule {rule_name(rule)} gave {known}, which is not a probability; "
             "`ckt check` finds the smallest input that shows this"
         )
-    return min(max(float(known), margin), 1 - margin)
+    return margin if known < margin else 1 - margin if known > 1 - margin else float(known)

@@ -1,0 +1,70 @@
+import json
+from pathlib import Path
+
+import msgpack
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ckt_engine import (
+    Event,
+    Model,
+    Params,
+    Tracer,
+    decode_state,
+    encode_state,
+    model_from_json,
+    state_from_json,
+    state_to_json,
+)
+from ckt_engine.errors import StateError
+from ckt_engine.testing import strategies
+from tests.builders import PUBLISHED, USUAL
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+@given(st.data())
+def test_a_state_survives_both_encodings_exactly(data):
+    model = data.draw(strategies.models())
+    events = data.draw(strategies.histories(model))
+    state = Tracer(model).rebuild(
+        e._replace(view=data.draw(st.sampled_from([None, "é"]))) for e in events
+    )
+    assert decode_state(encode_state(state)) == state == state_from_json(state_to_json(state))
+
+
+def test_a_saved_state_goes_by_name_under_a_model_with_a_new_kc():
+    old = Tracer(Model({"fractions": Params(0.98, 0, 0, 0.1)}))
+    saved = encode_state(old.rebuild([Event("p", "s", False, ("fractions",))]))
+    value = old.mastery(decode_state(saved))["fractions"]
+    new = Tracer(Model({"angles": USUAL, "fractions": USUAL}))
+    assert new.mastery(decode_state(saved)) == {"angles": 0.3, "fractions": value}
+    assert decode_state(saved).fingerprint != new.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format": 2}, "upgrade ckt-engine"),
+        ({"beliefs": {"add": [1.5, 0.5]}}, "not a probability"),
+        ({"served": {"p": -1}}, "whole number"),
+        ({"form": {"add": [1.0]}}, "summaries"),
+    ],
+)
+def test_a_newer_or_damaged_state_is_refused(change, cause):
+    fields = json.loads(state_to_json(Tracer(PUBLISHED).start())) | change
+    with pytest.raises(StateError, match=cause):
+        state_from_json(json.dumps(fields))
+    with pytest.raises(StateError, match=cause):
+        decode_state(msgpack.packb(fields))
+
+
+def test_the_frozen_states_of_format_1_open_whole_and_predict_as_they_did():
+    text = (SAMPLES / "state-1.json").read_text()
+    state = decode_state((SAMPLES / "state-1.msgpack").read_bytes())
+    assert state == state_from_json(text)
+    assert json.loads(state_to_json(state)) == json.loads(text)
+    tracer = Tracer(model_from_json((SAMPLES / "model-1.json").read_bytes()))
+    assert state.fingerprint == tracer.fingerprint
+    assert tracer.predict(state, "3*4+5", "answer") == pytest.approx(0.666898220)

@@ -38,8 +38,8 @@ def save_model(model: Model, path: FilePath) -> None:
 def written_whole(path: FilePath, *, errors: str = "strict") -> Iterator[TextIO]:
     """A UTF-8 text file that takes the place of `path` only if the block ends without an error."""
     try:
-        if Path(path).exists() and not Path(path).is_file():  # A pipe or device has no draft.
-            with Path(path).open("w", encoding="utf-8", errors=errors, newline="") as file:
+        if _is_stream(Path(path)):
+            with Path(path).open("a", encoding="utf-8", errors=errors, newline="") as file:
                 yield file
             return
         target = Path(path).resolve()
@@ -54,5 +54,12 @@ def written_whole(path: FilePath, *, errors: str = "strict") -> Iterator[TextIO]
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise InputError(f"{path}: cannot write: {error.strerror}") from None
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or device, which has no draft. /dev/stdout is one even when it leads to a file."""
+    return path.exists() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd"))

@@ -1,8 +1,7 @@
 """Running a rule over a plan: its own code on arrays, and on floats for the tail."""
 
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -23,6 +22,8 @@ from ckt_engine.tracer import check_count, within_margin
 
 NOT_FOR_ARRAYS = (TypeError, ValueError)
 """What `if`, `min`, `math.exp` or a change in place raise when a rule is given arrays."""
+
+_MAIN_RULES = (Standard, Conjunctive)
 
 
 class Parameters(NamedTuple):
@@ -56,7 +57,7 @@ def trace(plan: Plan, parameters: Parameters, rule: Rule, margin: float) -> Floa
     values = np.empty(plan.kc_count + len(plan.kc))
     values[: plan.kc_count] = np.clip(parameters.prior, margin, 1 - margin)
     traced = plan.tail
-    if type(rule) in (Standard, Conjunctive):
+    if type(rule) in _MAIN_RULES:
         _trace_ragged(plan, parameters, type(rule) is Conjunctive, margin, values)
     else:
         try:
@@ -77,7 +78,9 @@ def predictions(plan: Plan, parameters: Parameters, rule: Rule, values: Floats) 
         except NOT_FOR_ARRAYS:
             steps = zip(*map(_as_floats, kcs), strict=True)
             predicted[nodes] = [rule.predict(list(step)) for step in steps]
-    return predicted
+    for extreme in predicted.min(initial=0), predicted.max(initial=1):
+        within_margin(extreme, 0, rule)
+    return held(predicted, 0)  # type: ignore[no-any-return]
 
 
 def held(known: Number, margin: float) -> Number:
@@ -132,22 +135,41 @@ def _trace_singly(
     known: list[float] = values[source[earlier]].tolist()
     ready = len(known)
     local = np.where(earlier, np.cumsum(earlier) - 1, source - (plan.kc_count + start) + ready)
-    rates = list(zip(*(column.tolist() for column in parameters[1:]), strict=True))
-    entries = list(
-        zip(local.tolist(), map(rates.__getitem__, plan.kc[start:].tolist()), strict=True)
-    )
-    bounds = pairwise((plan.starts[first:] - start).tolist())
+    step: list[KC] = []
     top = 1 - margin
-    for (low, high), correct in zip(bounds, plan.correct[first:].tolist(), strict=True):
-        kcs = []
-        for at, (learn, guess, slip) in entries[low:high]:
-            kcs.append(KC(known[at], learn, guess, slip))
-        results = rule.update(kcs, correct)
-        if len(results) != high - low:
-            check_count(results, high - low, rule)
-        for value in results:
-            known.append(value if margin <= value <= top else within_margin(value, margin, rule))
+    for at, kc, formula, width, correct in zip(
+        local.tolist(), *_singles(plan, parameters, rule, first), strict=True
+    ):
+        kc.known = known[at]
+        if formula:
+            value = formula(kc)
+            known.append(margin if value < margin else top if value > top else value)
+            continue
+        step.append(kc)
+        if len(step) == width:
+            results, step = rule.update(step, correct), []
+            check_count(results, width, rule)
+            for value in results:
+                known.append(value if margin < value < top else within_margin(value, margin, rule))
     values[plan.kc_count + start :] = known[ready:]
+
+
+def _singles(plan: Plan, parameters: Parameters, rule: Rule, first: int) -> list[Iterable[Any]]:
+    """For each entry from the node `first` on: its record, formula, and step's width and outcome.
+
+    The formula is given where one of the two main rules updates the KC without regard to others.
+    """
+    widths, kc = plan.widths[first:], plan.kc[plan.starts[first] :]
+    width, correct = widths.repeat(widths), plan.correct[first:].repeat(widths)
+    formulas = np.where(correct, np.array(after_correct), np.array(after_error))
+    if type(rule) in _MAIN_RULES:
+        reused = list(map(KC, *(column.tolist() for column in parameters)))
+        records = map(reused.__getitem__, kc.tolist())
+        formulas[(type(rule) is Conjunctive) & ~correct & (width > 1)] = None
+    else:
+        records = map(KC, *(column[kc].tolist() for column in parameters))
+        formulas[:] = None
+    return [records, formulas.tolist(), width.tolist(), correct.tolist()]
 
 
 def _as_floats(kc: KC) -> list[KC]:

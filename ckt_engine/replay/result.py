@@ -1,6 +1,6 @@
 """A traced log, and `replay`, which makes one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from ckt_engine.model import Model
 from ckt_engine.replay.calibrated import calibrated
 from ckt_engine.replay.entries import Entries
 from ckt_engine.replay.forward import Parameters, predictions, trace
-from ckt_engine.replay.plan import CHUNK, Plan
+from ckt_engine.replay.plan import Plan
 from ckt_engine.rules import Rule
 from ckt_engine.shards import sharded
 
@@ -106,28 +106,18 @@ class Replay:
         proven = np.where(entry < 0, self._values[kc], self.proven[entry])
         return proven >= (self.model.threshold if threshold is None else threshold)
 
-    def rows(self) -> Iterator[tuple[Any, ...]]:
-        """A tuple of `COLUMNS` for each step and KC."""
-        log, entries = self.log, self.entries
-        problem_ids = [problem.id for problem in log.problem.values]
-        for start in range(0, len(entries), CHUNK):
-            span = slice(start, start + CHUNK)
-            row = entries.row[span]
-            yield from zip(
-                Coded(log.student.codes[row], log.student.values).tolist(),
-                Coded(log.problem.codes[row], problem_ids).tolist(),
-                Coded(log.step.codes[row], log.step.values).tolist(),
-                Coded(entries.kc[span], entries.kcs).tolist(),
-                log.correct[row].astype(int).tolist(),
-                self.predicted[row].tolist(),
-                self.before[span].tolist(),
-                self.after[span].tolist(),
-                strict=True,
-            )
-
     def records(self) -> list[dict[str, Any]]:
-        """The rows as plain records, for a data frame."""
-        return [dict(zip(COLUMNS, row, strict=True)) for row in self.rows()]
+        """A plain record of `COLUMNS` for each step and KC, for a data frame."""
+        log, row = self.log, self.entries.row
+        columns = [
+            Coded(log.student.codes[row], log.student.values),
+            Coded(log.problem.codes[row], [problem.id for problem in log.problem.values]),
+            Coded(log.step.codes[row], log.step.values),
+            Coded(self.entries.kc, self.entries.kcs),
+        ]
+        numbers = log.correct[row].astype(int), self.predicted[row], self.before, self.after
+        rows = zip(*(c.tolist() for c in columns), *(n.tolist() for n in numbers), strict=True)
+        return [dict(zip(COLUMNS, values, strict=True)) for values in rows]
 
     @cached_property
     def _in_plan(self) -> Codes:

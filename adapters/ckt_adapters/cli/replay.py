@@ -5,9 +5,9 @@ import argparse
 from ckt_adapters.cli.log_options import add_log_options, log_from
 from ckt_adapters.cli.model_options import add_model_options, add_rule_option, model_from, rule_from
 from ckt_adapters.cli.output import add_json_option, check_outputs, emit, skipped_rows
-from ckt_adapters.writers import write_csv
+from ckt_adapters.replay_csv import write_replay
 from ckt_engine.identity import rule_name
-from ckt_engine.replay import COLUMNS, replay
+from ckt_engine.replay import replay
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
     assert model is not None
     rule = rule_from(args, model)
     traced = replay(log_from(args, model), model, rule)
-    write_csv(args.out, COLUMNS, traced.rows())
+    write_replay(traced, args.out)
     log, rows = traced.log, len(traced.entries)
     result = {"rule": rule_name(rule), "students": len(log.student.values), "steps": len(log)}
     emit(

@@ -1,0 +1,34 @@
+import csv
+
+import pytest
+
+from ckt_adapters import replay_csv
+from ckt_adapters.writers import unguarded
+from ckt_engine import Event, Model, Standard
+from ckt_engine.log import log_of_events
+from ckt_engine.replay import replay
+from tests.builders import USUAL
+
+NAMES = ["=1+1", "-x", 'a "b", c', "two\nlines", "cr\r", " é ", "007"]
+
+
+class Sure(Standard):
+    def predict(self, kcs):
+        return kcs[0].known > 0.5
+
+
+@pytest.mark.parametrize("rule", [None, Sure()])
+def test_the_file_holds_the_records_and_no_formula(tmp_path, monkeypatch, rule):
+    monkeypatch.setattr(replay_csv, "CHUNK", 5)
+    answers = [(n, Event(n, n, at != 1, tuple(sorted([n, "k"])))) for n in NAMES for at in range(4)]
+    traced = replay(log_of_events(answers), Model(default=USUAL), rule)
+    replay_csv.write_replay(traced, tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    for row, record in zip(rows, traced.records(), strict=True):
+        assert not any(cell.startswith(("=", "-")) for cell in row.values())
+        read = {
+            key: unguarded(cell) if isinstance(record[key], str) else float(cell)
+            for key, cell in row.items()
+        }
+        assert read == pytest.approx(record, abs=1e-12)

@@ -1,0 +1,178 @@
+"""audit, replay, fit, evaluate and demo, as a user runs them."""
+
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ckt_adapters.files import load_model, save_model
+from ckt_engine import Model, Params
+from tests.builders import PUBLISHED, USUAL
+
+PARAMS = "--params", "0.3,0.1,0.2,0.1"
+COMMANDS = [["audit"], ["evaluate"], ["replay", "--out", "out"], ["fit", "--out", "out"]]
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def demo(ckt):
+    return ckt("demo", "--students", 12, "--out", ".", "--json").json()
+
+
+def replayed(ckt, text, *options):
+    Path("log.csv").write_text(text)
+    assert ckt("replay", "log.csv", *(options or PARAMS), "--out", "out.csv").code == 0
+    with Path("out.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_demo_is_seeded_and_its_files_audit_alike(ckt, demo):
+    audited = ckt("audit", "log.csv", "--model", "model.json", "--repeats", "--json").json()
+    assert {**audited, "parameters": None} == {**demo, "parameters": None}
+    assert demo == ckt("demo", "--students", 12, "--json").json()
+    assert demo["rules"]["standard"]["unnecessary"] == 0 < demo["blame_caused"]
+    assert demo["rules"]["standard"]["ranked_first"]["fewest-unmastered"] == 1
+
+
+def test_the_summary_leads_with_the_finding_and_names_the_parameters(ckt, demo):
+    text = " ".join(ckt("audit", "log.csv", *PARAMS).out.split())
+    assert text.startswith(ckt("audit", "log.csv", *PARAMS, "--json").json()["finding"])
+    assert "prior 0.3, learn 0.1, guess 0.2, slip 0.1" in text
+    assert "--textbook" in text
+
+
+def test_an_audit_without_parameters_fits_them_and_says_so(ckt, demo):
+    found = ckt("audit", "log.csv", "--json").json()
+    assert "fitted to this log under the conjunctive rule" in found["parameters"]["description"]
+    ckt("fit", "log.csv", "--out", "fitted.json")
+    assert (
+        found["rules"]
+        == ckt("audit", "log.csv", "--model", "fitted.json", "--json").json()["rules"]
+    )
+
+
+def test_one_history_shows_both_rules_and_marks_the_needless_problems(ckt):
+    save_model(PUBLISHED, "model.json")
+    Path("log.csv").write_text("student,problem,correct\nada,3*4+5,0\nada,6+3,1\nbob,6+3,1\n")
+    lines = ckt("audit", "log.csv", "--model", "model.json", "--student", "ada").out.splitlines()
+    assert lines[3].split()[-4:] == ["0.960*>", "0.700", "0.960*>", "0.955*"]
+    assert lines[5].endswith("NEEDLESS (blame)")
+
+
+def test_names_cannot_drive_the_terminal(ckt):
+    Path("log.csv").write_text("student,kcs,correct\n" + "\x1b[2Jeve,a,1\n" * 9)
+    shown = ckt("audit", "log.csv", *PARAMS).out
+    assert "\\x1b[2Jeve" in shown
+    assert "\x1b" not in shown
+
+
+def test_replay_gives_one_prediction_for_an_answer_logged_as_a_row_per_kc(ckt):
+    save_model(Model({"a": USUAL, "b": Params(0.95, 0.1, 0.2, 0.1)}), "model.json")
+    text = "student,event_id,kcs,correct\ns,7,a,0\ns,7,b,0\n"
+    rows = replayed(ckt, text, "--model", "model.json")
+    assert ",".join(rows[0]) == "student,problem,step,kc,correct,predicted,before,after"
+    assert [float(row["predicted"]) for row in rows] == pytest.approx([0.35465] * 2)
+    assert [float(row["after"]) for row in rows] == pytest.approx([0.192671, 0.935988], abs=1e-6)
+
+
+def test_replay_goes_by_time(ckt):
+    rows = replayed(ckt, "student,kcs,correct,time\ns,a,0,2\ns,a,1,1\n")
+    assert float(rows[-1]["after"]) == pytest.approx(0.297833, abs=1e-6)
+
+
+def test_fit_then_evaluate(ckt, demo):
+    options = "--rule", "standard", "--fix", "simplify:guess=0.25", "--bound", "slip=0,0.04"
+    assert "converged" in ckt("fit", "log.csv", *options, "--out", "fitted.json").out
+    model = load_model("fitted.json")
+    assert (model.rule, model.kcs["simplify"].guess) == ("standard", 0.25)
+    assert model.default.slip <= 0.04
+    scored = ckt("evaluate", "log.csv", "--model", "fitted.json", "--json").json()
+    assert (scored["rule"], scored["steps"]) == ("standard", demo["steps"])
+    assert scored["calibrated"]["log_loss"] < scored["tracer"]["log_loss"]
+    assert "several KCs, calibrated" in ckt("evaluate", "log.csv", "--model", "fitted.json").out
+
+
+def test_cross_validation_leads_with_its_verdict(ckt, demo):
+    assert ckt("evaluate", "log.csv", "--folds", 2).out.startswith("On steps with several KCs")
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda words: words[0])
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        ("", PARAMS, "log.csv"),
+        ("student,kcs,correct\n", PARAMS, "log.csv"),
+        ("student,kcs,correct\ns,,1\n", PARAMS, "KC"),
+        ("student,kcs\ns,a\n", PARAMS, "correct"),
+        ("student,kcs,correct\ns,a,1\ns,a,maybe\n", PARAMS, "line 3"),
+        ("student,kcs,correct\ns,a,0.9\n", PARAMS, "--pass-mark"),
+        ("student,kcs,correct,time\ns,a,1,soon\n", PARAMS, "'soon'"),
+        ("student,kcs,correct\ns,a,1\n", ("--params", "0.3,0.1,0.6,0.5"), "guess + slip"),
+        ("student,kcs,correct\ns,a,1\n", ("--params", "0.3"), "four numbers"),
+        ("student,kcs,correct\ns,a,1\n", ("--model", "gone.json"), "gone.json"),
+    ],
+)
+def test_bad_input_exits_2_with_the_cause_and_writes_nothing(ckt, command, text, options, cause):
+    Path("log.csv").write_text(text)
+    Path("out").write_text("old")
+    done = ckt(command[0], "log.csv", *options, *command[1:])
+    assert (done.code, done.out, Path("out").read_text()) == (2, "", "old")
+    assert cause in done.err
+
+
+def test_an_unknown_kc_is_reported_at_its_line(ckt):
+    save_model(PUBLISHED, "model.json")
+    Path("log.csv").write_text("student,kcs,correct\ns,add,1\ns,divide,1\n")
+    assert (
+        "log.csv, line 3: unknown KC 'divide'"
+        in ckt("audit", "log.csv", "--model", "model.json").err
+    )
+
+
+@pytest.mark.parametrize("command", ["replay", "fit"])
+def test_an_output_never_replaces_an_input(ckt, demo, command):
+    before = Path("log.csv").read_bytes()
+    assert ckt(command, "log.csv", *PARAMS, "--out", "./log.csv").code == 2
+    assert Path("log.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "command", [["audit"], ["fit", "--out", "out"]], ids=lambda words: words[0]
+)
+def test_a_missing_extra_gets_one_line_that_names_it(demo, command):
+    script = "import sys; sys.modules['scipy'] = None; import ckt_adapters.cli.__main__"
+    words = [sys.executable, "-c", script, *command, "log.csv"]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "'analysis' extra" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "kc_model", "expected"),
+    [
+        ("datashop/ds96_step.txt", "Default", (7, 951, 951, 560, 686, 126, 132, 48)),
+        ("kdd/ct.csv", "Default", (11, 14701, 1791, 498, 512, 14, 17, 11)),
+        ("datashop/ds76_tx_full.txt", "Textbook", (59, 5104, 1456, 538, 538, 0, 0, 0)),
+        (
+            "datashop/ds76_tx_slice_50models.txt",
+            "hLFASearchModel1-back-context",
+            (16, 742, 217, 53, 67, 14, 41, 28),
+        ),
+        ("datashop/oli_stem_step.txt", "stem_readiness-1.0", (2, 282, 123, 30, 36, 6, 19, 13)),
+        ("datashop/oli_stem_tx.txt", "stem_readiness-1_0", (2, 282, 123, 30, 36, 6, 19, 13)),
+    ],
+)
+def test_the_reference_audits(ckt, real_logs, file, kc_model, expected):
+    options = "--kc-model", kc_model, "--params", "0.3,0.25,0.2,0.05", "--json"
+    found = ckt("audit", real_logs / file, *options).json()
+    unnecessary, relapses = (
+        [r[key] for r in found["rules"].values()] for key in ("unnecessary", "relapses")
+    )
+    sizes = found["students"], found["steps"], found["problems"]
+    assert (*sizes, *unnecessary, found["blame_caused"], *relapses) == expected

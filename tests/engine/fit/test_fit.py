@@ -1,0 +1,177 @@
+import math
+import subprocess
+import sys
+
+import attrs
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.synthetic import mixed_log
+from ckt_adapters.readers import read_log
+from ckt_engine import Event, Model, Params, Standard, Tracer, model_to_json, shards
+from ckt_engine.errors import InputError
+from ckt_engine.evaluate import evaluate
+from ckt_engine.fit import fit
+from ckt_engine.fit.space import Space, settling_point
+from ckt_engine.log import log_of_events
+from ckt_engine.replay.forward import Parameters
+from ckt_engine.rules import BUILT_IN_RULES
+from tests.builders import USUAL, one_kc_log
+
+LOG, TRUTH = mixed_log([40] * 150, kcs=5, items=20)
+
+
+def mastered_after(params, outcomes):
+    tracer = Tracer(Model({"a": params}))
+    return bool(tracer.mastered(tracer.rebuild(Event("p", "s", c, ("a",)) for c in outcomes)))
+
+
+def assert_safe(params):
+    assert max(params.guess, params.slip) < 0.5
+    assert params.prior < 0.95
+    assert settling_point(params.learn, params.guess, params.slip) <= 0.9
+    assert not mastered_after(params, [True] * 5 + [False] * 200)
+
+
+def kinds(fitted):
+    return {warning["kind"] for warning in fitted.warnings}
+
+
+def test_simulated_parameters_are_recovered():
+    log, truth = mixed_log([100] * 2000, kcs=20, seed=7)
+    fitted = fit(log, calibration=False)
+    errors = np.subtract(*(Parameters.of(model, log.kc_names) for model in (fitted.model, truth)))
+    assert fitted.converged
+    assert np.abs(errors).mean(axis=1).max() <= 0.04
+    assert not fitted.warnings
+
+
+@given(st.lists(st.sampled_from([-30, 0, 30]) | st.floats(-8, 8), min_size=4, max_size=4))
+def test_every_point_that_the_search_can_reach_is_safe(free):
+    values, _ = Space.of([], 0.95, {}, {}).values(np.array([free], float))
+    assert_safe(Params(*values[0].round(6).tolist()))
+
+
+@pytest.mark.parametrize("correct", [0, 1])
+def test_a_class_that_always_answers_alike_is_flagged_and_not_degenerate(correct):
+    fitted = fit(one_kc_log(*[[correct] * 8] * 60))
+    assert "every answer alike" in kinds(fitted)
+    assert_safe(fitted.model.kcs["a"])
+    assert not mastered_after(fitted.model.kcs["a"], [False] * 2)
+    assert not mastered_after(fitted.model.kcs["a"], [bool(correct)] * 8 + [False] * 2)
+
+
+def test_one_student_gives_the_same_bytes_twice_and_a_note():
+    first, second = (fit(one_kc_log([0, 1, 0, 1, 1, 0, 1, 1])) for _ in range(2))
+    assert model_to_json(first.model) == model_to_json(second.model)
+    assert kinds(first) == {"little data"}
+
+
+def test_a_kc_that_nobody_learns_is_flagged():
+    knows = np.arange(300)[:, None] % 2
+    outcomes = np.random.default_rng(0).random((300, 10)) < 0.2 + 0.7 * knows
+    assert kinds(fit(one_kc_log(*outcomes))) == {"no sign of learning"}
+
+
+def test_a_thin_kc_stays_near_the_pooled_values_which_become_the_default():
+    answers = [
+        (LOG.student[at], Event("p", "s", LOG.correct[at], LOG.kcs[at])) for at in range(len(LOG))
+    ]
+    model = fit(log_of_events([*answers, ("x", Event("p", "s", True, ("thin",)))])).model
+    assert attrs.astuple(model.kcs["thin"]) == pytest.approx(attrs.astuple(model.default), abs=0.12)
+    assert not model.problems
+
+
+def test_bounds_and_fixed_values_hold_and_a_kcs_own_win():
+    fixed = {"guess": 1 / 3, ("k0001", "guess"): 0.1}
+    fitted = fit(LOG, bounds={"slip": (0.3, 0.4)}, fixed=fixed)
+    assert [params.guess for params in fitted.model.kcs.values()] == [1 / 3, 0.1, *[1 / 3] * 3]
+    assert all(0.3 <= params.slip <= 0.4 for params in fitted.model.kcs.values())
+    assert "on a bound" in kinds(fitted)
+
+
+def test_a_fixed_value_that_is_unsafe_is_obeyed_and_reported():
+    fitted = fit(LOG, fixed={"learn": 0.99, "slip": 0.2}, calibration=False)
+    assert fitted.model.default.learn == 0.99
+    assert "unsafe as bounded" in kinds(fitted)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"fixed": {"forget": 0.1}}, "unknown parameter 'forget'"),
+        ({"fixed": {("nope", "slip"): 0.1}}, "KC 'nope'"),
+        ({"fixed": {"slip": math.nan}}, "finite number"),
+        ({"bounds": {"slip": (0.3, 0.1)}}, "wrong way round"),
+        ({"bounds": {"guess": (0, 0.8)}}, "must stay under 1"),
+    ],
+)
+def test_impossible_bounds_are_refused(options, cause):
+    with pytest.raises(InputError, match=cause):
+        fit(LOG, **options)
+
+
+def test_a_refit_keeps_the_earlier_models_other_content_and_has_little_to_do():
+    first = fit(LOG, Standard(), start=TRUTH.evolve(threshold=0.9)).model
+    start = first.evolve(kcs={**first.kcs, "old": USUAL}, problems={"q": {"s": ["old"]}})
+    again = fit(LOG, start=start)
+    assert again.iterations == 0
+    assert (again.model.rule, again.model.threshold) == ("standard", 0.9)
+    assert (again.model.kcs["old"], again.model.problems) == (USUAL, start.problems)
+
+
+def test_a_search_that_is_cut_short_says_so():
+    stages = []
+    fitted = fit(LOG, max_iterations=1, progress=lambda stage, *_: stages.append(stage))
+    assert not fitted.converged
+    assert "NOT converged" in fitted.summary
+    assert stages
+
+
+@pytest.mark.parametrize("name", BUILT_IN_RULES)
+def test_any_rule_fits_at_least_as_well_as_with_the_true_parameters(name):
+    rule = BUILT_IN_RULES[name]()
+    fitted = fit(LOG, rule)
+    assert fitted.model.rule == name
+    assert evaluate(LOG, fitted.model).tracer.log_loss < evaluate(LOG, TRUTH, rule).tracer.log_loss
+
+
+def test_shards_give_the_fit_of_the_whole(monkeypatch):
+    whole = fit(LOG).model
+    monkeypatch.setattr(shards, "SHARD_STEPS", 1000)
+    parts = fit(LOG).model
+    np.testing.assert_allclose(*(Parameters.of(m, LOG.kc_names) for m in (whole, parts)), atol=1e-5)
+    np.testing.assert_allclose(whole.calibration.weights, parts.calibration.weights, atol=1e-4)
+
+
+def test_a_script_without_a_main_guard_starts_no_process(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import sys\n"
+        "from ckt_engine import Event\n"
+        "from ckt_engine.log import log_of_events\n"
+        "from ckt_engine.fit import fit\n"
+        "starts = ('os.fork', 'os.posix_spawn', 'subprocess.Popen')\n"
+        "sys.addaudithook(lambda event, _: event in starts and print(event))\n"
+        "fit(log_of_events([('s', Event('p', 's', True, ('a',)))] * 9))\n"
+        "print('multiprocessing.pool' in sys.modules)\n"
+    )
+    assert subprocess.check_output([sys.executable, script], text=True) == "False\n"
+
+
+def test_no_kc_of_a_real_tutor_is_degenerate(real_logs):
+    for params in fit(read_log(real_logs / "kdd/ct.csv")).model.kcs.values():
+        assert_safe(params)
+
+
+@pytest.mark.parametrize(
+    ("name", "tracer", "calibrated"),
+    [("assistments09", 0.712, 0.770), ("statics", 0.690, 0.828), ("algebra05", 0.755, 0.810)],
+)
+def test_held_out_auc_on_public_logs(real_logs, name, tracer, calibrated):
+    train, test = (read_log(real_logs / f"plain/{name}_{part}.csv") for part in ("train", "test"))
+    scored = evaluate(test, fit(train).model)
+    assert scored.tracer.auc >= tracer
+    assert scored.calibrated.auc >= calibrated

@@ -1,0 +1,63 @@
+"""The direction of imports: adapters use the engine, and the live path stands alone."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ENGINE = Path(__file__).parents[1] / "ckt_engine"
+CALIBRATED_MODEL = Path(__file__).parent / "samples/model-1.json"
+OUTSIDE = {"ckt_adapters", "csv", "io", "logging", "multiprocessing", "os", "pathlib", "pickle"}
+OUTSIDE |= {"shutil", "socket", "sqlite3", "subprocess", "tempfile", "time", "urllib"}
+EXTRAS = {
+    "dask",
+    "fastapi",
+    "hypothesis",
+    "jinja2",
+    "pandas",
+    "psycopg",
+    "pyarrow",
+    "scipy",
+    "sklearn",
+}
+OFFLINE = {"audit", "evaluate", "fit", "log", "qmatrix", "replay", "simulate", "testing"}
+
+
+def loaded_by(code):
+    script = f"import sys\n{code}\nprint(*sys.modules, file=sys.stderr)"
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    return set(done.stderr.split())
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ENGINE.rglob("*.py")), ids=lambda p: str(p.relative_to(ENGINE))
+)
+def test_the_engine_imports_no_adapter_and_touches_nothing_outside(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            assert not OUTSIDE & {alias.name.split(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert node.module.split(".")[0] not in OUTSIDE
+        elif isinstance(node, ast.Call):
+            assert getattr(node.func, "id", None) not in {"open", "print", "input"}
+
+
+def test_the_live_path_imports_neither_numpy_nor_anything_offline():
+    modules = loaded_by(
+        "import ckt_adapters.files, ckt_adapters.selectors, ckt_adapters.sqlite\n"
+        "from ckt_engine import *\n"
+        f"model = ckt_adapters.files.load_model({str(CALIBRATED_MODEL)!r})\n"
+        "engine = Engine(model)\n"
+        "engine.observe('ada', '4*8', 'answer', False)\n"
+        "engine.select('ada'), engine.predict('ada', '4*8', 'answer')"
+    )
+    assert not modules & {"numpy", *EXTRAS, *(f"ckt_engine.{name}" for name in OFFLINE)}
+
+
+def test_the_demo_needs_no_extra():
+    code = "from ckt_adapters.cli import main\nassert main(['demo', '--students', '5']) == 0"
+    assert not loaded_by(code) & EXTRAS

@@ -44,6 +44,10 @@ class StoreUnavailableError(StoreError):
     """A store is out of reach or too busy. Retrying with the same event id is safe."""
 
 
+class ClusterError(CktError):
+    """A cluster is out of reach, or its workers keep failing."""
+
+
 class MissingExtraError(CktError, ImportError):
     """A feature needs a package from an extra that is not installed."""
 

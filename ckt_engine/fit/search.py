@@ -89,7 +89,7 @@ def search(
     while not (converged := min(gain, _newton_gain(point)) < tolerance):
         if iterations >= max_iterations:
             break
-        progress("Fitting, iteration", iterations, None)
+        progress("Fitting, iteration", iterations + 1, None)
         length = min(_STAGES[min(stage, len(_STAGES) - 1)], max_iterations - iterations)
         free, taken = _descend(objective, point, length)
         last, point = point, objective.at(free, curvature=True)

@@ -3,7 +3,8 @@
 import argparse
 from collections.abc import Iterator
 
-from ckt_adapters.cli.log_options import add_log_options, log_from
+from ckt_adapters.cli.cluster_options import add_cluster_options, opened_log
+from ckt_adapters.cli.log_options import add_log_options
 from ckt_adapters.cli.model_options import add_model_options, add_rule_option, model_from, rule_from
 from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, skipped_rows, table
 from ckt_engine.evaluate import (
@@ -30,14 +31,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="cross-validate by student, comparing standard, conjunctive, concatenated and --rule "
         "(default: 5 if no parameters are given)",
     )
+    add_cluster_options(parser)
     add_json_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     model = model_from(args)
     rule = rule_from(args, model)
-    with ProgressLine() as progress:
-        log = log_from(args, model, progress)
+    with ProgressLine() as progress, opened_log(args, model, progress) as log:
         if model is not None and args.folds is None:
             scored = evaluate(log, model, rule)
             result, text = scored.to_dict(), _evaluation(scored)

@@ -3,7 +3,8 @@
 import argparse
 from collections import defaultdict
 
-from ckt_adapters.cli.log_options import add_log_options, log_from
+from ckt_adapters.cli.cluster_options import add_cluster_options, opened_log
+from ckt_adapters.cli.log_options import add_log_options
 from ckt_adapters.cli.model_options import (
     add_model_options,
     add_rule_option,
@@ -52,6 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--max-iterations", type=int, default=300, metavar="N", help="default: 300")
     group.add_argument("--no-calibration", action="store_true", help="fit no prediction layer")
+    add_cluster_options(parser)
     add_json_option(parser)
 
 
@@ -62,9 +64,9 @@ def run(args: argparse.Namespace) -> None:
     rule = rule_from(args, start)
     bounds = {target: (low, high) for target, (low, high) in _settings(args.bound, "--bound", 2)}
     fixed = {target: value for target, (value,) in _settings(args.fix, "--fix", 1)}
-    with ProgressLine() as progress:
+    with ProgressLine() as progress, opened_log(args, given, progress) as log:
         fitted = fit(
-            log_from(args, given, progress),
+            log,
             rule,
             start=start,
             bounds=bounds,

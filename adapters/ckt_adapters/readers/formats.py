@@ -40,7 +40,7 @@ def readings(source: Any, request: Request) -> Iterator[Reading]:
         items = iter(source)
         first = next(items, _NOTHING)
         if isinstance(first, str | os.PathLike) or frame_table(first) is not None:
-            for part in _once_each([first, *items]):
+            for part in once_each([first, *items]):
                 yield from readings(part, request)
         else:
             records = () if first is _NOTHING else chain([first], items)
@@ -52,7 +52,7 @@ def readings(source: Any, request: Request) -> Iterator[Reading]:
         )
 
 
-def _once_each(parts: list[Any]) -> list[Any]:
+def once_each(parts: list[Any]) -> list[Any]:
     seen = set()
     for path in (part for part in parts if isinstance(part, str | os.PathLike)):
         real = os.path.abspath(path)  # noqa: PTH100 - Path.resolve can raise.

@@ -1,0 +1,180 @@
+"""Logs larger than one machine, on Dask. `audit`, `fit` and `evaluate` take the result as a log.
+
+Workers read the files themselves and trade rows until each shard holds whole students. Every
+shard can be made again from the files, so a worker that dies costs only time.
+"""
+
+import logging
+import math
+import operator
+import os
+import pickle
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TypeVar
+
+import attrs
+import numpy as np
+
+from ckt_adapters.files import FilePath
+from ckt_adapters.readers import ReadOptions, no_answers, read_rows
+from ckt_adapters.readers.formats import once_each
+from ckt_adapters.readers.sources import STANDARD_INPUT
+from ckt_engine import Model
+from ckt_engine.checks import shown
+from ckt_engine.errors import ClusterError, InputError, needs_extra
+from ckt_engine.log import Log, Rows, log_of_rows
+from ckt_engine.replay.entries import stable_order
+from ckt_engine.selection import stable_hash
+from ckt_engine.shards import SHARD_STEPS, Shards
+
+with needs_extra("cluster"):
+    import cloudpickle
+    import cryptography  # noqa: F401 - Dask makes a local cluster's keys with it.
+    import dask.config
+    from distributed import Client, KilledWorker, LocalCluster
+    from distributed.comm.core import CommClosedError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MAX_LOCAL_WORKERS = 256
+
+_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1GB"}  # A model can be large.
+
+
+@contextmanager
+def connected(scheduler: str | None = None, *, workers: int | None = None) -> Iterator[Any]:
+    """A Dask client: of the scheduler at an address, or of that many new local processes."""
+    with ExitStack() as cleanup:
+        cleanup.enter_context(dask.config.set(_SETTINGS))
+        try:
+            place = scheduler if workers is None else cleanup.enter_context(_local(workers))
+            if not place:
+                raise InputError("give a scheduler's address, or a number of local workers")
+            client = cleanup.enter_context(Client(place, set_as_default=False))
+        except InputError:
+            raise
+        except (OSError, ValueError, RuntimeError) as error:
+            where = shown(scheduler) if workers is None else "a local cluster"
+            raise ClusterError(f"cannot connect to {where}: {error}") from None
+        yield client
+
+
+def send_module(name: str) -> None:
+    """Send this imported module's code along with the work, for workers that do not have it."""
+    cloudpickle.register_pickle_by_value(sys.modules[name])
+
+
+def read_shards(
+    client: Any, paths: Sequence[FilePath], model: Model | None = None, **options: Any
+) -> Shards[Log]:
+    """The log in these files, held by the workers. Each must see the files under the same paths.
+
+    `model` and `options` are as for `read_log`. One worker reads each file, whole.
+    """
+    if isinstance(paths, str | os.PathLike):
+        paths = [paths]
+    if not paths or STANDARD_INPUT in paths:
+        raise InputError("workers read the log themselves: name its files, not standard input")
+    names = [str(Path(path).absolute()) for path in once_each(list(paths))]
+    read = partial(read_rows, options=ReadOptions(**options), model=model)
+    files = _Remote(client, [client.submit(_Held, name, pure=False) for name in names]).map(read)
+
+    count = max(math.ceil(sum(files.gather(len)) / SHARD_STEPS), len(client.nthreads()), 1)
+    divided = files.map(partial(_divide, count=count))
+    pieces = [divided.map(operator.itemgetter(at)).parts for at in range(count)]
+    shards: Shards[Log] = _Remote(client, [client.submit(_assemble, *each) for each in pieces])
+    del files, divided, pieces  # So that the workers can let go of the raw rows.
+    if not sum(shards.gather(len)):
+        skipped: Iterator[Counter[str]] = map(
+            Counter, shards.gather(operator.attrgetter("skipped"))
+        )
+        raise no_answers(names, sum(skipped, Counter()))
+    return shards
+
+
+@attrs.frozen
+class _Remote(Shards[T]):
+    client: Any
+    parts: list[Any]
+
+    def map(self, function: Callable[[T], R]) -> "_Remote[R]":
+        return _Remote(self.client, self._submit(_keep, function))
+
+    def gather(self, function: Callable[[T], R]) -> list[R]:
+        try:
+            return list(self.client.gather(self._submit(_apply, function)))
+        except KilledWorker:
+            raise ClusterError(
+                "workers keep dying on the same part of the log, most likely for lack of memory: "
+                "give each more, or divide the log into smaller files"
+            ) from None
+        except CommClosedError as error:
+            raise ClusterError(f"lost the scheduler: {error}") from None
+
+    def _submit(self, task: Callable[..., Any], function: Callable[..., Any]) -> list[Any]:
+        # As a task of its own the function is sent once, and outlives any worker.
+        sent = self.client.submit(_unpack, cloudpickle.dumps(function), pure=False)
+        return [self.client.submit(task, sent, part, pure=False) for part in self.parts]
+
+
+class _Held:
+    """A value that tells Dask its true size, so that work moves to it, and it stays put."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __sizeof__(self) -> int:
+        arrays: list[pickle.PickleBuffer] = []
+        rest = pickle.dumps(self.value, protocol=5, buffer_callback=arrays.append)
+        return len(rest) + sum(memoryview(array).nbytes for array in arrays)
+
+
+def _local(workers: int) -> Any:
+    if not 1 <= workers <= MAX_LOCAL_WORKERS:
+        raise InputError(f"--workers takes 1 to {MAX_LOCAL_WORKERS}, not {workers}")
+    # Whoever can reach a Dask cluster can run code on it, so it takes throwaway TLS keys.
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        security=True,
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        memory_limit=0,
+        silence_logs=logging.CRITICAL,
+    )
+
+
+def _unpack(function: bytes) -> _Held:
+    return _Held(cloudpickle.loads(function))
+
+
+def _apply(function: _Held, part: _Held) -> Any:
+    return function.value(part.value)
+
+
+def _keep(function: _Held, part: _Held) -> _Held:
+    return _Held(_apply(function, part))
+
+
+def _divide(rows: Rows, count: int) -> list[Rows]:
+    """The rows for each shard, in the file's order. The first part carries the skipped counts."""
+    of_student = np.array([stable_hash(name) % count for name in rows.student.values], np.int32)
+    shard = of_student[rows.student.codes]
+    order = stable_order(shard)
+    bounds = pairwise(np.searchsorted(shard[order], np.arange(count + 1)).tolist())
+    return [
+        rows.take(order[start:end], None if at else rows.skipped)
+        for at, (start, end) in enumerate(bounds)
+    ]
+
+
+def _assemble(*pieces: _Held) -> _Held:
+    return _Held(log_of_rows(Rows.concatenate([piece.value for piece in pieces])))

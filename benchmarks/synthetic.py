@@ -29,14 +29,13 @@ def single_kc_log(students: int = 2_000, seed: int = 0) -> tuple[Log, Model]:
 
 
 def write_plain(log: Log, path: Path) -> None:
-    """As a plain log. The names here need no quoting."""
+    """As a plain log, with each row's line for its view. The names here need no quoting."""
     kcs = ["~~".join(names) for names in log.kcs.values]
     with path.open("w") as file:
         file.write("student,problem,view,kcs,correct\n")
         columns = log.student.codes, log.problem.codes, log.kcs.codes, log.correct.view(np.int8)
-        for view, (student, problem, needs, correct) in enumerate(
-            zip(*(column.tolist() for column in columns), strict=True)
-        ):
+        rows = zip(*(column.tolist() for column in (*columns, log.line)), strict=True)
+        for student, problem, needs, correct, view in rows:
             names = log.student.values[student], log.problem.values[problem].name
             file.write(f"{names[0]},{names[1]},{view},{kcs[needs]},{correct}\n")
 

@@ -1,0 +1,70 @@
+"""Running a job in a fresh process, on one thread, and measuring it."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+ROOT = Path(__file__).parents[1]
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+
+class Cost(NamedTuple):
+    """CPU seconds, children included; the largest process's peak memory; and what it printed."""
+
+    cpu: float
+    wall: float
+    mib: float
+    printed: str
+
+    @property
+    def result(self) -> Any:
+        return json.loads(self.printed)
+
+    def timed(self, key: str) -> "Cost":
+        """With the CPU time that the job took for one part of its work."""
+        return self._replace(cpu=self.result[key])
+
+    def then(self, other: "Cost") -> "Cost":
+        peak = max(self.mib, other.mib)
+        return Cost(self.cpu + other.cpu, self.wall + other.wall, peak, other.printed)
+
+
+def measure(*command: object, repeats: int = 1) -> Cost:
+    """The fastest of some runs. A child starts at its parent's peak memory, so keep that small."""
+    return min(_once([str(word) for word in command]) for _ in range(repeats))
+
+
+def ckt(*words: object, repeats: int = 1) -> Cost:
+    return measure(sys.executable, "-m", "ckt_adapters.cli", *words, "--json", repeats=repeats)
+
+
+def seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    """The least CPU time of some calls in this process."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        work()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def _once(command: list[str]) -> Cost:
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        start = time.perf_counter()
+        environment = {**os.environ, **_ONE_THREAD}
+        process = subprocess.Popen(command, stdout=out, stderr=err, cwd=ROOT, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        wall = time.perf_counter() - start
+        out.seek(0)
+        err.seek(0)
+        if process.returncode:
+            sys.exit(f"{' '.join(command)} failed:\n{err.read()}")
+        mib = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        return Cost(usage.ru_utime + usage.ru_stime, wall, mib, out.read())

@@ -1,0 +1,66 @@
+"""pyBKT's side of the benchmarks, run by the Python of its own environment."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyBKT
+from pyBKT.models import Model, Roster
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.measure import seconds
+
+UPDATES = 5_000
+
+
+def in_memory(path: str) -> dict[str, float]:
+    frame, model = _frame(path), _model(starts=1)
+    found = {"fit": seconds(lambda: model.fit(data=frame), 1)}
+    predictions = []
+    found["predict"] = seconds(lambda: predictions.append(model.predict(data=frame)), 1)
+    chance, correct = predictions[0]["correct_predictions"], predictions[0]["correct"]
+    found["log_likelihood"] = float(np.log(np.where(correct, chance, 1 - chance)).sum())
+
+    skills = list(frame["skill_name"].unique()[:25])
+    roster = Roster(students=["ada"], skills=skills, model=model)
+    answers = [(skills[at % len(skills)], int(at % 3 > 0)) for at in range(UPDATES)]
+
+    def update() -> None:
+        for skill, correct in answers:
+            roster.update_state(skill, "ada", correct)
+
+    return {**found, "update": seconds(update, 7) / UPDATES}
+
+
+def script(path: str) -> dict[str, float]:
+    """Read, fit and score, as a user would, with one start."""
+    frame, model = _frame(path), _model(starts=1)
+    model.fit(data=frame)
+    return {"auc": float(model.evaluate(data=frame, metric="auc"))}
+
+
+def held_out(train: str, test: str) -> dict[str, float]:
+    """Each combination of KCs is one skill. It predicts .5 for one that it has not seen."""
+    frame, model = _frame(train), _model(starts=5)
+    taken = seconds(lambda: model.fit(data=frame), 1)
+    scored = model.predict(data=_frame(test))
+    auc = roc_auc_score(scored["correct"], scored["correct_predictions"].fillna(0.5))
+    return {"fit": taken, "auc": float(auc)}
+
+
+def _model(starts: int) -> Any:
+    if not list(Path(pyBKT.__path__[0]).rglob("E_step*.so")):
+        sys.exit("this pyBKT is the pure-Python build, which would be an unfair peer")
+    return Model(seed=0, num_fits=starts, parallel=False)
+
+
+def _frame(path: str) -> Any:
+    names = {"student": "user_id", "kcs": "skill_name", "view": "order_id"}
+    return pd.read_csv(path).rename(columns=names).dropna()
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -138,7 +138,7 @@ def timings(folder: Path, seed: int) -> None:
             started = time.process_time()
             changes = refine(responses, q, method, seed=seed).changes
             entries.append(f"{time.process_time() - started:.2f} ({len(changes)})")
-        row(name, *entries, f"{tracemalloc.get_traced_memory()[1] / 2**20:.0f}")
+        row(name, *entries, f"{tracemalloc.get_traced_memory()[1] / 2**20:.1f}")
         tracemalloc.stop()
 
 

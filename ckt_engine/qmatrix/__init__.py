@@ -1,5 +1,6 @@
 """Check a Q-matrix, the map from items to KCs, against students' answers, and propose repairs."""
 
+from ckt_engine.progress import Progress
 from ckt_engine.qmatrix.alsc import Alsc
 from ckt_engine.qmatrix.auto import Auto
 from ckt_engine.qmatrix.dina import DinaFit, fit_dina, simulate_dina
@@ -7,7 +8,7 @@ from ckt_engine.qmatrix.ensemble import Boosted, Tree
 from ckt_engine.qmatrix.maxdiff import MaxDiff
 from ckt_engine.qmatrix.methods import METHODS, refine
 from ckt_engine.qmatrix.minrss import MinRss
-from ckt_engine.qmatrix.protocol import Progress, Proposal, Refiner, Task
+from ckt_engine.qmatrix.protocol import Proposal, Refiner, Task
 from ckt_engine.qmatrix.refinement import Ambiguity, Change, Evidence, Refinement
 from ckt_engine.qmatrix.scoring import Score, score_refiner
 from ckt_engine.qmatrix.tables import Cell, QMatrix, Responses

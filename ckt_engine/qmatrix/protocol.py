@@ -1,20 +1,13 @@
 """What a refiner is given, and what it gives back."""
 
-from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
 import attrs
 import numpy as np
 
 from ckt_engine.errors import RuleError
+from ckt_engine.progress import Progress, silent
 from ckt_engine.qmatrix.tables import Bools, Floats
-
-Progress = Callable[[str, int, int | None], None]
-"""Called with a stage, the work done in it, and its total where that is known."""
-
-
-def silent(stage: str, done: int, total: int | None) -> None:
-    """Ignore progress."""
 
 
 @attrs.frozen(eq=False)

@@ -6,8 +6,8 @@ import pytest
 
 from benchmarks.qmatrix import ColumnMajority
 from benchmarks.qmatrix_data import load
+from ckt_engine.progress import silent
 from ckt_engine.qmatrix import METHODS, Proposal, QMatrix, Tree, score_refiner, simulate_dina
-from ckt_engine.qmatrix.protocol import silent
 
 
 class Spy:

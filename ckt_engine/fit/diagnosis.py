@@ -58,7 +58,7 @@ def _about_data(
     kc: dict[str, Any], information: float, learn_bounds: tuple[float, float]
 ) -> Iterator[tuple[str, str]]:
     if kc["steps"] < FEWEST_STEPS or kc["students"] < FEWEST_STUDENTS:
-        yield LITTLE_DATA, f"steps {kc['steps']}, students {kc['students']}: mostly pooled values"
+        yield LITTLE_DATA, f"steps {kc['steps']}, students {kc['students']}"
     elif kc["success"] in (0, 1):
         yield ONE_OUTCOME, f"all {kc['steps']} answers were {'right' if kc['success'] else 'wrong'}"
     elif learn_bounds[0] < learn_bounds[1]:

@@ -108,7 +108,8 @@ def _text(fitted: Fit, out: str) -> str:
     by_kind = defaultdict(list)
     for warning in fitted.warnings:
         by_kind[warning["kind"]].append([warning["kc"], warning["detail"]])
-    parts += [
-        table([f"{kind.capitalize()} ({len(kcs)})", ""], kcs, 60) for kind, kcs in by_kind.items()
-    ]
+    for kind, kcs in by_kind.items():
+        parts.append(table([f"Warning: {kind}", ""], kcs[:_SHOWN], longest=60))
+        if len(kcs) > _SHOWN:
+            parts[-1] += f"\n... and {len(kcs) - _SHOWN:,} more, which --json lists."
     return "\n\n".join([*parts, f"Wrote {out}."])

@@ -131,7 +131,7 @@ def _stacked(call: str, values: Sequence[Any], steps: int) -> Floats:
 
 def _weights(count: int) -> Floats:
     """Unequal, so that errors in two values do not cancel; 1 for a lone value."""
-    return 1 / np.sqrt(np.arange(1.0, count + 1))
+    return np.arange(1, count + 1, dtype=np.float64) ** -0.5
 
 
 def _reach(point: Floats) -> Floats:

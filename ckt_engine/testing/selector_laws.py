@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence, Set
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from unittest import mock
 
 import attrs
@@ -113,7 +113,7 @@ def inputs_untouched(selector: Selector, case: Situation) -> None:
             with calling(f"{method}({problem.id!r})"):
                 getattr(selector, method)(*given)
             for now, was in zip(given, (problem, case.student), strict=True):
-                for field, value in attrs.asdict(now, recurse=False).items():
+                for field, value in attrs.asdict(cast(Any, now), recurse=False).items():
                     if value != getattr(was, field):
                         place = f"{type(was).__name__.lower()}.{field}"
                         raise BrokenLawError(f"{method}({problem.id!r}) left {place} as {value}")

@@ -19,17 +19,9 @@ from ckt_adapters.readers import read_log
 from ckt_engine.evaluate.scores import Scores, log_losses
 from ckt_engine.fit import UNFITTED, fit
 from ckt_engine.intervals import bootstrap
-from ckt_engine.log import Log
+from ckt_engine.log import Floats, Log
 from ckt_engine.remap import StepMap, mapping_of, remap
 from ckt_engine.replay import replay
-
-CASES = {
-    "10 KCs missing, 10 spurious": (10, 10, 0),
-    "20 KCs spurious": (0, 20, 0),
-    "20 KCs missing": (20, 0, 0),
-    "right mapping": (0, 0, 0),
-    "right mapping, 20 steps made hard": (0, 0, 20),
-}
 
 
 def spoiled(truth: StepMap, missing: int, spurious: int, seed: int) -> StepMap:
@@ -45,11 +37,40 @@ def spoiled(truth: StepMap, missing: int, spurious: int, seed: int) -> StepMap:
     return StepMap(needs)
 
 
-def hardened(log: Log, problems: int, seed: int) -> Log:
-    """The log with a third of the right answers to some problems made wrong, for no KC's sake."""
+def as_drawn(log: Log, seed: int) -> Log:
+    return log
+
+
+def hardened(log: Log, seed: int) -> Log:
+    """A third of the right answers to a tenth of the problems are made wrong, for no KC's sake."""
     random = np.random.default_rng(seed)
-    hard = np.isin(log.problem.codes, random.permutation(len(log.problem.values))[:problems])
-    return attrs.evolve(log, correct=log.correct & ~(hard & (random.random(len(log)) < 1 / 3)))
+    hard = random.permutation(len(log.problem.values)) % 10 == 0
+    return _with_lapses(log, hard[log.problem.codes] / 3, random)
+
+
+def uneven(log: Log, seed: int) -> Log:
+    """Every problem and every student has a rate of lapses of its own, from 0 to 40%."""
+    random = np.random.default_rng(seed)
+    by_problem, by_student = (
+        random.uniform(0.6, 1, len(column.values))[column.codes]
+        for column in (log.problem, log.student)
+    )
+    return _with_lapses(log, 1 - by_problem * by_student, random)
+
+
+def _with_lapses(log: Log, chance: Floats, random: np.random.Generator) -> Log:
+    return attrs.evolve(log, correct=log.correct & (random.random(len(log)) >= chance))
+
+
+CASES = {
+    "10 KCs missing, 10 spurious": (10, 10, as_drawn),
+    "20 KCs spurious": (0, 20, as_drawn),
+    "20 KCs missing": (20, 0, as_drawn),
+    "right mapping": (0, 0, as_drawn),
+    "right mapping, 20 steps made hard": (0, 0, hardened),
+    "right mapping, uneven steps and students": (0, 0, uneven),
+    "10 missing, 10 spurious, uneven steps and students": (10, 10, uneven),
+}
 
 
 def wrong_cells(mapping: StepMap, truth: StepMap) -> int:
@@ -70,15 +91,17 @@ def trial(log: Log, missing: int, spurious: int, seed: int) -> tuple[int, int, f
 def simulated(seeds: Sequence[int]) -> None:
     logs = [mixed_log([150] * 1_000, kcs=40, items=200, seed=seed)[0] for seed in seeds]
     rows = []
-    for case, (missing, spurious, hard) in CASES.items():
+    for case, (missing, spurious, altered) in CASES.items():
         runs = [
-            trial(hardened(log, hard, seed), missing, spurious, seed)
+            trial(altered(log, seed), missing, spurious, seed)
             for log, seed in zip(logs, seeds, strict=True)
         ]
         left, harmed, seconds = zip(*runs, strict=True)
         rows.append([case, " ".join(map(str, left)), sum(harmed), f"{max(seconds):.1f}"])
     print("Simulated: 1,000 students, 150 steps each, 200 items, 40 KCs")
-    print(table(["case", "wrong cells left, by seed", "right cells changed", "most CPU s"], rows))
+    print(
+        table(["case", "wrong cells left, by seed", "right cells changed", "most CPU s"], rows, 60)
+    )
 
 
 def large() -> None:

@@ -15,8 +15,8 @@ from ckt_engine.log.columns import run_starts
 from ckt_engine.replay.calibrated import logistic
 from ckt_engine.replay.entries import place_in_run
 
-RECENT = 10
-"""Answers that make up a student's recent form."""
+RECENT = (10, 3, 1)
+"""A student's form is taken over all earlier answers, and over this many of the latest."""
 
 _WIDE = 1.5
 """The spread, in log-odds, of the difficulties of the few steps that are unlike the rest."""
@@ -52,7 +52,7 @@ class Background:
         count = place_in_run(run_starts(log.student.codes))
         form = _earlier_means(log.correct - predicted, count)
         mean = log.correct.mean()
-        overall, lately = _earlier_means(log.correct - mean, count)
+        overall, lately, *_ = _earlier_means(log.correct - mean, count)
         inputs = np.array([log_odds(predicted), np.ones(len(log)), *form])
         weights, difficulty = _regress(inputs, log.correct, step, len(weighed))
         expected = logistic(weights @ inputs + difficulty[step])
@@ -61,6 +61,11 @@ class Background:
         spread = float(_SPREADS[fits.argmax()])
         rates = overall + mean, lately + mean
         return cls(float(weights[0]), weights[1:] @ inputs[1:], rates, spread, expected)
+
+    @property
+    def discount(self) -> float:
+        """How many answers count as one: up to two, where the KCs explain steps poorly."""
+        return float(np.interp(self.spread, [0.1, 0.9], [1, 2]))
 
     def evidence(self, predicted: Floats, rows: Codes, correct: Flags) -> Floats:
         """A step's log-likelihood under each row of `predicted`, whatever its difficulty."""
@@ -85,7 +90,8 @@ def log_odds(chance: Floats) -> Floats:
 def _earlier_means(values: Floats, count: Codes) -> list[Floats]:
     """The mean of a student's earlier values, all and recent, drawn toward 0 while they are few."""
     at, total = np.arange(len(values)), np.cumsum(values) - values
-    return [(total - total[at - back]) / (back + 5) for back in (count, np.minimum(count, RECENT))]
+    reaches = [count, *(np.minimum(count, most) for most in RECENT)]
+    return [(total - total[at - back]) / (back + 5) for back in reaches]
 
 
 def _regress(inputs: Floats, correct: Flags, step: Codes, steps: int) -> tuple[Floats, Floats]:

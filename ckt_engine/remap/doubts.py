@@ -21,7 +21,6 @@ _NOTABLE_SPREAD = 0.3
 
 def ambiguities(data: StepLog, edits: Edits, weights: Mapping[int, Weights]) -> list[Ambiguity]:
     """Edits that may well be right, and KCs that a step does as well without. Likeliest first."""
-    inseparable = {kc for group in _inseparable(data, edits) for kc in group}
     found = []
     for step, weighed in weights.items():
         now = edits.get(step, data.given[step])
@@ -31,8 +30,7 @@ def ambiguities(data: StepLog, edits: Edits, weights: Mapping[int, Weights]) -> 
             chance = abs((kc in now) - weighed.chance_needed(kc))
             spare = evidence.get(now - {kc}, -np.inf) > evidence.get(now, np.inf) - _CLOSE
             if chance >= _PLAUSIBLE or (kc in now and spare):
-                item, structural = data.steps[step].item, kc in inseparable
-                edit = Ambiguity(item, kc, "drop" if kc in now else "add", structural)
+                edit = Ambiguity(data.steps[step].item, kc, "drop" if kc in now else "add")
                 found.append((chance, edit))
     return [edit for _, edit in sorted(found, key=lambda pair: -pair[0])]
 
@@ -41,8 +39,8 @@ def notes(data: StepLog, edits: Edits, weighed: Flags, spread: float) -> Iterato
     if (rare := ~weighed & ~data.mixed).any():
         yield (
             f"Not weighed, since fewer than {MIN_STUDENTS} students answered them: "
-            f"{rare.sum():,} of {len(rare):,} steps, with {rare[data.number].mean():.0%} of the "
-            "answers."
+            f"{rare.sum():,} of {len(rare):,} steps, with {rare[data.number].sum():,} of "
+            f"{len(data.log):,} answers."
         )
     if data.mixed.any():
         yield (
@@ -52,7 +50,7 @@ def notes(data: StepLog, edits: Edits, weighed: Flags, spread: float) -> Iterato
     if spread >= _NOTABLE_SPREAD:
         yield (
             f"Steps differ in difficulty beyond what their KCs explain (by {spread} in log-odds), "
-            "so a step's being hard or easy counted for little."
+            "so a step's being hard or easy counted for little, and all evidence was discounted."
         )
     for group in _inseparable(data, edits):
         yield f"These KCs only occur together, so no answer tells them apart: {listed(group)}."

@@ -94,7 +94,8 @@ class Scales:
                 *(self.background.evidence(block, rows, correct) for block in blocks),
                 self.background.evidence(stand_ins, rows, correct),
             ]
-        ) / self._repetition(rows, correct)
+        )
+        evidence /= self.background.discount * self._repetition(rows, correct)
 
         rivals = [base or given for base in bases for _ in range(len(stand_ins) // len(bases))]
         costs = [self._cost(option, given) for option in options]

@@ -106,7 +106,10 @@ def run(args: argparse.Namespace) -> None:
         job = Job.of(args, progress)
         outputs.rehearse(job)
         locks = _locks(args, job)
-        result = _applied(args, job, locks) if args.apply else _searched(args, job, locks, progress)
+        if args.apply is None:
+            result = _searched(args, job, locks, progress)
+        else:
+            result = _applied(args, job, locks)
         files, notes = outputs.render(job, result, progress)
     report = Report(attrs.evolve(result, notes=(*result.notes, *notes)), outputs.paths)
     write_all(files)
@@ -114,7 +117,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check_options(args: argparse.Namespace) -> None:
-    if not args.answers and not args.apply:
+    if not args.answers and args.apply is None:
         raise InputError("name a table of responses with --q FILE, or a log; see ckt refine --help")
     if args.apply and (args.method, args.unit, args.min_confidence) != (None, None, None):
         raise InputError("--apply makes no search: leave out --method, --unit and --min-confidence")
@@ -125,7 +128,7 @@ def _check_options(args: argparse.Namespace) -> None:
 
 
 def _locks(args: argparse.Namespace, job: Job) -> Locks:
-    listed = read_locks(args.locks, job.mapping, encoding=args.encoding) if args.locks else []
+    listed = [] if args.locks is None else read_locks(args.locks, job.mapping)
     typed = [
         *((item, kc) for item, kc in args.lock),
         *((item, None) for [item] in args.lock_item),

@@ -92,14 +92,13 @@ def _are_responses(
         return False
     if path == STANDARD_INPUT or (Path(path).exists() and not Path(path).is_file()):
         return given is not None  # A pipe can be read only once.
-    if is_log(path, mapping.steps, options):
-        return False
-    if not mapping.needs:
+    found = is_log(path, mapping.steps, options)
+    if found is None and given is None:
         raise InputError(
             f"{path}: a table of responses needs its Q-matrix, --q FILE; and if this is a log, "
             "name its columns with --column student=NAME and --column correct=NAME"
         )
-    return True
+    return not found
 
 
 def _responses(

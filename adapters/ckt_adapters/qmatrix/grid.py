@@ -8,11 +8,11 @@ import numpy as np
 
 from ckt_adapters.qmatrix.sources import at_line, header_line
 from ckt_adapters.readers import header, values
+from ckt_adapters.readers.delimited import SEPARATORS
 from ckt_adapters.readers.table import Batch, Table, error_at
 from ckt_engine.checks import shown
 from ckt_engine.errors import InputError
 from ckt_engine.log import Codes
-from ckt_engine.log.rows import UNGRADED
 from ckt_engine.qmatrix.tables import listed
 from ckt_engine.remap.first_attempts import MAX_CELLS
 
@@ -36,7 +36,8 @@ class Layout(NamedTuple):
         filled = list(filter(None, cells))
         if self.expected:
             return 2 * len(set(filled).intersection(self.expected)) > len(self.expected)
-        return len(filled) > 1 and header.has(filled[:1], self.titles)
+        titled = len(filled) > 1 and header.has(filled[:1], self.titles)
+        return titled and SEPARATORS.keys().isdisjoint(filled[0])
 
 
 class Grid(NamedTuple):
@@ -68,11 +69,18 @@ def read_grid(table: Table, layout: Layout) -> Grid:
     columns, entries = [table.header[at] for at in places], np.concatenate(parts)
     if named_at is None:
         return Grid(None, columns, entries, lines)
-    if not titled and table.header[0] and len(names) > 2 and set(names) <= {"0", "1", ""}:
-        first = [int(name) if name else UNGRADED for name in names]
+    if not titled and table.header[0] and (first := _as_entries(names)):
         return Grid(None, [table.header[0], *columns], np.column_stack([first, entries]), lines)
     _check_names(table, names, lines, layout.row)
     return Grid(names, columns, entries, lines)
+
+
+def _as_entries(names: list[str]) -> list[int] | None:
+    """A first column that holds nothing but outcomes does not name the rows."""
+    try:
+        return [values.outcome(name, None) for name in names] if len(names) > 2 else None
+    except InputError:
+        return None
 
 
 def _row_names_column(table: Table, layout: Layout) -> tuple[int | None, bool]:
@@ -92,9 +100,10 @@ def _value_columns(table: Table, layout: Layout, named_at: int | None) -> list[i
     shape = f"a row for each {layout.row}, its name first, and a column for each {layout.column}"
     if not names:
         raise InputError(f"the header names no {layout.column}; give {shape}")
+    if set(names) <= {"0", "1"} and not header.has(table.header, layout.titles):
+        raise InputError(f"this looks like a row of entries; add a header, and give {shape}")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        way_out = "rename one" if set(names) - {"0", "1"} else f"add a header, and give {shape}"
-        raise InputError(f"several columns are named {listed(repeated)}; {way_out}")
+        raise InputError(f"several columns are named {listed(repeated)}; rename all but one")
     return places
 
 

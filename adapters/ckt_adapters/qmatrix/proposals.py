@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ckt_adapters.qmatrix.exports import csv_lines
 from ckt_adapters.qmatrix.sources import any_table, at_line
 from ckt_adapters.readers import header, values
-from ckt_adapters.readers.table import Table
+from ckt_adapters.readers.table import Table, error_at
 from ckt_engine.checks import shown
 from ckt_engine.errors import InputError
 from ckt_engine.log.rows import RIGHT
@@ -35,11 +35,11 @@ def proposals_csv(changes: Iterable[Change]) -> Iterator[str]:
         yield from csv_lines([["yes", change.action, change.item, change.kc, *rounded, agreeing]])
 
 
-def read_proposals(source: Any, mapping: StepMap, *, encoding: str | None = None) -> Decisions:
+def read_proposals(source: Any, mapping: StepMap) -> Decisions:
     """The proposals marked yes, which must fit the mapping, and those marked no or left blank."""
     decisions = Decisions([], [])
     seen: dict[tuple[str, str], int] = {}
-    with any_table(source, encoding, lambda cells: header.has(cells, *_NEEDED)) as table:
+    with any_table(source, None, lambda cells: header.has(cells, *_NEEDED)) as table:
         for line, row in _records(table, _NEEDED, _FIGURES):
             with at_line(table, line):
                 if (action := _ACTIONS.get(row["action"].lower())) is None:
@@ -56,10 +56,10 @@ def read_proposals(source: Any, mapping: StepMap, *, encoding: str | None = None
     return decisions
 
 
-def read_locks(source: Any, mapping: StepMap, *, encoding: str | None = None) -> list[Lock]:
+def read_locks(source: Any, mapping: StepMap) -> list[Lock]:
     """Columns `item` and `kc`, where a blank stands for all. Of proposals, those not accepted."""
     locks: list[Lock] = []
-    with any_table(source, encoding, lambda cells: header.has(cells, "item", "kc")) as table:
+    with any_table(source, None, lambda cells: header.has(cells, "item", "kc")) as table:
         for line, row in _records(table, ("item", "kc"), ("accept",)):
             with at_line(table, line):
                 if not _accepts(row.get("accept", "")):
@@ -74,8 +74,10 @@ def _records(
     wanted = f"give the columns {', '.join(needed)}"
     columns = {name: header.named(table, name, wanted) for name in names}
     for line, cells in table.rows():
-        with at_line(table, line):
+        try:
             row = {name: values.readable(cells[at]) for name, at in columns.items()}
+        except InputError:
+            raise error_at(table.source, line, "this is not UTF-8; save it as CSV UTF-8") from None
         yield line, row
 
 

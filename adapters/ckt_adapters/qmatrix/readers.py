@@ -73,8 +73,8 @@ def read_q_or_export(source: Any, encoding: str | None) -> QMatrix | KCModelExpo
     return QMatrix(grid.rows, grid.columns, grid.entries == RIGHT)
 
 
-def is_log(path: str, items: Collection[str], options: ReadOptions) -> bool:
-    """Whether a file has a row for each answer, and not a column for each of these items."""
+def is_log(path: str, items: Collection[str], options: ReadOptions) -> bool | None:
+    """Whether a file has a row for each answer, or columns for these items. None if neither."""
 
     def of_log(cells: Sequence[str]) -> bool:
         roles = (" ".join(SYNONYMS[role]) for role in ("student", "correct"))
@@ -85,7 +85,7 @@ def is_log(path: str, items: Collection[str], options: ReadOptions) -> bool:
 
     try:
         with any_table(path, options.encoding, lambda c: of_log(c) or of_responses(c)) as table:
-            return not of_responses(table.header) and of_log(table.header)
+            return False if of_responses(table.header) else of_log(table.header) or None
     except NotATableError:
         return True
 

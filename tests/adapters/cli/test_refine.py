@@ -1,0 +1,196 @@
+"""`ckt refine`, on simulated answers with one planted fault."""
+
+import io
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.synthetic import mixed_log, write_plain
+from ckt_adapters.files import load_model, save_model
+from ckt_adapters.qmatrix import q_csv, read_q, write_all
+from ckt_engine import Engine
+from ckt_engine.qmatrix import QMatrix
+from ckt_engine.remap import Step, StepMap, mapping_of
+
+ROWS = [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]] * 2
+RIGHT = QMatrix([f"i{n}" for n in range(12)], ["c", "a", "b"], ROWS)
+TABLE = ("refine", "responses.csv", "--q", "q.csv")
+LOG = ("refine", "log.csv", "--model", "model.json")
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def _table():
+    random = np.random.default_rng(0)
+    able = ((random.random((500, 1, 3)) < 0.5) | ~RIGHT.cells).all(axis=2)
+    answers = able ^ (random.random(able.shape) < 0.1)
+    rows = [["student", *RIGHT.items[::-1]], *([n, *1 * a[::-1]] for n, a in enumerate(answers))]
+    Path("responses.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+    write_all({"q.csv": q_csv(StepMap.of_q(RIGHT.flipped([("i3", "a")])))})
+
+
+@pytest.fixture
+def truth():
+    """The log's true mapping. The model, and a DataShop export, give p0 a KC too many."""
+    log, model = mixed_log([30] * 400, kcs=4, items=12, widest=2, seed=2)
+    write_plain(log, Path("log.csv"))
+    right = mapping_of(log, model)
+    spare = next(kc for kc in right.kcs if kc not in right.needs[Step("p0")])
+    wrong = StepMap({**right.needs, Step("p0"): (*right.needs[Step("p0")], spare)})
+    save_model(wrong.into(model), "model.json")
+    rows = [f"id-{s.problem}\t(Unit) U\t{s.problem}\tanswer\t" + "\t".join(kcs) + "\n"
+            for s, kcs in wrong.needs.items()]  # fmt: skip
+    header = "Step ID\tProblem Hierarchy\tProblem Name\tStep Name" + "\tKC (Old)" * 3 + "\n"
+    Path("export.txt").write_text(header + "".join(rows))
+    return right
+
+
+def files():
+    return {path.name: path.read_bytes() for path in Path().iterdir()}
+
+
+@pytest.mark.usefixtures("_table")
+class TestResponses:
+    def test_the_fault_is_repaired_and_shown_as_a_diff(self, ckt):
+        run = ckt(*TABLE, "--out", "q2.csv", "--out-model", "m.json")
+        assert run.code == 0
+        assert "i3\n    c\n  + a  confidence >99%, held-out gain +" in run.out
+        assert read_q("q2.csv") == RIGHT
+        assert Engine(load_model("m.json")).observe(
+            "ada", "i3", "answer", correct=True
+        ).after.keys() == {"a", "c"}
+
+    def test_json_gives_each_change_with_its_evidence(self, ckt):
+        result = ckt(*TABLE, "--json").json()
+        [change] = result["changes"]
+        assert (change["item"], change["kc"], change["action"]) == ("i3", "a", "add")
+        assert change["evidence"]["votes"].keys() == {"minrss", "maxdiff", "alsc"}
+        assert result["diff"] == [{"item": "i3", "before": ["c"], "after": ["a", "c"]}]
+
+    def test_a_method_can_be_chosen_and_the_responses_piped(self, ckt, monkeypatch):
+        piped = io.TextIOWrapper(io.BytesIO(Path("responses.csv").read_bytes()))
+        monkeypatch.setattr(sys, "stdin", piped)
+        result = ckt("refine", "-", "--q", "q.csv", "--method", "minrss", "--json").json()
+        assert (result["method"], result["students"]) == ("minrss", 500)
+
+    @pytest.mark.parametrize(
+        "lock", [("--lock", "i3", "a"), ("--lock-item", "i3"), ("--lock-kc", "a")]
+    )
+    def test_a_locked_cell_stays(self, ckt, lock):
+        assert ckt(*TABLE, *lock, "--json").json()["changes"] == []
+
+    def test_proposals_are_applied_or_declined_without_a_search(self, ckt):
+        ckt(*TABLE, "--proposals", "p.csv")
+        apply = ("refine", "--q", "q.csv", "--apply", "p.csv", "--out", "q2.csv")
+        assert "Applied 1 change" in ckt(*apply).out
+        assert read_q("q2.csv") == RIGHT
+        assert "both accepted and locked" in ckt(*apply, "--lock-item", "i3").err
+        Path("p.csv").write_text(Path("p.csv").read_text().replace("yes", "no"))
+        assert "not accepted: 1" in ckt(*apply).out
+        assert read_q("q2.csv") == read_q("q.csv")
+        assert ckt(*TABLE, "--locks", "p.csv", "--json").json()["changes"] == []
+
+    def test_the_mapping_may_come_from_a_model(self, ckt):
+        ckt(*TABLE, "--lock-item", "i3", "--params", ".3,.1,.2,.1", "--out", "m.json")
+        assert ckt("refine", "responses.csv", "--model", "m.json", "--out", "m2.json").code == 0
+        refined = load_model("m2.json")
+        assert (refined.problems["i3"], refined.default.prior) == ({"answer": ("a", "c")}, 0.3)
+
+    @pytest.mark.parametrize(
+        ("words", "message"),
+        [
+            ((*TABLE, "--out", "q.csv"), "also uses that file"),
+            ((*TABLE, "--out-model", "./responses.csv"), "also uses that file"),
+            ((*TABLE, "--out", "x.csv", "--proposals", "x.csv"), "also uses that file"),
+            ((*TABLE, "--out", "x.csv", "--out-q", "y.csv"), "give one"),
+            ((*TABLE, "--out", "x.csv", "--out-model", "no/m.json"), "folder"),
+            ((*TABLE, "--out", "x.csv", "--out-datashop", "d.txt"), "DataShop's export"),
+            ((*TABLE, "--out", "x.csv", "--lock", "i3", "z"), "no KC 'z'"),
+            ((*TABLE, "--method", "alsc", "--min-confidence", ".5"), "is for auto"),
+            ((*TABLE, "--min-confidence", "2"), "between 0 and 1"),
+            ((*TABLE, "--apply", ""), "cannot read"),
+            (("refine", "responses.csv", "--out", "x.csv"), "needs its Q-matrix"),
+            (("refine", "q.csv", "--q", "q.csv", "--out", "x.csv"), "do not match"),
+            (("refine", "--q", "q.csv"), "name a table"),
+            (("refine", "-", "--q", "-"), "one file only"),
+        ],
+    )
+    def test_a_mistake_exits_2_and_changes_nothing(self, ckt, words, message):
+        before, run = files(), ckt(*words)
+        assert (run.code, run.out, files()) == (2, "", before)
+        assert message in run.err
+
+
+def test_too_many_kcs_name_a_method_that_takes_them(ckt):
+    names = [f"n{n}" for n in range(40)]
+    write_all({"q.csv": q_csv(StepMap.of_q(QMatrix(names, names, np.eye(40))))})
+    Path("responses.csv").write_text(f"student,{','.join(names)}\nada{',1' * 40}\n")
+    run = ckt(*TABLE)
+    assert run.code == 2
+    assert "alsc" in run.err
+
+
+def test_a_log_gives_all_three_exports_and_the_audit_loads_the_model(ckt, truth):
+    outputs = ("--out", "m2.json", "--out-q", "q2.csv", "--out-datashop", "import.txt")
+    result = ckt(*LOG, *outputs, "--template", "export.txt", "--json").json()
+    [change] = result["changes"]
+    assert (change["problem"], change["step"], change["action"]) == ("p0", "answer", "drop")
+    assert result["held_out"]["gain"] > 0
+    assert StepMap.of_model(load_model("m2.json")).needs == truth.needs
+    assert load_model("m2.json").kcs != load_model("model.json").kcs
+    assert StepMap.of_q(read_q("q2.csv")).needs == truth.needs
+    imported = read_q("import.txt", kc_model="refined").to_mapping()
+    assert imported == {f"Unit U / {s.problem}": list(kcs) for s, kcs in truth.needs.items()}
+    assert ckt("audit", "log.csv", "--model", "m2.json", "--json").json()["steps"] == 12_000
+
+
+@pytest.mark.parametrize("parameters", [(), ("--params", ".3,.1,.2,.1")])
+def test_a_log_needs_no_model(ckt, truth, parameters):
+    assert "no change" in ckt("refine", "log.csv", *parameters, "--out", "m2").out
+    assert StepMap.of_model(load_model("m2")).needs == truth.needs
+
+
+def test_an_export_maps_a_log_and_is_its_own_template(ckt, truth):
+    run = ckt("refine", "log.csv", "--q", "export.txt", "--out", "q2", "--out-datashop", "i.txt")
+    assert run.code == 0
+    assert StepMap.of_q(read_q("q2")).needs == truth.needs
+    assert "KC (refined)" in Path("i.txt").read_text()
+
+
+def test_accepted_proposals_change_a_model_with_or_without_its_log(ckt, truth):
+    ckt(*LOG, "--proposals", "p.csv")
+    ckt("refine", "--model", "model.json", "--apply", "p.csv", "--out", "alone.json")
+    ckt(*LOG, "--apply", "p.csv", "--keep-params", "--out", "kept.json")
+    ckt(*LOG, "--apply", "p.csv", "--out", "refitted.json")
+    given = load_model("model.json")
+    assert load_model("alone.json") == load_model("kept.json") == truth.into(given)
+    assert load_model("refitted.json").problems == truth.into(given).problems
+    assert load_model("refitted.json").kcs != given.kcs
+
+
+@pytest.mark.usefixtures("truth")
+def test_the_table_methods_run_on_a_logs_first_attempts_and_count_the_rest(ckt):
+    result = ckt(*LOG, "--method", "minrss", "--out", "m2.json", "--json").json()
+    assert result["method"] == "minrss"
+    assert result["steps"] + sum(result["skipped"].values()) == 12_000
+    assert len(json.loads(Path("m2.json").read_text())["problems"]) == 12
+
+
+def test_responses_may_name_an_exports_steps_by_id(ckt, truth):
+    Path("responses.csv").write_text("student,id-p1,p2\nada,1,0\nbo,0,1\ncy,1,1\n")
+    run = ckt("refine", "responses.csv", "--q", "export.txt", "--out-datashop", "i.txt", "--json")
+    assert (run.json()["steps"], run.json()["items"]) == (6, 12)
+    assert read_q("i.txt", kc_model="refined") == read_q("export.txt")
+
+
+def test_names_cannot_steer_the_terminal(ckt):
+    Path("q.csv").write_text("item,a,b\n\x1b[2Jx,1,0\n")
+    Path("p.csv").write_text("accept,action,item,kc\nyes,add,\x1b[2Jx,b\n")
+    assert "\\x1b[2Jx\n    a\n  + b" in ckt("refine", "--q", "q.csv", "--apply", "p.csv").out

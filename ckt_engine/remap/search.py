@@ -1,6 +1,6 @@
 """`remap`: search on most students, then keep what is probable and helps the others too."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -62,11 +62,12 @@ def remap(
     searched, vetting = data.take(~aside), data.take(aside)
     before = search.refit(searched, {}, model.evolve(problems={}, lessons={}))
     found, after = search.climb(searched, before)
-    weights, spread = search.weigh(data, found, after, "Weighing with all students, step")
+    scales, steps = search.scales(data, found, after), np.flatnonzero(weighed).tolist()
+    weights = search.weigh(scales, steps, "Weighing with all students, step")
     probable = _probable(data, found, weights, min_confidence)
     edits, gains, overall = search.vet(searched, vetting, probable, before, after)
 
-    notes = list(doubts.notes(data, edits, weighed, spread))
+    notes = list(doubts.notes(data, edits, weighed, scales.background.spread))
     if withheld := len(found) - len(edits):
         notes.append(
             f"Steps where a change was found but is not proposed: {withheld:,}, of which "
@@ -93,29 +94,32 @@ class _Search:
         log = data.under(edits)
         return fit(log, Conjunctive(), start=start, calibration=False, progress=self.progress).model
 
-    def weigh(
-        self, data: StepLog, edits: Edits, model: Model, stage: str
-    ) -> tuple[dict[int, Weights], float]:
-        """Each step's weights, and the spread of the steps' difficulties."""
+    def scales(self, data: StepLog, edits: Edits, model: Model) -> Scales:
         weighed = self.weighed & (data.students > 0)
-        scales = Scales(data, edits, model, self.whole.log.kc_names, weighed, self.locks)
-        steps, weights = np.flatnonzero(weighed).tolist(), {}
+        return Scales(data, edits, model, self.whole.log.kc_names, weighed, self.locks)
+
+    def weigh(self, scales: Scales, steps: Sequence[int], stage: str) -> dict[int, Weights]:
+        weights = {}
         for done, step in enumerate(steps, 1):
             weights[step] = scales.weigh(step)
             self.progress(stage, done, len(steps))
-        return weights, scales.background.spread
+        return weights
 
     def climb(self, data: StepLog, model: Model) -> tuple[Edits, Model]:
         """Give each step its most promising KCs and refit, until no new mapping turns up."""
         tried: list[Edits] = [{}]
+        steps = np.flatnonzero(self.weighed & (data.students > 0)).tolist()
         for number in range(1, _MOST_ROUNDS + 1):
-            weights, _ = self.weigh(data, tried[-1], model, f"Searching, round {number}, step")
+            stage = f"Searching, round {number}, step"
+            weights = self.weigh(self.scales(data, tried[-1], model), steps, stage)
             best = ((step, each.promising) for step, each in weights.items())
             edits = {step: kcs for step, kcs in best if kcs != data.given[step]}
             if edits in tried:
                 break
             tried.append(edits)
             model = self.refit(data, edits, model)
+            if number > 1:  # In the first round, the gross faults still blur the lesser ones.
+                steps = [step for step, each in weights.items() if not each.settled]
         return tried[-1], model
 
     def vet(

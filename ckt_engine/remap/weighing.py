@@ -22,7 +22,8 @@ from ckt_engine.rules import Conjunctive, success
 FAULT = math.log(50)
 """Beforehand, the odds are 50 to 1 against each fault in a mapping that people have made."""
 _STAND_IN = FAULT + math.log(6)  # Its level is fitted: about six levels can be told apart.
-_HOPE = 1.6
+_HOPE = 1.6  # A step that the search passes over gets no second hearing, so it errs toward change.
+_SAFE_LEAD = 4.0
 _SWAPPED_IN = 3
 _BLOCK = 2**20
 
@@ -41,7 +42,17 @@ class Weights(NamedTuple):
     @property
     def promising(self) -> frozenset[str]:
         """The set that might be the likeliest once the held-out students are counted too."""
-        return self.options[int((_HOPE * self.evidence - self.costs).argmax())]
+        return self.options[int(self._hopes.argmax())]
+
+    @property
+    def settled(self) -> bool:
+        """Whether the given set, which is the first, leads too far for a refit to unseat it."""
+        others = [option != self.options[0] for option in self.options]
+        return bool((self._hopes[others] < self._hopes[0] - _SAFE_LEAD).all())
+
+    @property
+    def _hopes(self) -> Floats:
+        return _HOPE * self.evidence - self.costs
 
     def chance_needed(self, kc: str) -> float:
         return min(1.0, float(self.chances @ [kc in option for option in self.options]))

@@ -106,8 +106,8 @@ def run(args: argparse.Namespace) -> None:
         job = Job.of(args, progress)
         outputs.rehearse(job)
         locks = _locks(args, job)
-        if args.apply is None:
-            result = _searched(args, job, locks, progress)
+        if args.apply is None and job.answers is not None:
+            result = _searched(args, job, job.answers, locks, progress)
         else:
             result = _applied(args, job, locks)
         files, notes = outputs.render(job, result, progress)
@@ -149,13 +149,14 @@ def _applied(args: argparse.Namespace, job: Job, locks: Locks) -> Remapping:
     return Remapping(APPLIED, job.mapping, tuple(accepted), notes=notes)
 
 
-def _searched(args: argparse.Namespace, job: Job, locks: Locks, progress: Progress) -> Remapping:
-    answers, mapping = job.answers, job.mapping
+def _searched(
+    args: argparse.Namespace, job: Job, answers: Log | Responses, locks: Locks, progress: Progress
+) -> Remapping:
+    mapping = job.mapping
     if isinstance(answers, Responses):
         whole = len(answers.items) == len(mapping.needs)
         q = mapping.to_q(None if whole else answers.items)
         return _from_table(args, job, answers, q, locks, progress)
-    assert isinstance(answers, Log)
     if args.method in METHODS or args.unit is not None:
         responses, q = first_attempts(answers, job.model, args.unit)
         result = _from_table(args, job, responses, q, locks, progress)

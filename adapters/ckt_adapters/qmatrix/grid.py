@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from ckt_engine.errors import InputError
 from ckt_engine.log import Codes
 from ckt_engine.qmatrix.tables import listed
 from ckt_engine.remap.first_attempts import MAX_CELLS
+
+REMARKS = "remark remarks note notes comment comments description text stem"
+"""A column with such a title is passed over, unless it holds mostly entries."""
 
 
 class Layout(NamedTuple):
@@ -31,6 +35,13 @@ class Layout(NamedTuple):
     titles: str
     entry: Callable[[str], int]
     expected: Collection[str] = ()
+
+    def reads(self, cell: str) -> bool:
+        try:
+            self.entry(cell)
+        except InputError:
+            return False
+        return True
 
     def is_header(self, cells: Sequence[str]) -> bool:
         filled = list(filter(None, cells))
@@ -51,34 +62,35 @@ class Grid(NamedTuple):
 
 def read_grid(table: Table, layout: Layout) -> Grid:
     named_at, titled = _row_names_column(table, layout)
+    first_batch = next(table.batches, None)
+    if first_batch is None:
+        raise InputError(f"{table.source}: there is no row below the header")
     with at_line(table, header_line(table)):
-        places = _value_columns(table, layout, named_at)
+        places = _value_columns(table, layout, named_at, first_batch)
     unnamed = [at for at, name in enumerate(table.header) if not name and at > (named_at or 0)]
     names: list[str] = []
     lines: list[int] = []
     parts = []
-    for batch in table.batches:
+    for batch in chain([first_batch], table.batches):
         lines += batch.lines.tolist()
         if len(lines) * len(table.header) > MAX_CELLS:
             raise error_at(table.source, lines[-1], f"a table may have at most {MAX_CELLS:,} cells")
         _check_empty(table, batch, unnamed, layout)
         names += [] if named_at is None else map(table.text, batch.column(named_at))
         parts.append(_entries(table, batch, places, layout))
-    if not lines:
-        raise InputError(f"{table.source}: there is no row below the header")
     columns, entries = [table.header[at] for at in places], np.concatenate(parts)
     if named_at is None:
         return Grid(None, columns, entries, lines)
-    if not titled and table.header[0] and (first := _as_entries(names)):
+    if not titled and table.header[0] and len(names) > 2 and (first := _as_entries(names)):
         return Grid(None, [table.header[0], *columns], np.column_stack([first, entries]), lines)
     _check_names(table, names, lines, layout.row)
     return Grid(names, columns, entries, lines)
 
 
 def _as_entries(names: list[str]) -> list[int] | None:
-    """A first column that holds nothing but outcomes does not name the rows."""
+    """What the cells mean, if they are nothing but outcomes."""
     try:
-        return [values.outcome(name, None) for name in names] if len(names) > 2 else None
+        return [values.outcome(name, None) for name in names]
     except InputError:
         return None
 
@@ -94,8 +106,16 @@ def _row_names_column(table: Table, layout: Layout) -> tuple[int | None, bool]:
     return next((at for at in others if table.header[at]), None), True
 
 
-def _value_columns(table: Table, layout: Layout, named_at: int | None) -> list[int]:
-    places = [at for at, name in enumerate(table.header) if name and at != named_at]
+def _value_columns(table: Table, layout: Layout, named_at: int | None, first: Batch) -> list[int]:
+    def is_remark(at: int) -> bool:
+        if table.header[at] in layout.expected or not header.has([table.header[at]], REMARKS):
+            return False
+        cells = [cell for cell in first.column(at) if cell.strip()]
+        return not cells or 2 * sum(map(layout.reads, cells)) < len(cells)
+
+    places = [
+        at for at, name in enumerate(table.header) if name and at != named_at and not is_remark(at)
+    ]
     names = [values.readable(table.header[at]) for at in places]
     shape = f"a row for each {layout.row}, its name first, and a column for each {layout.column}"
     if not names:

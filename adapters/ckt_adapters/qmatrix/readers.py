@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ckt_adapters.qmatrix.datashop import KCModelExport, is_kc_model_export
-from ckt_adapters.qmatrix.grid import Layout, read_grid
+from ckt_adapters.qmatrix.grid import REMARKS, Layout, read_grid
 from ckt_adapters.qmatrix.sources import NotATableError, any_table, at_line, header_line
 from ckt_adapters.readers import ReadOptions, header, values
 from ckt_adapters.readers.datashop import datashop_format
@@ -97,6 +97,7 @@ def _check_items(table: Table, items: Collection[str]) -> None:
         extra = [values.readable(name) for name in table.header if name and name not in items]
         student = next((name for name in extra if header.has([name], STUDENT_TITLES)), None)
         extra = [name for name in extra if name != (student or table.header[0])]
+        extra = [name for name in extra if not header.has([name], REMARKS)]
         strays = {"here": extra, "in the Q-matrix": sorted(set(items) - titles)}
         if found := [f"only {where}: {listed(names)}" for where, names in strays.items() if names]:
             raise InputError(

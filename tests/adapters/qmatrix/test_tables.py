@@ -47,6 +47,7 @@ SPELLINGS = {
     "words": lambda text: text.replace(",1", ",TRUE").replace(",0", ",false"),
     "spaces": lambda text: text.replace(",", " , "),
     "empty last column": lambda text: text.replace("\n", ",\n"),
+    "remarks": lambda text: text.replace("\n", ",seen\n").replace("seen", "Remarks", 1),
     "empty corner": lambda text: text[text.index(",") :],
     "index": lambda text: "".join(f"{n or ''},{row}\n" for n, row in enumerate(text.split())),
 }
@@ -99,6 +100,10 @@ def test_columns_may_come_in_any_order_and_students_need_no_names(content, items
 
 def test_a_q_matrix_may_mark_only_what_is_needed():
     assert read_q(text("item,add,carry\ni1,x,\ni2,1,X\ni3,,1\n")) == Q
+
+
+def test_a_kc_may_have_the_title_of_a_remark():
+    assert read_q(text("item,notes,comments\ni1,1,0\n")).kcs == ("notes", "comments")
 
 
 def test_partial_scores_need_a_pass_mark():

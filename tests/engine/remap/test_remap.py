@@ -183,7 +183,7 @@ def test_steps_that_would_share_a_name_are_refused():
 
 
 def test_a_changed_mapping_keeps_the_models_settings():
-    model = Model({kc: Params(0.3, 0.1, 0.2, 0.1) for kc in "ab"}, {"p": {"x": "a b".split()}})
+    model = Model({kc: Params(0.3, 0.1, 0.2, 0.1) for kc in "ab"}, {"p": {"x": ["a", "b"]}})
     model = model.evolve(threshold=0.9, rule="standard")
     changed = StepMap.of_model(model).changed([Change("p :: x", "b", "drop")]).into(model)
     assert changed == model.evolve(problems={"p": {"x": ["a"]}})

@@ -59,14 +59,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         folder = Path(scratch)
         save_model(MODEL, folder / "model.json")
-        _report("memory", _in_process(MemoryStore(), MemoryStore(), {}, args))
+        shared = MemoryStore()
+        _report("memory", _in_process(MemoryStore(), shared, shared, {}, args))
         databases = {"SQLite": _sqlite(folder)}
         if url := os.environ.get("CKT_POSTGRES_URL"):
             databases["PostgreSQL"] = _postgres(url)
         for name, database in databases.items():
             small, large, commit = stack.enter_context(database)
-            with open_store(small) as first, open_store(large) as second:
-                _report(name, _in_process(first, second, {"bare commit": commit}, args))
+            with open_store(small) as one, open_store(large) as two, open_store(large) as three:
+                _report(name, _in_process(one, two, three, {"bare commit": commit}, args))
             _report(name, _over_http(folder / "model.json", large, args.calls))
 
 
@@ -96,12 +97,17 @@ def _postgres(url: str) -> Iterator[tuple[str, str, Callable[[], object]]]:
 
 
 def _in_process(
-    small: Store, large: Store, bare: Mapping[str, Callable[[], object]], args: argparse.Namespace
+    small: Store,
+    large: Store,
+    large_again: Store,
+    bare: Mapping[str, Callable[[], object]],
+    args: argparse.Namespace,
 ) -> dict[str, list[float]]:
     timed = [f"timed-{number}" for number in range(CLIENTS)]
     _fill(small, timed, 2 * len(MET), MET)
     _fill(large, timed, LONG_HISTORY, MET)
     _fill(large, [f"other-{number}" for number in range(args.students)], 20, MET)
+    _fill(large, ["roamer"], 2 * len(MET), MET)
     _fill(large, ["veteran"], len(PROBLEMS), PROBLEMS)
     draw = random.Random(0)
     engines = {"small": Engine(MODEL, store=small), "large": Engine(MODEL, store=large)}
@@ -112,7 +118,11 @@ def _in_process(
     def select(engine: Engine) -> None:
         assert engine.select(draw.choice(timed), PROBLEMS).status == "selected"
 
-    writes = {f"observe, {size} store": partial(observe, e, timed) for size, e in engines.items()}
+    writes: dict[str, Callable[[], object]] = {
+        f"observe, {size} store": partial(observe, e, timed) for size, e in engines.items()
+    }
+    workers = itertools.cycle([engines["large"], Engine(MODEL, store=large_again)])
+    writes["observe, two workers in turn"] = lambda: observe(next(workers), ["roamer"])
     writes["observe, all 1,000 problems met"] = partial(observe, engines["large"], ["veteran"])
     reads = {f"select, {size} store": partial(select, e) for size, e in engines.items()}
     others = (f"other-{number}" for number in range(args.students))

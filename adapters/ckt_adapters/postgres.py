@@ -10,6 +10,8 @@ from typing import Any, Self
 import attrs
 
 from ckt_adapters.sql import (
+    CLAIM,
+    CLAIM_NEW,
     REPLACE_STATE,
     Row,
     SQLStore,
@@ -30,10 +32,13 @@ _PLACE = "PostgreSQL"
 _SCHEMA_LOCK = int.from_bytes(b"ckt")
 
 # One statement is one transaction and one round trip, where separate ones would take five.
-_APPEND = f"""
-    WITH claimed AS ({{claim}}),
+_APPEND = {
+    first: f"""
+    WITH claimed AS ({first}),
     added AS (INSERT INTO ckt_events SELECT $1, events - 1, $7, $8, $9, $10 FROM claimed)
     INSERT INTO ckt_states SELECT $1, $5, events, $6 FROM claimed {REPLACE_STATE} RETURNING 1"""
+    for first in (CLAIM, CLAIM_NEW)
+}
 _DURABLE = """
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'"""
@@ -41,6 +46,9 @@ _DURABLE = """
 
 class _Connection(psycopg.Connection[Any]):
     """Its failures name no user and no password, for the pool logs them."""
+
+    cursors: dict[str, psycopg.RawCursor[Any]]
+    """One for each statement, since a cursor that repeats its statement reuses its adapters."""
 
     @classmethod
     def connect(cls, conninfo: str = "", **options: Any) -> Self:
@@ -54,27 +62,24 @@ class _Connection(psycopg.Connection[Any]):
             message = message.replace(f'"{settings.get("user")}"', "...")
             raise psycopg.OperationalError(message) from None
         connection.execute(_DURABLE)
+        connection.cursors = {}
         return connection
 
 
 @attrs.frozen
 class _Session:
-    cursor: psycopg.RawCursor[Any]
-
-    @classmethod
-    def on(cls, connection: psycopg.Connection[Any]) -> Self:
-        return cls(psycopg.RawCursor(connection, row_factory=tuple_row))
+    connection: psycopg.Connection[Any]
 
     def rows(self, statement: str, *values: object) -> list[Any]:
-        self.cursor.execute(statement, values, binary=True)
-        return [] if self.cursor.rownumber is None else self.cursor.fetchall()
+        cursor = self._cursor(statement).execute(statement, values, binary=True)
+        return [] if cursor.rownumber is None else cursor.fetchall()
 
     def each(self, statement: str, rows: Sequence[Row]) -> None:
-        self.cursor.executemany(statement, rows)
+        self._cursor(statement).executemany(statement, rows)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self.cursor.connection.transaction():
+        with self.connection.transaction():
             # Whatever the host's default, a writer that has waited must see what it waited for.
             self.rows("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
             yield
@@ -82,6 +87,12 @@ class _Session:
     def has_store(self) -> bool:
         statement = "SELECT 1 FROM pg_class WHERE relname = $1 AND pg_table_is_visible(oid)"
         return bool(self.rows(statement, "ckt_format"))
+
+    def _cursor(self, statement: str) -> psycopg.RawCursor[Any]:
+        kept = self.connection.cursors if isinstance(self.connection, _Connection) else {}
+        if statement not in kept:
+            kept[statement] = psycopg.RawCursor(self.connection, row_factory=tuple_row)
+        return kept[statement]
 
 
 class PostgresStore(SQLStore):
@@ -108,6 +119,7 @@ class PostgresStore(SQLStore):
                 "PostgresStore takes a URL or a psycopg_pool.ConnectionPool, "
                 f"not {type(database).__name__}"
             )
+        super().__init__()
         self._database = _conninfo(database, timeout) if isinstance(database, str) else database
         self._connections = connections
         self._timeout = timeout
@@ -120,7 +132,7 @@ class PostgresStore(SQLStore):
                 if isinstance(self._database, str)
                 else self._database.connection(timeout)
             ) as connection:
-                _set_up(_Session.on(connection), create)
+                _set_up(_Session(connection), create)
         except psycopg.Error as error:
             raise _failure(error) from None
 
@@ -140,10 +152,9 @@ class PostgresStore(SQLStore):
         if row is None:
             return super()._append(student, version, row, fingerprint, state)
         first, *values = claim(student, version, 1)
-        statement = _APPEND.format(claim=first)
         try:
             with self._session() as session:
-                return bool(session.rows(statement, *values, fingerprint, state, *row))
+                return bool(session.rows(_APPEND[first], *values, fingerprint, state, *row))
         except _OvertakenError:
             return False
 
@@ -152,7 +163,7 @@ class PostgresStore(SQLStore):
         pool, connection = self._pool(), None
         try:
             with pool.connection(self._timeout) as connection:
-                yield _Session.on(connection)
+                yield _Session(connection)
         except psycopg.errors.SerializationFailure as error:
             raise _OvertakenError(*_failure(error).args) from None
         except psycopg.Error as error:

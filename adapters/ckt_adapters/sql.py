@@ -24,6 +24,7 @@ MAX_ID_BYTES = 1024
 Row: TypeAlias = Sequence[Any]
 
 _PAGE = 1000
+_REMEMBERED = 512
 
 _TABLES = (
     """CREATE TABLE ckt_students (
@@ -90,6 +91,10 @@ class Contents:
 class SQLStore(ABC):
     """The `Store` protocol in SQL. Every read is one statement, and so sees one instant."""
 
+    def __init__(self) -> None:
+        # Decoding costs more than the query. It is skipped when the bytes read are those written.
+        self._written: dict[str, tuple[bytes, State]] = {}
+
     @abstractmethod
     def close(self) -> None:
         """Release the connections that the store opened."""
@@ -109,7 +114,8 @@ class SQLStore(ABC):
         if not rows:
             return Snapshot(0, None, (), None)
         version, events, covered, sealed, *first = rows[0]
-        state = _unsealed(sealed)
+        written = self._written.get(student)
+        state = written[1] if written and written[0] == sealed else _unsealed(sealed)
         if state is not None and state.fingerprint == fingerprint and covered in range(events + 1):
             now, pending = (version, []) if covered == events else self._since(student, covered)
             if now == version:
@@ -123,7 +129,11 @@ class SQLStore(ABC):
         if record is not None and record.event.time is None:
             record = record._replace(event=record.event._replace(time=round(time.time(), 3)))
         row = None if record is None else _row(record)
-        return self._append(_key(student), version, row, state.fingerprint, _sealed(state))
+        sealed = _sealed(state)
+        if len(self._written) >= _REMEMBERED:
+            self._written.clear()
+        self._written[_key(student)] = sealed, state
+        return self._append(student, version, row, state.fingerprint, sealed)
 
     def history(self, student: str) -> tuple[int, Sequence[Record]]:
         return self._since(student, 0)
@@ -142,6 +152,7 @@ class SQLStore(ABC):
             return True
 
     def erase(self, student: str) -> bool:
+        self._written.pop(student, None)
         with self._transaction() as session:
             # This row comes first, as in every write, so that nobody can add to what is left.
             statement = "DELETE FROM ckt_students WHERE student = $1 RETURNING 1"

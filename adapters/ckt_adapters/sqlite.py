@@ -52,6 +52,7 @@ class SQLiteStore(SQLStore):
     """
 
     def __init__(self, path: FilePath, *, timeout: float = 10.0, create: bool = True) -> None:
+        super().__init__()
         self._name = os.fspath(path)
         self._path = Path(path).absolute()
         self._timeout = timeout

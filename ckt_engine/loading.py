@@ -16,6 +16,7 @@ from ckt_engine.engine import Engine, check_same, until_written
 from ckt_engine.errors import EventConflictError, LogError
 from ckt_engine.log import Log
 from ckt_engine.log.columns import run_starts
+from ckt_engine.log.events import as_served
 from ckt_engine.log.log import nothing_to_trace
 from ckt_engine.progress import Progress, silent
 from ckt_engine.state import Event
@@ -92,8 +93,7 @@ class _Loader:
 
     def _merged(self, student: str, rows: range, stored: Sequence[Record]) -> list[Record | Event]:
         """The stored records, and among them the events that are new."""
-        known = dict(zip(_timed_ids(r.event for r in stored), range(len(stored)), strict=True))
-        known |= {record.event.event_id: at for at, record in enumerate(stored)}
+        known = _places(stored)
         new: list[Event] = []
         settled = 0  # The log's own order wins over its times.
         for row, event in zip(rows, self._named(rows), strict=True):
@@ -163,6 +163,14 @@ class _Loader:
             for student, rows in self.spans.items()
         )
         return _digest(sorted(each))
+
+
+def _places(stored: Sequence[Record]) -> dict[str | None, int]:
+    """Each record's position, under its own id and under the one that its time would give it."""
+    retries = [retry for *_, retry in as_served(("", record.event) for record in stored)]
+    order = sorted(range(len(stored)), key=retries.__getitem__)  # A log numbers no retries.
+    by_time = dict(zip(_timed_ids(stored[at].event for at in order), order, strict=True))
+    return by_time | {record.event.event_id: at for at, record in enumerate(stored)}
 
 
 def _timed_ids(events: Iterable[Event]) -> Iterator[str | None]:

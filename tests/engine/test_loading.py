@@ -110,3 +110,10 @@ def test_a_conflict_or_an_unknown_kc_anywhere_loads_nothing():
     with pytest.raises(UnknownIdError, match="line 2: unknown KC"):
         load_log(engine, log_of_events([good, ("cy", Event("p", "s", False, ("b",)))]))
     assert list(engine.store.students()) == ["bob"]
+
+
+def test_a_stored_retry_is_not_taken_for_a_later_answer_in_the_same_second():
+    engine = Engine(MODEL)
+    for correct, view in (False, 1), (True, 1), (False, 2):
+        engine.observe("ada", "p", "s", correct, kcs=["a"], view=view, time=100)
+    assert load_log(engine, log_of_events(answers(engine.store))).added == 0

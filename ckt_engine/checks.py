@@ -78,10 +78,12 @@ def view_name(view: object) -> str:
 
 
 def timestamp(time: object) -> float:
-    """Unix seconds, from Unix seconds, a datetime or ISO 8601 text."""
+    """Unix seconds, from themselves, a datetime or ISO 8601 text. No zone means UTC, as in logs."""
     try:
         moment = datetime.fromisoformat(time) if isinstance(time, str) else time
-        seconds = moment.timestamp() if isinstance(moment, datetime) else number(moment, "time")
+        if isinstance(moment, datetime):
+            moment = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        seconds = number(moment, "time")
     except (ValueError, OverflowError):
         seconds = math.nan
     if not 0 <= seconds < _LAST_TIME:

@@ -120,3 +120,12 @@ def test_threads_lose_and_double_no_answer():
     finally:
         sys.setswitchinterval(interval)
     assert [engine.state(student).served["p"] for student in ("s0", "s1")] == [150 * 7] * 2
+
+
+@pytest.mark.parametrize(
+    "time", ["1970-01-02 00:00", "1970-01-02T01:00+01:00", datetime(1970, 1, 2), 86400]
+)
+def test_a_time_without_a_zone_is_utc(time):
+    engine = Engine(ONE_KC)
+    engine.observe("ada", "p", "s", True, time=time)
+    assert engine.store.history("ada")[1][0].event.time == 86400

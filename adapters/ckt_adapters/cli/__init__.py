@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from ckt_adapters.cli.output import note
 from ckt_engine.errors import CktError
@@ -42,8 +43,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        note(f"{self.format_usage()}{self.prog}: error: {message}")  # It may quote an argument.
+        sys.exit(2)
+
+
 def _parser(chosen: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="ckt", description="Conjunctive knowledge tracing: fair blame for multi-skill steps."
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)

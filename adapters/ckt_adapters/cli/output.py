@@ -13,6 +13,8 @@ from ckt_engine.errors import InputError
 
 # A name from a log must not be able to move the cursor, recolour or reorder the terminal.
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# A database URL in the wrong place would be quoted back. As a path, it loses a slash.
+_CREDENTIALS = re.compile(r"(\w://?)[^\s:/]*:\S*@")
 _NUMBER = re.compile(r"[-+]?[\d.,]+%?( .*)?|-?")
 
 
@@ -29,7 +31,7 @@ def emit(args: argparse.Namespace, result: Mapping[str, Any], text: Callable[[],
 
 
 def note(message: str) -> None:
-    _write(message, sys.stderr)
+    _write(_CREDENTIALS.sub(r"\1...@", message), sys.stderr)
 
 
 def skipped_rows(skipped: Mapping[str, int]) -> str:

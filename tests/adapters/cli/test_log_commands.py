@@ -176,3 +176,11 @@ def test_the_reference_audits(ckt, real_logs, file, kc_model, expected):
     )
     sizes = found["students"], found["steps"], found["problems"]
     assert (*sizes, *unnecessary, found["blame_caused"], *relapses) == expected
+
+
+@pytest.mark.parametrize("before", [["audit"], ["demo"], ["fit", "x", "--out"], []])
+def test_a_misplaced_database_url_is_not_quoted_with_its_password(ckt, before):
+    done = ckt(*before, "postgresql://me:secret@localhost/tutor")
+    assert done.code == 2
+    assert "...@localhost" in done.err
+    assert "secret" not in done.err

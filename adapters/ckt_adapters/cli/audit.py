@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ import attrs
 
 from ckt_adapters.cli.audit_commands import simulation_commands
 from ckt_adapters.cli.audit_text import audit_text, history_text
+from ckt_adapters.cli.cluster_options import add_cluster_options, opened_log
 from ckt_adapters.cli.html_option import add_html_option, save_page
-from ckt_adapters.cli.log_options import add_log_options, log_from
+from ckt_adapters.cli.log_options import add_log_options
 from ckt_adapters.cli.model_options import add_model_options, model_from, with_settings
 from ckt_adapters.cli.output import ProgressLine, add_json_option, check_outputs, emit, note
 from ckt_adapters.files import save_model
@@ -20,6 +22,7 @@ from ckt_engine.audit import Audit, audit, history, with_problems
 from ckt_engine.errors import InputError, MissingExtraError
 from ckt_engine.log import Log
 from ckt_engine.progress import Progress
+from ckt_engine.shards import Shards
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser)
     add_model_options(parser)
     add_view_options(parser)
+    add_cluster_options(parser)
     parser.add_argument(
         "--rule", action="append", default=[], help="one more rule to report on; may be repeated"
     )
@@ -66,12 +70,23 @@ def run(args: argparse.Namespace) -> None:
     check_view_options(args)
     check_outputs([args.html, args.save_model], [*args.logs, args.model])
     model, rules = model_from(args), [load_rule(name) for name in args.rule]
-    with ProgressLine() as progress:
-        log = log_from(args, model, progress)
-        if model is None:
-            model, parameters = _fitted(log, args, progress)
-        else:
-            parameters = _given(model, args)
+    with ExitStack() as cluster:
+        with ProgressLine() as progress:
+            log = cluster.enter_context(opened_log(args, model, progress))
+            if model is None:
+                model, parameters = _fitted(log, args, progress)
+            else:
+                parameters = _given(model, args)
+        _report(args, log, model, parameters, rules)
+
+
+def _report(
+    args: argparse.Namespace,
+    log: Log | Shards[Log],
+    model: Model,
+    parameters: dict[str, Any],
+    rules: list[Rule],
+) -> None:
     if args.textbook:
         parameters["description"] += ", without the safeguards"
     if args.student is not None:
@@ -95,7 +110,7 @@ def run(args: argparse.Namespace) -> None:
 
 def show_history(
     args: argparse.Namespace,
-    log: Log,
+    log: Log | Shards[Log],
     model: Model,
     parameters: dict[str, Any],
     rules: Iterable[Rule] = (),
@@ -110,7 +125,7 @@ def show_history(
 
 def show_audit(
     args: argparse.Namespace,
-    log: Log,
+    log: Log | Shards[Log],
     model: Model,
     found: Audit,
     parameters: dict[str, Any],
@@ -135,7 +150,9 @@ def _given(model: Model, args: argparse.Namespace) -> dict[str, Any]:
     return {"source": "params", "description": f"{values} for every KC"}
 
 
-def _fitted(log: Log, args: argparse.Namespace, progress: Progress) -> tuple[Model, dict[str, Any]]:
+def _fitted(
+    log: Log | Shards[Log], args: argparse.Namespace, progress: Progress
+) -> tuple[Model, dict[str, Any]]:
     try:
         from ckt_engine.fit import UNFITTED, fit
     except MissingExtraError as error:

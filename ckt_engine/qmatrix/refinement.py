@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from ckt_engine.errors import InputError, UnknownIdError
+from ckt_engine.notebook import notebook_html
 from ckt_engine.qmatrix.tables import Cell, QMatrix, as_cell, listed
 
 Action = Literal["add", "drop"]
@@ -36,6 +37,12 @@ class Change:
     @property
     def cell(self) -> Cell:
         return self.item, self.kc
+
+    def record(self) -> dict[str, Any]:
+        """Return one flat record, in which `votes` names the methods that agree."""
+        agreeing = [method for method, agrees in self.evidence.votes.items() if agrees]
+        edit = {"item": self.item, "kc": self.kc, "action": self.action}
+        return edit | attrs.asdict(self.evidence) | {"votes": agreeing}
 
 
 @attrs.frozen
@@ -84,6 +91,14 @@ class Refinement:
                 "accept the KC that is added there too, or keep the one that is dropped"
             )
         return result
+
+    def records(self) -> list[dict[str, Any]]:
+        """Return a flat record for each change, for a data frame."""
+        return [change.record() for change in self.changes]
+
+    def _repr_html_(self) -> str:
+        summary = f"Changes proposed by {self.method}: {len(self.changes):,}."
+        return notebook_html([summary, *self.notes], {"records()": self.records()})
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain records, ready for `json.dumps`."""

@@ -7,6 +7,7 @@ import attrs
 
 from ckt_engine.checks import shown
 from ckt_engine.errors import UnknownIdError
+from ckt_engine.notebook import notebook_html
 from ckt_engine.qmatrix import Ambiguity, Cell, Change
 from ckt_engine.qmatrix.tables import as_cell
 from ckt_engine.remap.mapping import StepMap
@@ -64,6 +65,14 @@ class Remapping:
         if strays := [cell for cell in cells if cell not in proposed]:
             raise UnknownIdError(f"{shown(strays[0])} is not among the proposed changes")
         return self.original.changed(map(proposed.__getitem__, cells))
+
+    def records(self) -> list[dict[str, Any]]:
+        """A flat record for each change, for a data frame."""
+        return [change.record() for change in self.changes]
+
+    def _repr_html_(self) -> str:
+        summary = f"Changes proposed by {self.method}: {len(self.changes):,}."
+        return notebook_html([summary, *self.notes], {"records()": self.records()})
 
     def to_dict(self) -> dict[str, Any]:
         """Plain records, ready for `json.dumps`."""

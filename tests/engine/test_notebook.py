@@ -6,13 +6,25 @@ from ckt_engine.evaluate import cross_validate, evaluate
 from ckt_engine.fit import fit
 from ckt_engine.log import log_of_events
 from ckt_engine.notebook import ROWS, notebook_html
+from ckt_engine.qmatrix import Change, Evidence, QMatrix, Refinement
+from ckt_engine.remap import Remapping, StepMap
 from ckt_engine.simulate import simulate
 from tests.builders import PUBLISHED, random_answers
 
 MODEL, ANSWERS = random_answers(0, students=6)
 LOG = log_of_events(ANSWERS)
+CHANGES = (
+    Change("6+3", "multiply", "add", Evidence(0.9, {"alsc": True})),
+    Change("4*8", "add", "add"),
+)
+Q = QMatrix.from_mapping({"6+3": ["add"], "4*8": ["multiply"]})
 
 RESULTS = {
+    "refinement": (lambda: Refinement("auto", Q, CHANGES), Refinement.records),
+    "remapping": (
+        lambda: Remapping("log", StepMap.of_model(PUBLISHED), CHANGES),
+        Remapping.records,
+    ),
     "audit": (lambda: audit(LOG, MODEL), lambda found: found.by_kc),
     "curves": (lambda: curves(LOG, MODEL), lambda found: found.learning),
     "history": (lambda: history(LOG, MODEL, "student 0"), lambda found: found.records()),

@@ -23,6 +23,7 @@ _MOST_EDITS = 500
 FORMS: Mapping[str, Callable[[Any], str]] = {
     "count": "{:,}".format,
     "percent": percent,
+    "confidence": lambda chance: ">99%" if chance > 0.99 else f"{chance:.0%}",
     "level": "{:.0%}".format,
     "duration": duration,
     "mean": "{:,.1f}".format,

@@ -63,6 +63,9 @@ def check_figures(tree, result):
     for figure in figures:
         value = float(figure.get("value"))
         assert value in values
+        if figure.text == ">99%":
+            assert value > 0.99
+            continue
         shown, unit = re.fullmatch(r"(-?[\d,.]+) ?(.*)", figure.text).groups()
         scale = {"": 1, "%": 0.01, "s": 1, "min": 60, "h": 3600}[unit]
         rounding = 0.5001 * 10 ** -len(shown.partition(".")[2])

@@ -29,14 +29,14 @@ def refinement(*changes, **more):
 
 def test_the_refinement_page_gives_each_change_with_its_evidence():
     result = refinement(
-        Change("<b>one", "b", "add", Evidence(0.97, {"alsc": True, "minrss": False}, 12.34)),
+        Change("<b>one", "b", "add", Evidence(0.9999, {"alsc": True, "minrss": False}, 12.34)),
         Change("two", "a", "drop"),
         ambiguities=(Ambiguity("two", "a", "add", structural=True),),
         notes=("Few students.",),
     )
     tree = parsed(refinement_page(result))
     changes = by_id(tree, "changes")
-    assert rows(changes) == [["<b>one", "97.0%", "12.3"], ["two", "\u2013", "\u2013"]]
+    assert rows(changes) == [["<b>one", ">99%", "12.3"], ["two", "\u2013", "\u2013"]]
     assert "Add b For: alsc. Not proposed by: minrss." in text(changes)
     assert "Other problems" in text(by_id(tree, "ambiguities"))
     assert "Few students." in text(tree)

@@ -142,7 +142,7 @@ def real(train_path: str, test_path: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Benchmark refinement from a tutor log.")
-    parser.add_argument("--seeds", type=int, nargs="*", default=range(5))
+    parser.add_argument("--seeds", type=int, nargs="*", default=range(10))
     parser.add_argument("--large", action="store_true", help="also a log of 2 million answers")
     parser.add_argument("--real", nargs=2, metavar=("TRAIN", "TEST"), help="logs split by student")
     args = parser.parse_args()

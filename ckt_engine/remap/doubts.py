@@ -9,7 +9,7 @@ from ckt_engine.log import Flags
 from ckt_engine.qmatrix import Ambiguity
 from ckt_engine.qmatrix.tables import listed
 from ckt_engine.remap.steps import Edits, StepLog
-from ckt_engine.remap.weighing import Weights
+from ckt_engine.remap.weights import Weights
 
 MIN_STUDENTS = 20
 """A step that fewer have answered is not weighed."""

@@ -17,7 +17,8 @@ from ckt_engine.remap import doubts, held_out
 from ckt_engine.remap.locks import Lock, Locks
 from ckt_engine.remap.result import HeldOut, Remapping
 from ckt_engine.remap.steps import Edits, StepLog
-from ckt_engine.remap.weighing import Scales, Weights
+from ckt_engine.remap.weighing import Scales
+from ckt_engine.remap.weights import Weights, with_learnt_rates
 from ckt_engine.rules import Conjunctive
 
 METHOD = "tracer"
@@ -98,12 +99,12 @@ class _Search:
         weighed = self.weighed & (data.students > 0)
         return Scales(data, edits, model, self.whole.log.kc_names, weighed, self.locks)
 
-    def weigh(self, scales: Scales, steps: Sequence[int], stage: str) -> dict[int, Weights]:
+    def weigh(self, scales: Scales, steps: Sequence[int], stage: str) -> Mapping[int, Weights]:
         weights = {}
         for done, step in enumerate(steps, 1):
             weights[step] = scales.weigh(step)
             self.progress(stage, done, len(steps))
-        return weights
+        return with_learnt_rates(weights, int(self.weighed.sum()))
 
     def climb(self, data: StepLog, model: Model) -> tuple[Edits, Model]:
         """Give each step its most promising KCs and refit, until no new mapping turns up."""

@@ -1,9 +1,8 @@
-"""How probable each nearby set of KCs is for a step, with the traced values held fixed."""
+"""The likelihood of each nearby set of KCs for a step, with the traced values held fixed."""
 
 import math
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,47 +14,14 @@ from ckt_engine.remap.background import Background
 from ckt_engine.remap.locks import Locks
 from ckt_engine.remap.shortlist import shortlists
 from ckt_engine.remap.steps import Edits, StepLog
+from ckt_engine.remap.weights import Weights, faults_of
 from ckt_engine.replay import Planned
 from ckt_engine.replay.forward import Parameters
 from ckt_engine.rules import Conjunctive, success
 
-FAULT = math.log(50)
-"""Beforehand, the odds are 50 to 1 against each fault in a mapping that people have made."""
-_STAND_IN = FAULT + math.log(6)  # Its level is fitted: about six levels can be told apart.
-_HOPE = 1.6  # A step that the search passes over gets no second hearing, so it errs toward change.
-_SAFE_LEAD = 4.0
+_STAND_IN = math.log(6)  # Its level is fitted: about six levels can be told apart.
 _SWAPPED_IN = 3
 _BLOCK = 2**20
-
-
-class Weights(NamedTuple):
-    """Sets of KCs for one step, each with its log-likelihood, its prior cost and its chance.
-
-    A set is listed again for each cause other than a KC that it was paired with.
-    """
-
-    options: Sequence[frozenset[str]]
-    evidence: Floats
-    costs: Floats
-    chances: Floats
-
-    @property
-    def promising(self) -> frozenset[str]:
-        """The set that might be the likeliest once the held-out students are counted too."""
-        return self.options[int(self._hopes.argmax())]
-
-    @property
-    def settled(self) -> bool:
-        """Whether the given set, which is the first, leads too far for a refit to unseat it."""
-        others = [option != self.options[0] for option in self.options]
-        return bool((self._hopes[others] < self._hopes[0] - _SAFE_LEAD).all())
-
-    @property
-    def _hopes(self) -> Floats:
-        return _HOPE * self.evidence - self.costs
-
-    def chance_needed(self, kc: str) -> float:
-        return min(1.0, float(self.chances @ [kc in option for option in self.options]))
 
 
 class Scales:
@@ -109,19 +75,14 @@ class Scales:
         evidence /= self.background.discount * self._repetition(rows, correct)
 
         rivals = [base or given for base in bases for _ in range(len(stand_ins) // len(bases))]
-        costs = [self._cost(option, given) for option in options]
-        costs += [self._cost(rival, given) + _STAND_IN for rival in rivals]
-        odds = evidence - costs
-        chances = np.exp(odds - odds.max())
-        return Weights([*options, *rivals], evidence, np.array(costs), chances / chances.sum())
+        sets, choice = [*options, *rivals], math.log(len(self._traced.entries.kcs))
+        costs = np.array([len(kcs - given) * choice for kcs in sets])
+        costs[len(options) :] += _STAND_IN
+        faults = [faults_of(kcs, given, at >= len(options)) for at, kcs in enumerate(sets)]
+        return Weights(sets, evidence, np.array(faults), costs)
 
     def _locked(self, step: int, kc: str) -> bool:
         return bool(self._locks.held) and self._locks.holds(self._data.steps[step].item, kc)
-
-    def _cost(self, option: frozenset[str], given: frozenset[str]) -> float:
-        """Log-odds against the option beforehand. One KC in the place of another is one fault."""
-        added, dropped = len(option - given), len(given - option)
-        return max(added, dropped) * FAULT + added * math.log(len(self._traced.entries.kcs))
 
     def _success(self, kcs: Sequence[str], rows: Codes) -> Floats:
         """The chance of executing each KC correctly, just before each row."""

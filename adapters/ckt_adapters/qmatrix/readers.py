@@ -78,7 +78,9 @@ def is_log(path: str, items: Collection[str], options: ReadOptions) -> bool | No
 
     def of_log(cells: Sequence[str]) -> bool:
         roles = (" ".join(SYNONYMS[role]) for role in ("student", "correct"))
-        return header.has(cells, *roles) or datashop_format(cells) is not None
+        # The log reader can say best why an export of KC models is no log.
+        from_datashop = datashop_format(cells) is not None or is_kc_model_export(cells)
+        return from_datashop or header.has(cells, *roles)
 
     def of_responses(cells: Sequence[str]) -> bool:
         return sum(cell in items for cell in cells) > 1

@@ -5,6 +5,7 @@ import argparse
 import attrs
 import numpy as np
 
+from ckt_adapters.cli.html_option import add_html_option
 from ckt_adapters.cli.log_options import add_reading_options
 from ckt_adapters.cli.model_options import add_model_options, add_rule_option
 from ckt_adapters.cli.output import ProgressLine, add_json_option, emit
@@ -42,6 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_model_options(parser)
     add_rule_option(parser)
     add_reading_options(parser)
+    add_html_option(parser)
     add_json_option(parser)
 
 
@@ -112,6 +114,10 @@ def run(args: argparse.Namespace) -> None:
             result = _applied(args, job, locks)
         files, notes = outputs.render(job, result, progress)
     report = Report(attrs.evolve(result, notes=(*result.notes, *notes)), outputs.paths)
+    if args.html:
+        from ckt_adapters.report import refinement_page
+
+        files[args.html] = [refinement_page(report.to_dict())]
     write_all(files)
     emit(args, report.to_dict(), report.text)
 

@@ -27,6 +27,7 @@ KINDS = {
     "model": "the model",
     "datashop": "the DataShop import file",
     "proposals": "the proposals",
+    "page": "the page",
 }
 _BY_SUFFIX = {".csv": "q", ".json": "model"}
 
@@ -41,7 +42,8 @@ class Outputs:
 
     @classmethod
     def of(cls, args: argparse.Namespace) -> Self:
-        named = (args.out_q, args.out_model, args.out_datashop, args.proposals)
+        page = args.html and str(args.html)
+        named = (args.out_q, args.out_model, args.out_datashop, args.proposals, page)
         paths = {kind: path for kind, path in zip(KINDS, named, strict=True) if path is not None}
         if args.out is not None:
             kind = _BY_SUFFIX.get(Path(args.out).suffix.lower(), "q" if args.q else "model")

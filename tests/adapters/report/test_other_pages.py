@@ -43,5 +43,13 @@ def test_the_refinement_page_gives_each_change_with_its_evidence():
     check_figures(tree, result)
 
 
+def test_the_refine_command_writes_a_page_that_matches_its_json(paged, ckt, tmp_path):
+    ckt("demo", "--students", 20, "--out", tmp_path)
+    page = paged("refine", tmp_path / "log.csv", "--model", tmp_path / "model.json")
+    assert page.json["summary"] in page.text
+    assert tmp_path.name not in page.source
+    check_figures(page.tree, page.json)
+
+
 def test_a_refinement_without_changes_says_so():
     assert "suggest no change" in text(parsed(refinement_page(refinement())))

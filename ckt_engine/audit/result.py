@@ -10,7 +10,7 @@ import numpy as np
 from ckt_engine.audit.ranking import SELECTORS, Catalogue, Survey, survey
 from ckt_engine.audit.table import Table
 from ckt_engine.audit.tally import Tally, tally, thresholds
-from ckt_engine.audit.wording import finding
+from ckt_engine.audit.wording import caution, finding
 from ckt_engine.identity import compared_rules
 from ckt_engine.intervals import bootstrap
 from ckt_engine.log import Log, ProblemName
@@ -80,16 +80,29 @@ class Audit:
         """The result in a plain sentence or two."""
         return finding(self)
 
+    @property
+    def caution(self) -> str | None:
+        """A reason to doubt the finding, if the students' answers give one."""
+        return caution(self)
+
     def __repr__(self) -> str:
         return f"<Audit: {self.finding}>"
 
     def to_dict(self) -> dict[str, Any]:
         rules = {name: attrs.asdict(found) for name, found in self.rules.items()}
-        return {"finding": self.finding, **attrs.asdict(self, recurse=False), "rules": rules}
+        return {
+            "finding": self.finding,
+            "caution": self.caution,
+            **attrs.asdict(self, recurse=False),
+            "rules": rules,
+        }
 
     def _repr_html_(self) -> str:
         tables = "by_threshold", "by_kc", "by_step", "by_problem"
-        return notebook_html([self.finding], {name: getattr(self, name) for name in tables})
+        return notebook_html(
+            filter(None, [self.finding, self.caution]),
+            {name: getattr(self, name) for name in tables},
+        )
 
 
 def audit(

@@ -25,6 +25,21 @@ def finding(audit: "Audit") -> str:
     return f"{first} Equal blame accounts for {audit.blame_caused:,} of them ({caused})."
 
 
+def caution(audit: "Audit") -> str | None:
+    """A warning where students often failed what the model says that they had mastered."""
+    successes = {
+        "the needless problems": audit.rules["conjunctive"].success,
+        "the problems due to equal blame": audit.blame_caused_success,
+    }
+    for problems, success in successes.items():
+        if success is not None and success < 0.8:
+            return (
+                f"On {problems}, more than one first attempt in five was wrong. The model may be "
+                "granting mastery too early: check it before you cut this practice."
+            )
+    return None
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

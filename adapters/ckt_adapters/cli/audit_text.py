@@ -24,7 +24,7 @@ def audit_text(audit: Audit, parameters: str, top: int) -> str:
     )
     about = [f"Parameters: {parameters}. Mastery is at {audit.threshold}.", read]
     parts = [
-        fill(audit.finding, WIDTH),
+        *(fill(sentence, WIDTH) for sentence in (audit.finding, audit.caution) if sentence),
         "\n".join(fill(line, WIDTH, break_long_words=False) for line in about),
         "\n".join([_rules(audit), *_footnotes(audit)]),
         *_breakdowns(audit, top),

@@ -139,3 +139,9 @@ def test_without_shared_steps_times_or_a_second_student_the_audit_says_so():
     found = audit(one_kc_log([1] * 6), Model(default=USUAL))
     assert "cannot differ" in found.finding
     assert (found.seconds, found.share_intervals["unnecessary"]) == (None, None)
+
+
+def test_failing_the_needless_problems_brings_a_caution():
+    model = Model(default=USUAL)
+    assert audit(one_kc_log([1] * 12), model).caution is None
+    assert "mastery too early" in audit(one_kc_log([1] * 6 + [0, 1] * 5), model).caution

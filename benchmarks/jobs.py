@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from ckt_engine import KC, Conjunctive, Engine, Model, Params, Tracer
 from ckt_engine.log import Log
 from ckt_engine.replay import replay
 
-UPDATES = 20_000
+UPDATES = 1_000
 SHAPES = {
     "1 to 3 KCs a step, 2,000 students of 150 steps": partial(mixed_log, [150] * 2000, 40),
     "1 to 3 KCs a step, long-tailed lengths": partial(
@@ -77,38 +77,39 @@ def live() -> dict[str, float]:
     model = Model(dict.fromkeys(kcs, Params(0.3, 0.1, 0.2, 0.1)), problems)
     narrow, wide = kcs[:25], [f"wide {at}" for at in range(998)]
 
-    def answers(names: Sequence[str], count: int = UPDATES) -> list[tuple[str, bool]]:
-        return [(names[at % len(names)], at % 3 > 0) for at in range(count)]
+    def answers(names: Sequence[str]) -> list[tuple[str, bool]]:
+        return [(names[at % len(names)], at % 3 > 0) for at in range(UPDATES)]
 
-    def stepping(names: Sequence[str]) -> float:
+    def stepping(names: Sequence[str]) -> Callable[[], None]:
         tracer, work = Tracer(model), answers(names)
+        states = [tracer.start()]
 
         def run() -> None:
-            state = tracer.start()
+            state = states.pop()
             for problem, correct in work:
                 state, _ = tracer.step(state, problem, "s", correct)
+            states.append(state)
 
-        return seconds(run, 7) / UPDATES
+        return run
 
-    def observing(names: Sequence[str], past: int = 0) -> float:
-        engine = Engine(model)
+    def observing(names: Sequence[str], past: int = 0) -> Callable[[], None]:
+        engine, work = Engine(model), answers(names)
 
-        def run(work: list[tuple[str, bool]]) -> None:
+        def run() -> None:
             for problem, correct in work:
                 engine.observe("ada", problem, "s", correct)
 
-        run(answers(names, past))
-        return seconds(partial(run, answers(names)), 7) / UPDATES
+        for _ in range(past // UPDATES):
+            run()
+        return run
 
-    return {
-        "step": stepping(narrow),
-        "step_wide": stepping(wide[:23]),
-        "step_wide_1000": stepping(wide),
-        "observe": observing(narrow),
-        "observe_wide": observing(wide[:23]),
-        "observe_wide_1000": observing(wide),
-        "observe_late": observing(narrow, past=1_000_000),
-    }
+    cases = {"": narrow, "_wide": wide[:23], "_wide_1000": wide}
+    runs = {f"step{case}": stepping(names) for case, names in cases.items()}
+    runs |= {f"observe{case}": observing(names) for case, names in cases.items()}
+    runs["observe_late"] = observing(narrow, past=1_000_000)
+    # Taking turns exposes every case to the same spells of a busy machine.
+    turns = [{name: seconds(run, 1) for name, run in runs.items()} for _ in range(100)]
+    return {name: min(turn[name] for turn in turns) / UPDATES for name in runs}
 
 
 def shapes() -> dict[str, list[float]]:

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.measure import seconds
 
-UPDATES = 5_000
+UPDATES = 200
 
 
 def in_memory(path: str) -> dict[str, float]:
@@ -32,7 +32,7 @@ def in_memory(path: str) -> dict[str, float]:
         for skill, correct in answers:
             roster.update_state(skill, "ada", correct)
 
-    return {**found, "update": seconds(update, 7) / UPDATES}
+    return {**found, "update": seconds(update, 700) / UPDATES}
 
 
 def script(path: str) -> dict[str, float]:

@@ -1,14 +1,15 @@
 """An immutable mapping that is cheap to copy with a few changes."""
 
 from collections.abc import Iterator, Mapping
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 V = TypeVar("V")
 
 _TOP_SIZE = 32
+_blank = object.__new__
 
 
-class Layered(Mapping[str, V], Generic[V]):
+class Layered(Mapping[str, V]):
     """Recent changes in a small dict, over a large dict that successive versions share.
 
     An answer touches a few KCs, and copying all that a student has met would cost more than the
@@ -26,9 +27,12 @@ class Layered(Mapping[str, V], Generic[V]):
         return top[key] if key in top else self._base.get(key, default)
 
     def with_changes(self, changes: dict[str, V]) -> "Layered[V]":
+        changed: Layered[V] = _blank(Layered)  # Calling the class would double this method's cost.
         if len(self._top) < _TOP_SIZE:
-            return Layered(self._base, self._top | changes)
-        return Layered(self.to_dict(), changes)
+            changed._base, changed._top = self._base, self._top | changes
+        else:
+            changed._base, changed._top = self.to_dict(), changes
+        return changed
 
     def to_dict(self) -> dict[str, V]:
         return self._base | self._top

@@ -104,8 +104,9 @@ class Conjunctive:
             return list(map(after_correct, kcs))
         if len(kcs) == 1:
             return [after_error(kcs[0])]
-        whole = self.predict(kcs)
-        return [after_error(kc, whole / success(kc)) for kc in kcs]
+        chances = list(map(success, kcs))
+        whole = math.prod(chances)
+        return list(map(after_error, kcs, [whole / chance for chance in chances]))
 
 
 @attrs.frozen

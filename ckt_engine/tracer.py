@@ -35,6 +35,7 @@ class Tracer:
         self.rule = rule_for(model, rule)
         self.fingerprint = fingerprint(model, self.rule)
         self._calibration = calibration_for(model, self.rule)
+        self._range = model.margin, 1 - model.margin
         needed = {kc for steps in model.problems.values() for kcs in steps.values() for kc in kcs}
         self._kcs = {kc: self._need(kc) for kc in [*model.kcs, *sorted(needed)]}
         self._priors = {kc: start for kc, start, *_ in self._kcs.values()}
@@ -154,11 +155,12 @@ class Tracer:
         values = self.rule.update(kcs, correct)
         if len(values) != len(kcs):
             check_count(values, len(kcs), self.rule)
-        margin, promotes = self.model.margin, correct or self.model.promote_on_error
+        margin, top = self._range
+        promotes = correct or self.model.promote_on_error
         after = {}
         for at, name in enumerate(before):
             known = values[at]
-            if type(known) is not float or not margin <= known <= 1 - margin:
+            if type(known) is not float or not margin <= known <= top:
                 known = within_margin(known, margin, self.rule)
             after[name] = known
             proven = known if promotes else changes[name][1]

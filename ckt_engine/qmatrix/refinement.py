@@ -97,8 +97,7 @@ class Refinement:
         return [change.record() for change in self.changes]
 
     def _repr_html_(self) -> str:
-        summary = f"Changes proposed by {self.method}: {len(self.changes):,}."
-        return notebook_html([summary, *self.notes], {"records()": self.records()})
+        return changes_html(self.method, self.records(), self.notes)
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain records, ready for `json.dumps`."""
@@ -109,3 +108,9 @@ class Refinement:
             "notes": list(self.notes),
             "refined": self.refined.to_mapping(),
         }
+
+
+def changes_html(method: str, records: list[dict[str, Any]], notes: Iterable[str]) -> str:
+    """How proposed changes show in a notebook."""
+    summary = f"Changes proposed by {method}: {len(records):,}."
+    return notebook_html([summary, *notes], {"records()": records})

@@ -7,8 +7,8 @@ import attrs
 
 from ckt_engine.checks import shown
 from ckt_engine.errors import UnknownIdError
-from ckt_engine.notebook import notebook_html
 from ckt_engine.qmatrix import Ambiguity, Cell, Change
+from ckt_engine.qmatrix.refinement import changes_html
 from ckt_engine.qmatrix.tables import as_cell
 from ckt_engine.remap.mapping import StepMap
 
@@ -71,8 +71,7 @@ class Remapping:
         return [change.record() for change in self.changes]
 
     def _repr_html_(self) -> str:
-        summary = f"Changes proposed by {self.method}: {len(self.changes):,}."
-        return notebook_html([summary, *self.notes], {"records()": self.records()})
+        return changes_html(self.method, self.records(), self.notes)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain records, ready for `json.dumps`."""

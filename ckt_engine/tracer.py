@@ -153,7 +153,7 @@ class Tracer:
         if self._calibration is not None:
             form = advance(form, before, self._predicted(kcs), correct)
         values = self.rule.update(kcs, correct)
-        if len(values) != len(kcs):
+        if type(values) is not list or len(values) != len(kcs):
             check_count(values, len(kcs), self.rule)
         margin, top = self._range
         promotes = correct or self.model.promote_on_error
@@ -212,14 +212,16 @@ class Tracer:
         return self._priors | state.beliefs.to_dict()
 
 
-def check_count(values: Sized, kcs: int, rule: Rule) -> None:
+def check_count(values: object, kcs: int, rule: Rule) -> None:
+    if not isinstance(values, Sized):
+        raise RuleError(f"the rule {rule_name(rule)} must give a list, not {shown(values)}")
     if len(values) != kcs:
         raise RuleError(f"the rule {rule_name(rule)} gave {len(values)} values for {kcs} KCs")
 
 
 def within_margin(known: float, margin: float, rule: Rule) -> float:
     """Hold a rule's result off 0 and 1. What is no probability at all is an error, not clamped."""
-    if not -ROUNDING <= known <= 1 + ROUNDING:
+    if not hasattr(known, "__float__") or not -ROUNDING <= known <= 1 + ROUNDING:
         raise RuleError(
             f"the rule {rule_name(rule)} gave {known}, which is not a probability; "
             "`ckt check` finds the smallest input that shows this"

@@ -15,8 +15,9 @@ from ckt_engine.errors import RuleError
 from ckt_engine.identity import rule_name
 from ckt_engine.log import Codes, Floats
 from ckt_engine.replay import Planned
+from ckt_engine.replay.arrays import NOT_FOR_ARRAYS, array_fault
 from ckt_engine.replay.entries import offsets
-from ckt_engine.replay.forward import NOT_FOR_ARRAYS, Parameters, held, trace
+from ckt_engine.replay.forward import Parameters, held, trace
 from ckt_engine.replay.plan import Block
 from ckt_engine.rules import KC, Rule
 
@@ -55,6 +56,8 @@ class Likelihood:
 
     def __init__(self, planned: Planned, rule: Rule, margin: float) -> None:
         plan = planned.plan
+        if fault := array_fault(rule, plan):
+            raise _unfit(rule, fault)
         self._plan, self._rule, self._margin = plan, rule, margin
         weight = np.bincount(plan.node, minlength=len(plan.correct)).astype(float)
         self._weights = [weight[block.nodes] for block in plan.blocks]
@@ -115,11 +118,7 @@ class Likelihood:
             predicted = self._rule.predict(kcs)
             after = self._rule.update(kcs, block.correct)
         except NOT_FOR_ARRAYS as error:
-            raise RuleError(
-                f"the rule {rule_name(self._rule)} cannot be fitted, since it does not run on "
-                f"arrays ({error}). Use arithmetic, ckt_engine.where and numpy's functions in "
-                "place of if, min, max and math's"
-            ) from error
+            raise _unfit(self._rule, str(error)) from error
         seeds = [np.ones(len(block.nodes))]
         seeds += [1.0 * (held(value_of(new), self._margin) == value_of(new)) for new in after]
         outputs = zip([predicted, *after], seeds, strict=True)
@@ -167,3 +166,11 @@ class Likelihood:
                 fisher[:, a, b] += np.bincount(kc, products, kc_count)
                 fisher[:, b, a] = fisher[:, a, b]
         return fisher
+
+
+def _unfit(rule: Rule, fault: str) -> RuleError:
+    return RuleError(
+        f"the rule {rule_name(rule)} cannot be fitted, since it does not run on arrays ({fault}). "
+        "Use arithmetic, sum, math.prod, ckt_engine.where and elementwise functions such as "
+        "np.exp, in place of if, min, max and math.exp"
+    )

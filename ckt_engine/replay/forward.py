@@ -7,6 +7,7 @@ import numpy as np
 
 from ckt_engine.log import Codes, Floats
 from ckt_engine.model import PARAMETERS, Model
+from ckt_engine.replay.arrays import array_fault, as_floats, as_records
 from ckt_engine.replay.plan import Plan
 from ckt_engine.rules import (
     KC,
@@ -19,9 +20,6 @@ from ckt_engine.rules import (
     success,
 )
 from ckt_engine.tracer import check_count, within_margin
-
-NOT_FOR_ARRAYS = (TypeError, ValueError)
-"""What `if`, `min`, `math.exp` or a change in place raise when a rule is given arrays."""
 
 _MAIN_RULES = (Standard, Conjunctive)
 
@@ -44,12 +42,7 @@ class Parameters(NamedTuple):
 
     def records(self, known: Floats, kc: Codes) -> list[KC]:
         """What a rule is given for steps of one width; the arrays have a row for each position."""
-        fields = known, self.learn[kc], self.guess[kc], self.slip[kc]
-        for field in fields:
-            field.flags.writeable = (
-                False  # `x *= y` leaves a float alone, and must not alter these.
-            )
-        return list(map(KC, *fields))
+        return as_records(known, self.learn[kc], self.guess[kc], self.slip[kc])
 
 
 def trace(plan: Plan, parameters: Parameters, rule: Rule, margin: float) -> Floats:
@@ -59,25 +52,20 @@ def trace(plan: Plan, parameters: Parameters, rule: Rule, margin: float) -> Floa
     traced = plan.tail
     if type(rule) in _MAIN_RULES:
         _trace_ragged(plan, parameters, type(rule) is Conjunctive, margin, values)
+    elif array_fault(rule, plan):
+        traced = 0
     else:
-        try:
-            _trace_even(plan, parameters, rule, margin, values)
-        except NOT_FOR_ARRAYS:
-            traced = 0
+        _trace_even(plan, parameters, rule, margin, values)
     _trace_singly(plan, parameters, rule, margin, values, traced)
     return values
 
 
 def predictions(plan: Plan, parameters: Parameters, rule: Rule, values: Floats) -> Floats:
     """For each node, the rule's chance of a right answer, before the outcome is seen."""
-    predicted = np.empty(len(plan.correct))
+    predicted, singly = np.empty(len(plan.correct)), array_fault(rule, plan)
     for nodes, entries, _ in plan.blocks:
         kcs = parameters.records(values[plan.source[entries]], plan.kc[entries])
-        try:
-            predicted[nodes] = rule.predict(kcs)
-        except NOT_FOR_ARRAYS:
-            steps = zip(*map(_as_floats, kcs), strict=True)
-            predicted[nodes] = [rule.predict(list(step)) for step in steps]
+        predicted[nodes] = list(map(rule.predict, as_floats(kcs))) if singly else rule.predict(kcs)
     for extreme in predicted.min(initial=0), predicted.max(initial=1):
         within_margin(extreme, 0, rule)
     return held(predicted, 0)  # type: ignore[no-any-return]
@@ -170,7 +158,3 @@ def _singles(plan: Plan, parameters: Parameters, rule: Rule, first: int) -> list
         records = map(KC, *(column[kc].tolist() for column in parameters))
         formulas[:] = None
     return [records, formulas.tolist(), width.tolist(), correct.tolist()]
-
-
-def _as_floats(kc: KC) -> list[KC]:
-    return list(map(KC, kc.known.tolist(), kc.learn.tolist(), kc.guess.tolist(), kc.slip.tolist()))

@@ -71,3 +71,12 @@ def test_a_rule_that_branches_with_if_is_told_to_use_where():
 
     with pytest.raises(RuleError, match=r"ckt_engine\.where"):
         Likelihood(PLANNED, Branching(), 1e-4).terms(Parameters(*VALUES))
+
+
+def test_a_rule_that_would_average_over_students_is_not_fitted():
+    class Leaky(Standard):
+        def predict(self, kcs):
+            return np.mean([kc.known for kc in kcs])
+
+    with pytest.raises(RuleError, match="other values than on floats"):
+        Likelihood(PLANNED, Leaky(), 1e-4)

@@ -32,6 +32,16 @@ class InPlace(Standard):
         return [chance + kc.known / 2 for kc in kcs]
 
 
+class AcrossStudents(Standard):
+    """On arrays, np.mean would average over the whole batch."""
+
+    def predict(self, kcs):
+        return np.mean([kc.known for kc in kcs])
+
+    def update(self, kcs, correct):
+        return [(known + self.predict(kcs)) / 2 for known in Standard().update(kcs, correct)]
+
+
 def assert_replay_equals_live(model, rule, answers):
     engine, live = Engine(model, rule), []
     for student, event in sorted(answers, key=lambda answer: answer[0]):
@@ -58,7 +68,9 @@ def test_replay_equals_the_live_path(data, rule, smallest_round, textbook):
         assert_replay_equals_live(model.textbook() if textbook else model, rule, answers)
 
 
-@pytest.mark.parametrize("rule", [*RULES, FloatsOnly(), InPlace()], ids=lambda r: type(r).__name__)
+@pytest.mark.parametrize(
+    "rule", [*RULES, FloatsOnly(), InPlace(), AcrossStudents()], ids=lambda r: type(r).__name__
+)
 def test_a_class_with_retries_replays_as_it_ran_under_any_rule(rule, monkeypatch):
     monkeypatch.setattr(plan, "CHUNK", 16)
     model, answers = random_answers(seed=1, students=60)

@@ -3,6 +3,8 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Set
+from functools import cached_property, partial
+from types import FunctionType, MethodType
 
 from ckt_engine.calibration import Calibration
 from ckt_engine.checks import shown
@@ -77,6 +79,7 @@ def _settings(instance: object, depth: int) -> str:
     slots = (slot for kind in type(instance).__mro__ for slot in getattr(kind, "__slots__", ()))
     fields = getattr(instance, "_fields", ())
     names = {*getattr(instance, "__dict__", ()), *slots, *fields} - {"__weakref__", "__dict__"}
+    names -= {n for n in names if isinstance(getattr(type(instance), n, None), cached_property)}
     return ", ".join(
         f"{name}={_spelled(getattr(instance, name, None), depth - 1)}" for name in sorted(names)
     )
@@ -93,6 +96,14 @@ def _spelled(value: object, depth: int) -> str:
     if isinstance(value, list | tuple | Set):
         parts = [_spelled(inner, depth - 1) for inner in value]
         return f"[{', '.join(sorted(parts) if isinstance(value, Set) else parts)}]"
+    if isinstance(value, partial):
+        return _spelled([value.func, value.args, value.keywords], depth)
+    if isinstance(value, MethodType):
+        return _spelled([value.__func__, value.__self__], depth)
+    if isinstance(value, FunctionType):  # Its name alone does not tell two closures apart.
+        captured = [cell.cell_contents for cell in value.__closure__ or ()]
+        numbers = [c for c in value.__code__.co_consts if isinstance(c, int | float)]
+        return _qualified(value) + _spelled([captured, value.__defaults__, numbers], depth)
     if hasattr(value, "__qualname__"):
         return _qualified(value)
     if " at 0x" in repr(value):

@@ -6,8 +6,10 @@ file, a log or a request.
 
 import importlib
 import inspect
+import itertools
 import operator
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,6 +37,7 @@ class _Kind:
 
 _RULE = _Kind("rule", ("predict", "update"), BUILT_IN_RULES, "ckt_engine.rules")
 _SELECTOR = _Kind("selector", ("score",), BUILT_IN_SELECTORS, "ckt_engine.selectors")
+_METHODS = (*_RULE.methods, *_SELECTOR.methods, "explain")
 
 
 def load_rule(name: str) -> Rule:
@@ -53,6 +56,20 @@ def load_plug_in(name: str) -> Rule | Selector:
     """The rule or the selector with this name."""
     plug_in: Rule | Selector = _load(name, _RULE, _SELECTOR)
     return plug_in
+
+
+def plug_in_fault(error: Exception) -> str | None:
+    """What went wrong and where, if the error came out of a plug-in's method."""
+    for (caller, _), (frame, line) in itertools.pairwise(traceback.walk_tb(error.__traceback__)):
+        code = frame.f_code
+        modules = (each.f_globals.get("__name__", "") for each in (caller, frame))
+        from_engine, in_engine = (name.startswith("ckt_engine") for name in modules)
+        if from_engine and not in_engine and code.co_name in _METHODS:
+            return (
+                f"{code.co_filename}, line {line}: {code.co_qualname} raised "
+                f"{type(error).__name__}: {error}; `ckt check` finds a small input that shows it"
+            )
+    return None
 
 
 def _load(name: str, *kinds: _Kind) -> Any:

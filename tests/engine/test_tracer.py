@@ -1,4 +1,6 @@
 import math
+import operator
+from functools import cached_property, partial
 
 import pytest
 from hypothesis import given
@@ -144,7 +146,14 @@ def test_state_stops_growing_however_long_the_history(varies):
 
 
 @pytest.mark.parametrize(
-    ("result", "cause"), [([math.nan], "not a probability"), ([1.5], "1.5"), ([], "0 values for 1")]
+    ("result", "cause"),
+    [
+        ([math.nan], "not a probability"),
+        ([1.5], "1.5"),
+        ([], "0 values for 1"),
+        (None, "must give a list"),
+        ([None], "not a probability"),
+    ],
 )
 def test_a_broken_rule_is_an_error_and_is_not_clamped(result, cause):
     class Broken(Standard):
@@ -194,3 +203,24 @@ def test_layered_maps_behave_as_copied_dicts(changes):
     for layered, plain in versions:
         assert dict(layered) == plain
         assert layered.find("7", None) == plain.get("7")
+
+
+def test_the_fingerprint_sees_into_functions_and_past_cached_properties():
+    class Decaying:
+        predict, update = Standard.predict, Standard.update
+
+        def __init__(self, decay):
+            self.decay = decay
+
+        @cached_property
+        def half(self):
+            return self.decay(0.5)
+
+    def scaled(by):
+        return lambda known: known * by
+
+    decays = [partial(operator.mul, 0.5), partial(operator.mul, 1), scaled(0.5), scaled(1)]
+    rules = list(map(Decaying, decays))
+    stamps = [Tracer(ONE_KC, rule).fingerprint for rule in rules]
+    assert len(set(stamps)) == len(rules)
+    assert [rule.half and Tracer(ONE_KC, rule).fingerprint for rule in rules] == stamps

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ckt_adapters.cli.output import note
+from ckt_adapters.plugins import plug_in_fault
 from ckt_engine.errors import CktError
 
 COMMANDS = {
@@ -41,6 +42,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has left. Python would complain again when it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except Exception as error:
+        if (fault := plug_in_fault(error)) is None:
+            raise
+        note(f"ckt: {fault}")
+        return 2
 
 
 class _Parser(argparse.ArgumentParser):

@@ -184,3 +184,18 @@ def test_a_misplaced_database_url_is_not_quoted_with_its_password(ckt, before):
     assert done.code == 2
     assert "...@localhost" in done.err
     assert "secret" not in done.err
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda words: words[0])
+def test_a_plug_in_that_raises_is_reported_at_its_own_line(ckt, demo, command, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    monkeypatch.delitem(sys.modules, "typo", raising=False)
+    Path("typo.py").write_text(
+        "from ckt_engine import Standard\n"
+        "class Rule(Standard):\n"
+        "    def update(self, kcs, correct):\n"
+        "        return [kc.nown for kc in kcs]\n"
+    )
+    done = ckt(command[0], "log.csv", *PARAMS, "--rule", "typo:Rule", *command[1:])
+    assert done.code == 2
+    assert "typo.py, line 4: Rule.update raised AttributeError" in done.err

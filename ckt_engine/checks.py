@@ -90,7 +90,7 @@ def timestamp(time: object) -> float:
         raise InputError(
             f"time must be a datetime, ISO 8601 text or Unix seconds, not {shown(time)}"
         )
-    return seconds
+    return round(seconds, 6)  # What a written log keeps.
 
 
 def mapping(value: object, what: str) -> Mapping[str, Any]:

@@ -22,6 +22,9 @@ from ckt_engine.progress import Progress, silent
 from ckt_engine.state import Event
 from ckt_engine.store import LOADED, Record, counted
 
+_VIEW = f"{LOADED}view "
+"""Begins the views that a log named itself, which carry on from one file to the next."""
+
 
 @attrs.frozen
 class Loaded:
@@ -93,14 +96,19 @@ class _Loader:
 
     def _merged(self, student: str, rows: range, stored: Sequence[Record]) -> list[Record | Event]:
         """The stored records, and among them the events that are new."""
-        known = _places(stored)
+        by_id, by_time = _places(stored)
         new: list[Event] = []
         settled = 0  # The log's own order wins over its times.
-        for row, event in zip(rows, self._named(rows), strict=True):
-            if (at := known.get(event.event_id)) is not None:
+        events = list(self._named(rows))
+        for row, event, timed_id in zip(rows, events, _timed_ids(events, views=False), strict=True):
+            at = by_id.get(event.event_id)
+            if at is None and not self._has_id(row) and (at := by_time.get(timed_id)) is not None:
+                # Views from logs tell two answers apart. Live ones are renumbered on export.
+                at = None if _logged_view(event) and _logged_view(stored[at].event) else at
+            if at is not None:
                 self._check_agrees(student, row, stored[at], event)
                 settled = settled if new else max(settled, at + 1)
-            elif stored and not self.append and self._is_anonymous(row, event):
+            elif stored and not self.append and event.time is None and not self._has_id(row):
                 raise LogError(
                     f"{self.log.place(row)}: student {shown(student)} has answers stored, and with "
                     "no time or event_id this row cannot be told from them; add one of those "
@@ -129,6 +137,8 @@ class _Loader:
         views: dict[int, tuple[str, set[str]]] = {}
         for at, (event, timed_id) in enumerate(zip(events, _timed_ids(events), strict=True)):
             name = event.event_id or timed_id or f"{LOADED}{self._log_digest}:{at + 1}"
+            if event.view is not None:
+                views.setdefault(servings[at], (event.view, set()))
             if servings[at] not in views or event.step in views[servings[at]][1]:
                 views[servings[at]] = LOADED + _digest(name)[:12], set()
             view, answered = views[servings[at]]
@@ -143,6 +153,7 @@ class _Loader:
                 step=log.step[row],
                 correct=bool(log.correct[row]),
                 kcs=log.kcs[row],
+                view=None if log.view is None or log.view[row] < 0 else f"{_VIEW}{log.view[row]}",
                 unit=log.problem[row].unit,
                 time=None
                 if log.time is None or math.isnan(log.time[row])
@@ -152,8 +163,8 @@ class _Loader:
             for row in rows
         ]
 
-    def _is_anonymous(self, row: int, event: Event) -> bool:
-        return event.time is None and (self.log.event_id is None or not self.log.event_id[row])
+    def _has_id(self, row: int) -> bool:
+        return self.log.event_id is not None and bool(self.log.event_id[row])
 
     @cached_property
     def _log_digest(self) -> str:
@@ -165,21 +176,35 @@ class _Loader:
         return _digest(sorted(each))
 
 
-def _places(stored: Sequence[Record]) -> dict[str | None, int]:
-    """Each record's position, under its own id and under the one that its time would give it."""
+def _places(stored: Sequence[Record]) -> tuple[dict[str | None, int], dict[str | None, int]]:
+    """Each record's position: under its own id and the one a log would give it; and by time."""
     retries = [retry for *_, retry in as_served(("", record.event) for record in stored)]
     order = sorted(range(len(stored)), key=retries.__getitem__)  # A log numbers no retries.
-    by_time = dict(zip(_timed_ids(stored[at].event for at in order), order, strict=True))
-    return by_time | {record.event.event_id: at for at, record in enumerate(stored)}
+    events = [stored[at].event for at in order]
+    named, by_time = (
+        dict(zip(_timed_ids(events, views=v), order, strict=True)) for v in (True, False)
+    )
+    by_time.pop(None, None)
+    return named | {record.event.event_id: at for at, record in enumerate(stored)}, by_time
 
 
-def _timed_ids(events: Iterable[Event]) -> Iterator[str | None]:
+def _timed_ids(events: Iterable[Event], *, views: bool = True) -> Iterator[str | None]:
     """An id from each event's step and time. Clocks are coarse, so repeats are numbered."""
     seen: Counter[object] = Counter()
     for event in events:
-        key = event.unit, event.problem, event.step, event.time
+        key = (
+            event.unit,
+            event.problem,
+            event.step,
+            event.time,
+            _logged_view(event) if views else None,
+        )
         seen[key] += 1
         yield None if event.time is None else LOADED + _digest(*key, seen[key])
+
+
+def _logged_view(event: Event) -> str | None:
+    return event.view if event.view and event.view.startswith(_VIEW) else None
 
 
 def _time(item: Record | Event) -> float:

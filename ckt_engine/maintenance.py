@@ -68,6 +68,11 @@ def copy_students(source: Store, engine: Engine, progress: Progress = silent) ->
     Unlike a log, a copy keeps retries, retractions and first results.
     """
     copied = 0
+    if strays := sorted(set(engine.store.students()).difference(source.students())):
+        raise EventConflictError(
+            f"the target store has students that the source lacks, {shown(strays)}: "
+            "if they were erased since the last copy, erase them there too"
+        )
 
     def attempt(student: str, write: bool) -> bool:
         nonlocal copied
@@ -77,6 +82,11 @@ def copy_students(source: Store, engine: Engine, progress: Progress = silent) ->
             raise EventConflictError(
                 f"student {shown(student)} has other answers in the target store: "
                 "copy into an empty one"
+            )
+        if any(r.amendment and not own.amendment for r, own in zip(present, records, strict=False)):
+            raise EventConflictError(
+                f"student {shown(student)} has a retraction or regrade in the target store that "
+                "the source lacks: make it there too, or erase the student from the target"
             )
         if not write or list(present) == list(records):
             return True

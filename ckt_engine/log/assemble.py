@@ -7,10 +7,10 @@ from typing import Any, cast
 import attrs
 import numpy as np
 
-from ckt_engine.log.columns import Coded, Codes, distinct
+from ckt_engine.log.columns import Coded, Codes, Flags, distinct
 from ckt_engine.log.log import Log, ProblemName
 from ckt_engine.log.order import in_order, seconds_spent
-from ckt_engine.log.rows import NOT_ANSWERS, RETRY, RIGHT, VOIDED, WRONG, Rows
+from ckt_engine.log.rows import NO_VIEW, NOT_ANSWERS, RETRY, RIGHT, TRACED, VOIDED, WRONG, Rows
 from ckt_engine.log.servings import KCSets, event_hashes, merge_events, place_in_servings
 
 ONLY_STEP = "answer"
@@ -71,6 +71,7 @@ def log_of_rows(rows: Rows) -> Log:
         seconds=seconds[:servings] if timed else None,
         time=None if rows.time is None else rows.time[kept],
         event_id=ids,
+        view=_views(rows, kept, no_problem | no_step),
         skipped=dict(+skipped),
     )
 
@@ -87,6 +88,14 @@ def _blocks(student: Coded[str]) -> Iterator[Codes]:
         end = int(ends[np.searchsorted(ends, min(start + BLOCK_ROWS, len(codes)))])
         yield np.arange(start, end) if rows is None else rows[start:end].astype(np.intp)
         start = end
+
+
+def _views(rows: Rows, kept: Codes, unnamed: Flags) -> Codes | None:
+    """The views, where they decide what is a retry."""
+    if rows.view is None:
+        return None
+    idle = unnamed if rows.attempt is None else unnamed | (rows.attempt == TRACED)
+    return None if idle.all() else np.where(idle[kept], NO_VIEW, rows.view[kept])
 
 
 def _wide(column: Coded[Any]) -> Coded[Any]:

@@ -41,6 +41,8 @@ class Log:
         time: Unix seconds; NaN where unknown, and None if the log has no times.
         event_id: An empty string where a row has none, and None if the log has none. Ids seldom
             repeat, so each row has a code of its own.
+        view: A code for the view in which a repeat of the step would be a retry, the same in every
+            file; negative where there is none, and None if the log has no views.
         source, line: Where each row came from, for messages.
         skipped: The number of rows read but not used, by reason.
     """
@@ -56,6 +58,7 @@ class Log:
     seconds: Floats | None = None
     time: Floats | None = None
     event_id: Coded[str] | None = None
+    view: Codes | None = None
     skipped: Mapping[str, int] = attrs.Factory(dict)
 
     def __len__(self) -> int:
@@ -99,6 +102,7 @@ class Log:
             seconds=None if self.seconds is None else self.seconds[servings],
             time=None if self.time is None else self.time[rows],
             event_id=None if self.event_id is None else self.event_id.take(rows),
+            view=None if self.view is None else self.view[rows],
             skipped=skipped or {},
         )
 

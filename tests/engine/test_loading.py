@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ckt_adapters.readers import read_log
 from ckt_engine import Engine, Event, Model, Params
 from ckt_engine.errors import EventConflictError, LogError, UnknownIdError
 from ckt_engine.loading import load_log
@@ -117,3 +118,18 @@ def test_a_stored_retry_is_not_taken_for_a_later_answer_in_the_same_second():
     for correct, view in (False, 1), (True, 1), (False, 2):
         engine.observe("ada", "p", "s", correct, kcs=["a"], view=view, time=100)
     assert load_log(engine, log_of_events(answers(engine.store))).added == 0
+
+
+@pytest.mark.parametrize(("second_view", "second_time", "servings"), [("v", 9, 1), ("w", 5, 2)])
+def test_daily_files_load_as_the_one_log_that_they_make_up(second_view, second_time, servings):
+    first = {"student": "ada", "problem": "p", "step": "s", "kcs": "a", "view": "v", "time": 5}
+    days = [
+        first | {"correct": 0},
+        first | {"correct": 1, "view": second_view, "time": second_time},
+    ]
+    engine = Engine(MODEL)
+    for day in days:
+        assert load_log(engine, read_log([day])).added == 1
+    assert load_log(engine, read_log(days)).added == 0
+    assert engine.state("ada").servings == servings
+    assert engine.mastery("ada")["a"] == pytest.approx(replay(read_log(days), MODEL).after[-1])

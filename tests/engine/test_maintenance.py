@@ -52,3 +52,15 @@ def test_a_copy_onto_other_answers_is_refused_before_anything_is_written(old):
     with pytest.raises(EventConflictError, match="'bob' has other answers"):
         copy_students(old.store, target)
     assert list(target.store.students()) == ["bob"]
+
+
+def test_a_second_copy_misses_no_erasure_and_undoes_no_retraction(old):
+    target = Engine(MODEL)
+    copy_students(old.store, target)
+    old.erase("bob")
+    with pytest.raises(EventConflictError, match=r"\['bob'\].*erase them"):
+        copy_students(old.store, target)
+    target.erase("bob")
+    target.retract("ada", "1")
+    with pytest.raises(EventConflictError, match="'ada' has a retraction"):
+        copy_students(old.store, target)

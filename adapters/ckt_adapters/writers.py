@@ -20,7 +20,7 @@ MAX_FIELD = 2**20
 """Characters in one cell. The longest in real logs, such as a student's essay, are far shorter."""
 
 # What a spreadsheet would run, and what a reader would trim or take for a list.
-_NEEDS_GUARD = re.compile(r"""'*(?:[-=+@\s]|\[\s*["'\]])""")
+_NEEDS_GUARD = re.compile(r"""'*(?:[-=+@\s]|\[\s*["'\]0-9])""")
 
 _LOG_COLUMNS = (
     *("student", "unit", "problem", "view", "step"),

@@ -9,7 +9,7 @@ import numpy as np
 
 from ckt_engine.log.columns import Coded, Codes, Flags, distinct
 from ckt_engine.log.log import Log, ProblemName
-from ckt_engine.log.order import in_order, seconds_spent
+from ckt_engine.log.order import check_files_agree, in_order, seconds_spent
 from ckt_engine.log.rows import NO_VIEW, NOT_ANSWERS, RETRY, RIGHT, TRACED, VOIDED, WRONG, Rows
 from ckt_engine.log.servings import KCSets, event_hashes, merge_events, place_in_servings
 
@@ -39,6 +39,7 @@ def log_of_rows(rows: Rows) -> Log:
         codes = rows.kcs.codes[at]
         if hashes is not None:
             at, codes = merge_events(rows, at, hashes[at], sets, skipped)
+        check_files_agree(rows, at)
         placed, retry = place_in_servings(rows, at, no_problem[at], no_step[at])
         outcome = rows.outcome[at]
         skipped.update({why: int((outcome == code).sum()) for code, why in NOT_ANSWERS.items()})

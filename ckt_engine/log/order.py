@@ -13,6 +13,8 @@ from ckt_engine.log.rows import Rows
 IDLE_SECONDS = 600
 """A longer gap between a student's rows is a break, not work. DataShop draws the same line."""
 
+_CLOCK_SLACK = 3600  # Answers can arrive a little out of the order of their times.
+
 
 def in_order(rows: Rows, at: Codes) -> Codes:
     """Each student's rows by `order`, else by time. Ties keep the order that they came in."""
@@ -29,6 +31,26 @@ def in_order(rows: Rows, at: Codes) -> Codes:
                 "pass --dates day-first or --dates month-first"
             )
     return ordered
+
+
+def check_files_agree(rows: Rows, at: Codes) -> None:
+    """Refuse files that each number a student's answers afresh: sorting would shuffle them."""
+    if rows.order is None or len(rows.source.values) < 2:
+        return
+    crossings = np.flatnonzero(
+        run_starts(rows.source.codes[at]) & ~run_starts(rows.student.codes[at])
+    )
+    row, before = at[crossings], at[crossings - 1]
+    clash = rows.order[row] == rows.order[before]
+    if rows.time is not None:
+        clash |= rows.time[row] < rows.time[before] - _CLOCK_SLACK
+    if clash.any():
+        row, before = row[clash.argmax()], before[clash.argmax()]
+        raise LogError(
+            f"{rows.place(row)}: its order repeats that of {rows.place(before)}, or contradicts "
+            "their times, so each file seems to count afresh; renumber order and view to run on "
+            "across the files, or ignore both with --column order= --column view="
+        )
 
 
 def seconds_spent(rows: Rows, at: Codes, serving: Codes) -> Floats:

@@ -14,6 +14,7 @@ from typing import IO, NamedTuple, TypeAlias
 import numpy as np
 
 from ckt_adapters.files import FilePath
+from ckt_adapters.readers.header import has
 from ckt_adapters.readers.sources import open_source
 from ckt_adapters.readers.table import BATCH_ROWS, MAX_COLUMNS, Batch, Table, error_at
 from ckt_adapters.writers import MAX_FIELD, allow_long_fields, unguarded
@@ -93,6 +94,10 @@ class _Lines:
         self.done += count
 
 
+_STUDENT = "student student_id anon_student_id user_id"
+"""Marks the header of a table that lacks some other column, so that the error can name that."""
+
+
 class _Header(NamedTuple):
     title_lines: int
     lines: int
@@ -101,7 +106,7 @@ class _Header(NamedTuple):
 
 
 def _find_header(lines: _Lines, is_header: HeaderTest | None) -> _Header:
-    widest, most, size = None, 0, 0
+    widest, most, size = None, (False, 0), 0
     for at, line in enumerate(islice(lines.onward(0), MAX_TITLE_LINES + 1)):
         if at == 0 and "\0" in line:
             raise LogError(
@@ -113,8 +118,9 @@ def _find_header(lines: _Lines, is_header: HeaderTest | None) -> _Header:
                 return header
             # A table's top left cell is often empty, above a column of names.
             filled = sum(map(bool, header.cells[1:])) + any(header.cells)
-            if filled > most:
-                widest, most = header, filled
+            rank = (filled > 1 and has(header.cells, _STUDENT), filled)
+            if rank > most:
+                widest, most = header, rank
         if (size := size + len(line)) > MAX_ROW:
             break
     if widest is None:

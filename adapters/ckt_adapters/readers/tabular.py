@@ -19,6 +19,8 @@ from ckt_engine.log.rows import NO_VIEW, WRONG
 
 GENERATED_KC_MODELS = "Single-KC Unique-step"
 
+_EARLIEST_REAL_TIME = 1e8  # 1973, in Unix seconds.
+
 MAX_KC_COLUMNS = 5_000
 """An export with 50 KC models has a few hundred."""
 
@@ -70,6 +72,8 @@ def read_table(table: Table, form: Format, request: Request) -> Reading:
     rows = columns.rows(line, Coded.constant((), len(line)) if kcs is None else kcs.coded())
     rows = form.refine(rows, {role: column.coded() for role, column in columns.extras.items()})
     _check_students(rows)
+    if "time" in at and "time" not in options.columns:
+        _check_times(table, form, at["time"], rows)
 
     used = {**{role: [i] for role, i in at.items()}, "kcs": kc_columns}
     used.setdefault("unit", list(levels))
@@ -221,6 +225,22 @@ def _choose_a_kc_model(reading: Reading) -> LogError:
         f"{reading.source}: there are {len(lines)} KC models; choose one with --kc-model NAME. "
         "Each with its share of steps that have several KCs:\n" + "\n".join(lines)
     )
+
+
+def _check_times(table: Table, form: Format, at: int, rows: Rows) -> None:
+    """Small numbers may count the answers off, but beside a date they are likelier durations."""
+    if rows.time is None or (rows.time > _EARLIEST_REAL_TIME).any():
+        return
+    names = " ".join([*form.synonyms["time"], *form.synonyms.get("date", [])])
+    others = [
+        name for name in table.header if name != table.header[at] and header.has([name], names)
+    ]
+    if others:
+        raise LogError(
+            f"{table.source}: the column {shown(table.header[at])} holds small numbers, which may "
+            f"be durations, and there is also {listed(others)}; "
+            "say which orders the answers with --column time=NAME"
+        )
 
 
 def _check_students(rows: Rows) -> None:

@@ -28,6 +28,7 @@ _OUTCOMES = {
 _DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' \xa0\u202f])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?", re.ASCII)
 _UNCLEAR = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_NUMBER_LIST = re.compile(r"\[\s*+[0-9][0-9,\s]*+\]")
 _PYTHON_LIST = re.compile(r"\[(\s*+'[^'\\]*+'\s*+,?)*+\]")
 
 
@@ -132,6 +133,8 @@ def _listed(cell: str) -> list[str] | None:
         return None
     if _PYTHON_LIST.fullmatch(cell):  # As pandas saves a column of lists.
         return cell.split("'")[1::2]
+    if _NUMBER_LIST.fullmatch(cell):
+        return re.findall("[0-9]+", cell)
     if not re.match(r'\[\s*"', cell):
         return None
     try:

@@ -3,8 +3,8 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TextIO, TypeAlias
 
@@ -58,6 +58,18 @@ def written_whole(path: FilePath, *, errors: str = "strict") -> Iterator[TextIO]
         raise
     except OSError as error:
         raise InputError(f"{path}: cannot write: {error.strerror}") from None
+
+
+def write_all(files: Mapping[FilePath, Iterable[str]]) -> None:
+    """Write each file's lines. None takes its place until all are safely on disk."""
+    with ExitStack() as drafts:
+        for path, lines in files.items():
+            # Bytes of a user's export that were not text go out as they came in.
+            file = drafts.enter_context(written_whole(path, errors="surrogateescape"))
+            file.writelines(lines)
+            file.flush()
+            if Path(file.name).is_file():
+                os.fsync(file.fileno())
 
 
 def _is_stream(path: Path) -> bool:

@@ -11,7 +11,7 @@ from ckt_engine.log import Coded, Codes, Flags, Log, ProblemName
 from ckt_engine.log.columns import pairs
 from ckt_engine.model import Model
 from ckt_engine.remap.mapping import Step, StepMap
-from ckt_engine.replay.entries import offsets, stable_order
+from ckt_engine.replay.entries import Entries, offsets, stable_order
 from ckt_engine.shards import sharded
 
 Edits: TypeAlias = Mapping[int, frozenset[str]]
@@ -79,9 +79,22 @@ class StepLog:
         logged = {
             step: tuple(sorted(kcs)) for step, kcs in zip(self.steps, self.given, strict=True)
         }
-        mixed = (self.steps[at] for at in np.flatnonzero(self.mixed).tolist())
-        unlisted = frozenset(logged.keys() - listed.keys() if listed else mixed)
+        loose = (self.steps[at] for at in np.flatnonzero(self.mixed | self._optional()).tolist())
+        unlisted = frozenset(logged.keys() - listed.keys() if listed else loose)
         return StepMap({**listed, **logged}, unlisted=unlisted)
+
+    def _optional(self) -> Flags:
+        """For each step, whether some serving of its problem lacks one of the problem's KCs.
+
+        Listing such a problem would change an audit, since a serving needs every KC listed.
+        """
+        log, entries = self.log, Entries.of(self.log, self.log.kc_names)
+        problem = Coded.of(step.problem for step in self.steps).codes
+        of_serving, of_problem = (
+            np.bincount(pairs(whole[entries.row], entries.kc)[0])[whole]
+            for whole in (log.serving, problem[self.number])
+        )
+        return np.isin(problem, problem[self.number][of_serving < of_problem])
 
     @cached_property
     def _by_step(self) -> tuple[Codes, Codes]:

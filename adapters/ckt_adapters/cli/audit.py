@@ -11,13 +11,13 @@ import attrs
 from ckt_adapters.cli.audit_commands import simulation_commands
 from ckt_adapters.cli.audit_text import audit_text, history_text
 from ckt_adapters.cli.cluster_options import add_cluster_options, opened_log
-from ckt_adapters.cli.html_option import add_html_option, save_page
+from ckt_adapters.cli.html_option import add_html_option
 from ckt_adapters.cli.log_options import add_log_options
 from ckt_adapters.cli.model_options import add_model_options, model_from, with_settings
 from ckt_adapters.cli.output import ProgressLine, add_json_option, check_outputs, emit, note
-from ckt_adapters.files import save_model
+from ckt_adapters.files import FilePath, write_all
 from ckt_adapters.plugins import load_rule
-from ckt_engine import Conjunctive, Model, Rule
+from ckt_engine import Conjunctive, Model, Rule, model_to_json
 from ckt_engine.audit import Audit, audit, history, with_problems
 from ckt_engine.errors import InputError, MissingExtraError
 from ckt_engine.log import Log
@@ -93,15 +93,16 @@ def _report(
         show_history(args, log, model, parameters, rules)
         return
     found = audit(log, model, rules=rules, repeats=args.repeats, rank_all=args.rank_all)
+    files: dict[FilePath, list[str]] = {}
     if args.save_model:
-        save_model(with_problems(log, model, found), args.save_model)
-        note(f"Wrote {args.save_model}.")
+        files[args.save_model] = [model_to_json(with_problems(log, model, found))]
     show_audit(
         args,
         log,
         model,
         found,
         parameters,
+        files,
         logs=["standard input" if path == "-" else Path(path).name for path in args.logs],
         model_file=args.model and Path(args.model).name,
         commands=simulation_commands(args, model),
@@ -129,18 +130,21 @@ def show_audit(
     model: Model,
     found: Audit,
     parameters: dict[str, Any],
+    files: dict[FilePath, list[str]] | None = None,
     **origin: Any,
 ) -> None:
-    """Print the audit, and write its page if one is asked for. `origin` is as in `Origin`."""
+    """Print the audit, and write `files` and any page, all or none. `origin` is as in `Origin`."""
+    files = dict(files or {})
     result = {**found.to_dict(), "parameters": parameters}
     if args.html:
         from ckt_adapters.report import Origin, audit_data, audit_page
 
         result = audit_data(log, model, found, Origin(parameters=parameters, **origin))
-        save_page(audit_page(result, show_ids=args.show_ids), args.html)
+        files[args.html] = [audit_page(result, show_ids=args.show_ids)]
+    write_all(files)
     emit(args, result, lambda: audit_text(found, parameters["description"], args.top))
-    if args.html:
-        note(f"\nWrote {args.html}")
+    if files:
+        note("".join(f"\nWrote {path}" for path in files))
 
 
 def _given(model: Model, args: argparse.Namespace) -> dict[str, Any]:

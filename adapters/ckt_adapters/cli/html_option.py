@@ -4,18 +4,11 @@ import argparse
 import importlib
 from pathlib import Path
 
-from ckt_adapters.files import written_whole
-
 
 def add_html_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--html", type=_page_path, metavar="FILE", help="also write one self-contained page"
     )
-
-
-def save_page(page: str, path: Path) -> None:
-    with written_whole(path) as file:
-        file.write(page)
 
 
 def _page_path(text: str) -> Path:

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import sys
 import time
@@ -56,11 +57,13 @@ def check_outputs(
 ) -> None:
     """Before any work, refuse an output that has no folder, or that would replace an input."""
     taken = [Path(path) for path in inputs if path]
+    # Unlike Path's, these tests never raise, not even for a name that is too long.
+    exists, is_folder = os.path.exists, os.path.isdir
     for output in (Path(path) for path in outputs if path):
-        if output.is_dir() or not output.parent.is_dir():
+        if is_folder(output) or not is_folder(output.parent):
             raise InputError(f"{output}: cannot write: name a file in a folder that exists")
         for other in taken:
-            both_exist = output.exists() and other.exists()
+            both_exist = exists(output) and exists(other)
             if output.samefile(other) if both_exist else output.resolve() == other.resolve():
                 raise InputError(f"{output}: this command also uses that file; write to another")
         taken.append(output)

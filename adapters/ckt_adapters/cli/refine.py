@@ -12,7 +12,8 @@ from ckt_adapters.cli.output import ProgressLine, add_json_option, emit
 from ckt_adapters.cli.refine_job import Job
 from ckt_adapters.cli.refine_outputs import Outputs
 from ckt_adapters.cli.refine_report import APPLIED, Report
-from ckt_adapters.qmatrix import read_locks, read_proposals, write_all
+from ckt_adapters.files import write_all
+from ckt_adapters.qmatrix import read_locks, read_proposals
 from ckt_engine.checks import shown
 from ckt_engine.errors import InputError
 from ckt_engine.log import Log

@@ -45,7 +45,10 @@ class Job:
         mapping = _mapping(given, model, options)
         if not args.answers:
             if not mapping.needs:
-                raise InputError("--apply needs the mapping to change: --q, --model or the log")
+                raise InputError(
+                    "--apply needs the mapping to change: --q, a --model that lists problems, "
+                    "or the log"
+                )
             return cls(None, mapping, model)
         if _are_responses(args, given, mapping, options):
             return cls(*_responses(args.answers[0], given, mapping, options), model)

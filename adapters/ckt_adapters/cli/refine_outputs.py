@@ -119,6 +119,11 @@ class Outputs:
             )
         if job.model.calibration and not model.calibration:
             yield "The calibration layer belongs to the old mapping, and is left out of the model."
+        if refined.unlisted:
+            yield (
+                f"The model leaves {len(refined.unlisted):,} unchanged steps to the log's own KCs, "
+                "so that it audits as before; `ckt audit --save-model` lists them all."
+            )
         if bare := [step.item for step, kcs in refined.needs.items() if not kcs]:
             yield f"Left out of the model, since they have no KC: {listed(bare)}."
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import attrs
 
-from ckt_adapters.cli.html_option import add_html_option, save_page
+from ckt_adapters.cli.html_option import add_html_option
 from ckt_adapters.cli.model_options import with_settings
 from ckt_adapters.cli.output import ProgressLine, add_json_option, check_outputs, emit, table
-from ckt_adapters.files import load_model
+from ckt_adapters.files import load_model, write_all
 from ckt_adapters.plugins import load_rule, load_selector
 from ckt_adapters.writers import write_log
 from ckt_engine.selectors import Random
@@ -101,7 +101,7 @@ def run(args: argparse.Namespace) -> None:
     if args.html:
         from ckt_adapters.report import simulation_page
 
-        save_page(simulation_page(simulation.to_dict()), args.html)
+        write_all({args.html: [simulation_page(simulation.to_dict())]})
     emit(args, simulation.to_dict(), lambda: _text(simulation, args))
 
 

@@ -2,7 +2,7 @@
 
 from ckt_adapters.qmatrix.datashop import KCModelExport
 from ckt_adapters.qmatrix.datashop_import import datashop_import
-from ckt_adapters.qmatrix.exports import q_csv, write_all
+from ckt_adapters.qmatrix.exports import q_csv
 from ckt_adapters.qmatrix.proposals import proposals_csv, read_locks, read_proposals
 from ckt_adapters.qmatrix.readers import read_q, read_responses
 
@@ -15,5 +15,4 @@ __all__ = [
     "read_proposals",
     "read_q",
     "read_responses",
-    "write_all",
 ]

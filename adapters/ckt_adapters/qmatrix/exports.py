@@ -1,14 +1,10 @@
-"""A mapping as a Q-matrix in CSV, and several files that appear together or not at all."""
+"""A mapping as a Q-matrix in CSV."""
 
 import csv
 import io
-import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
 from itertools import chain
-from pathlib import Path
 
-from ckt_adapters.files import FilePath, written_whole
 from ckt_adapters.writers import guarded
 from ckt_engine.errors import InputError
 from ckt_engine.remap import StepMap
@@ -33,15 +29,3 @@ def q_csv(mapping: StepMap) -> Iterator[str]:
     needs = ((item, set(mapping.needs[step])) for item, step in mapping.steps.items())
     rows = ([item, *(int(kc in kcs) for kc in mapping.kcs)] for item, kcs in needs)
     return csv_lines(chain([["item", *mapping.kcs]], rows))
-
-
-def write_all(files: Mapping[FilePath, Iterable[str]]) -> None:
-    """Write each file's lines. None takes its place until all are safely on disk."""
-    with ExitStack() as drafts:
-        for path, lines in files.items():
-            # Bytes of a user's export that were not text go out as they came in.
-            file = drafts.enter_context(written_whole(path, errors="surrogateescape"))
-            file.writelines(lines)
-            file.flush()
-            if Path(file.name).is_file():
-                os.fsync(file.fileno())

@@ -199,3 +199,18 @@ def test_a_plug_in_that_raises_is_reported_at_its_own_line(ckt, demo, command, m
     done = ckt(command[0], "log.csv", *PARAMS, "--rule", "typo:Rule", *command[1:])
     assert done.code == 2
     assert "typo.py, line 4: Rule.update raised AttributeError" in done.err
+
+
+@pytest.mark.parametrize("page", ["x" * 300, "/proc/page.html"])
+def test_a_page_that_cannot_be_written_leaves_no_model_behind(ckt, demo, page):
+    done = ckt("audit", "log.csv", *PARAMS, "--save-model", "saved.json", "--html", page)
+    assert (done.code, Path("saved.json").exists()) == (2, False)
+
+
+def test_a_refinement_without_changes_does_not_change_the_audit(ckt):
+    rows = [f"ada,p,{view},easy,a,1" for view in range(9)] + ["bob,p,1,hard,b,0", "bob,q,1,s,a,1"]
+    Path("log.csv").write_text("\n".join(["student,problem,view,step,kcs,correct", *rows]))
+    refined = ckt("refine", "log.csv", *PARAMS, "--keep-params", "--out", "m.json", "--json").json()
+    before, after = (ckt("audit", "log.csv", *o, "--json") for o in (PARAMS, ("--model", "m.json")))
+    assert (refined["changes"], list(load_model("m.json").problems)) == ([], ["q"])
+    assert after.json()["rules"] == before.json()["rules"]

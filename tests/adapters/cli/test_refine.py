@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from benchmarks.synthetic import mixed_log, write_plain
-from ckt_adapters.files import load_model, save_model
-from ckt_adapters.qmatrix import q_csv, read_q, write_all
+from ckt_adapters.files import load_model, save_model, write_all
+from ckt_adapters.qmatrix import q_csv, read_q
 from ckt_engine import Engine
 from ckt_engine.qmatrix import QMatrix
 from ckt_engine.remap import Step, StepMap, mapping_of

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ckt_adapters.files import write_all
 from ckt_adapters.qmatrix import (
     grid,
     proposals_csv,
@@ -20,7 +21,6 @@ from ckt_adapters.qmatrix import (
     read_proposals,
     read_q,
     read_responses,
-    write_all,
 )
 from ckt_engine import CktError, InputError
 from ckt_engine.qmatrix import Change, Evidence, QMatrix, Responses

@@ -63,6 +63,7 @@ def live(args: argparse.Namespace, folder: Path) -> Rows:
     cases = {
         "": "one KC",
         "_wide": "three KCs",
+        "_1000": "one KC, of 1,000 met",
         "_wide_1000": "three KCs, of 1,000 met",
         "_late": "one KC, after a million answers",
     }

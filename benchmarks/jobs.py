@@ -103,7 +103,7 @@ def live() -> dict[str, float]:
             run()
         return run
 
-    cases = {"": narrow, "_wide": wide[:23], "_wide_1000": wide}
+    cases = {"": narrow, "_wide": wide[:23], "_1000": kcs, "_wide_1000": wide}
     runs = {f"step{case}": stepping(names) for case, names in cases.items()}
     runs |= {f"observe{case}": observing(names) for case, names in cases.items()}
     runs["observe_late"] = observing(narrow, past=1_000_000)

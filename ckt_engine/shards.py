@@ -98,11 +98,15 @@ def _census(log: Log) -> Census:
     return Census(students, len(log), log.servings, multi, log.kc_names, dict(log.skipped))
 
 
+def whole_students(log: Log, size: int) -> list[slice]:
+    """The rows in blocks of about this size, with no student in two."""
+    starts = np.flatnonzero(run_starts(log.student.codes))
+    cuts = [*starts[run_starts(starts // size)].tolist(), len(log)]
+    return [slice(start, end) for start, end in pairwise(cuts)]
+
+
 def _split(log: Log) -> list[Log]:
     if len(log) <= SHARD_STEPS:
         return [log]
-    starts = np.flatnonzero(run_starts(log.student.codes))
-    cuts = [*starts[run_starts(starts // SHARD_STEPS)].tolist(), len(log)]
-    return [
-        log.take(slice(start, end), None if start else log.skipped) for start, end in pairwise(cuts)
-    ]
+    blocks = whole_students(log, SHARD_STEPS)
+    return [log.take(rows, None if rows.start else log.skipped) for rows in blocks]

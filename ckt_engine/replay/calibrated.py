@@ -16,7 +16,9 @@ from ckt_engine.calibration import (
 )
 from ckt_engine.log import Codes, Flags, Floats, Log
 from ckt_engine.log.columns import run_starts
-from ckt_engine.replay.entries import Entries, place_in_run
+from ckt_engine.replay.entries import Entries, place_in_run, stable_order
+from ckt_engine.replay.plan import CHUNK
+from ckt_engine.shards import whole_students
 
 
 def calibrated(log: Log, entries: Entries, predicted: Floats, calibration: Calibration) -> Floats:
@@ -36,16 +38,20 @@ def offsets(log: Log, calibration: Calibration) -> Floats:
 def inputs(log: Log, entries: Entries, predicted: Floats) -> Floats:
     """What the weights multiply, [weight, row]. Each row's come from earlier answers alone."""
     found = np.empty((WEIGHTS, len(log)))
-    chance = np.clip(predicted, SUREST, 1 - SUREST)
-    found[0], found[1] = 1, np.log(chance / (1 - chance))
-    added = signals(predicted, log.correct)
-    columns = iter(found[2:])
-    for feature in _features(added, run_starts(log.student.codes), STUDENT_MEMORIES):
-        next(columns)[:] = feature
-    rows, widths = entries.row[entries.by_cell].astype(np.intp), log.widths
-    opens = entries.previous[entries.by_cell] < 0
-    for feature in _features([signal[rows] for signal in added], opens, KC_MEMORIES):
-        next(columns)[:] = np.bincount(rows, feature, len(log)) / widths
+    for rows in whole_students(log, CHUNK):  # In blocks that stay in the processor's cache.
+        chance = np.clip(predicted[rows], SUREST, 1 - SUREST)
+        added = signals(predicted[rows], log.correct[rows])
+        overall = _features(added, run_starts(log.student.codes[rows]), STUDENT_MEMORIES)
+
+        starts = entries.starts[rows.start : rows.stop + 1]
+        by_cell = starts[0] + stable_order(entries.kc[starts[0] : starts[-1]]).astype(np.intp)
+        row, opens = (
+            entries.row[by_cell].astype(np.intp) - rows.start,
+            entries.previous[by_cell] < 0,
+        )
+        each_kc = _features([signal[row] for signal in added], opens, KC_MEMORIES)
+        on_kcs = [np.bincount(row, feature) / np.diff(starts) for feature in each_kc]
+        found[0, rows], found[1:, rows] = 1, [np.log(chance / (1 - chance)), *overall, *on_kcs]
     return found
 
 

@@ -23,7 +23,8 @@ MODEL = fit(log_of_events(TRAINING), start=CURRICULUM).model
 _, ANSWERS = random_answers(0, students=5, longest=900, units=("u", "unseen"))
 
 
-def test_the_live_prediction_equals_the_batch_one_through_a_file_and_encoded_states():
+def test_the_live_prediction_equals_the_batch_one_through_a_file_and_encoded_states(monkeypatch):
+    monkeypatch.setattr("ckt_engine.replay.calibrated.CHUNK", 500)
     tracer, states, live = Tracer(model_from_json(model_to_json(MODEL))), {}, []
     for student, event in ANSWERS:
         state = decode_state(states[student]) if student in states else tracer.start()

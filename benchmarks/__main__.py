@@ -17,44 +17,53 @@ from benchmarks.measure import Cost, ckt, measure
 
 Rows: TypeAlias = Iterator[list[str]]
 
+TURNS = 5
+"""Each side's best of this many turns is shown, since a shared machine has slow spells."""
+
 
 def peers(args: argparse.Namespace, folder: Path) -> Rows:
-    log, text, model, out = (folder / name for name in ("log.csv", "log.txt", "model", "out"))
     _job("write_single", folder)
-    live, fitted = _job("live"), _job("fit_in_memory", log, model)
-    replayed = _job("replay_in_memory", log, model).timed("replay")
     yield ["", "ckt-engine", "peer", "the peer's", "ratio"]
+    for turns in zip(*(list(_contests(args, folder)) for _ in range(TURNS)), strict=True):
+        labels, ours, names, theirs = zip(*turns, strict=True)
+        best, rival = min(ours), theirs[0] and min(theirs)
+        compared = [names[0], _cost(rival), f"{rival.cpu / best.cpu:.2f}"] if rival else [""] * 3
+        yield [labels[0], _cost(best), *compared]
+        if rival and labels[0] == "fit from memory":
+            own, other = (cost.result["log_likelihood"] for cost in (best, rival))
+            yield [
+                "its log-likelihood",
+                f"{own:,.0f}",
+                names[0],
+                f"{other:,.0f}",
+                f"{other / own:.5f}",
+            ]
 
-    bkt = _pybkt(args, "in_memory", log)
-    update = bkt and bkt.timed("update")
-    yield _beside("`Engine.observe`, in memory", live.timed("observe"), "pyBKT", update)
-    yield _beside("`Tracer.step`", live.timed("step"), "pyBKT", update)
-    yield _beside("replay from memory", replayed, "pyBKT", bkt and bkt.timed("predict"))
-    yield _beside("fit from memory", fitted.timed("fit"), "pyBKT", bkt and bkt.timed("fit"))
-    if bkt:
-        ours, theirs = (cost.result["log_likelihood"] for cost in (fitted, bkt))
-        yield [
-            "its log-likelihood",
-            f"{ours:,.0f}",
-            "pyBKT",
-            f"{theirs:,.0f}",
-            f"{theirs / ours:.5f}",
-        ]
 
-    whole = ckt("fit", log, "--out", out).then(ckt("evaluate", log, "--model", out))
-    yield _beside("`ckt fit`, `ckt evaluate`", whole, "pyBKT", _pybkt(args, "script", log))
+def _contests(
+    args: argparse.Namespace, folder: Path
+) -> Iterator[tuple[str, Cost, str, Cost | None]]:
+    """One turn at each job: its name, our cost, the peer, and the peer's cost."""
+    log, text, model, out = (folder / name for name in ("log.csv", "log.txt", "model", "out"))
+    live, bkt = _job("live"), _pybkt(args, "in_memory", log)
+    yield "`Engine.observe`, in memory", live.timed("observe"), "pyBKT", bkt and bkt.timed("update")
+    yield "`Tracer.step`", live.timed("step"), "pyBKT", bkt and bkt.timed("update")
+    ours = _job("fit_in_memory", log, model).timed("fit")
+    yield "fit from memory", ours, "pyBKT", bkt and bkt.timed("fit")
+    ours = _job("replay_in_memory", log, model).timed("replay")
+    yield "replay from memory", ours, "pyBKT", bkt and bkt.timed("predict")
+    ours = ckt("fit", log, "--out", out).then(ckt("evaluate", log, "--model", out))
+    yield "`ckt fit`, then `ckt evaluate`", ours, "pyBKT", _pybkt(args, "script", log)
     theirs = args.pybkt and _import(args.pybkt, "pyBKT.models")
-    yield _beside("import", _import(sys.executable, "ckt_engine"), "pyBKT", theirs)
+    yield "import", _import(sys.executable, "ckt_engine"), "pyBKT", theirs
 
-    trained = _hmm(args, "trainhmm", "-s", "1.1", text, folder / "hmm")
-    ours = ckt("fit", log, "--no-calibration", "--out", out, repeats=3)
-    yield _beside("file to model", ours, "hmm-scalable", trained)
-    predicted = _hmm(args, "predicthmm", "-p", "1", text, folder / "hmm", out)
-    ours = _job("predict_to_file", log, model, out, repeats=3)
-    yield _beside("file to a prediction a step", ours, "hmm-scalable", predicted)
-    predicted = _hmm(args, "predicthmm", "-p", "2", text, folder / "hmm", out)
-    ours = ckt("replay", log, "--model", model, "--out", out, repeats=3)
-    yield _beside("`ckt replay`, with KC values", ours, "hmm-scalable", predicted)
+    peer, trained = "hmm-scalable", folder / "trained"
+    ours = ckt("fit", log, "--no-calibration", "--out", out)
+    yield "file to model", ours, peer, _hmm(args, "trainhmm", "-s", "1.1", text, trained)
+    ours = _job("predict_to_file", log, model, out)
+    yield "file to predictions", ours, peer, _hmm(args, "predicthmm", "-p", 1, text, trained, out)
+    ours = ckt("replay", log, "--model", model, "--out", out)
+    yield "`ckt replay`", ours, peer, _hmm(args, "predicthmm", "-p", 2, text, trained, out)
 
 
 def live(args: argparse.Namespace, folder: Path) -> Rows:
@@ -110,8 +119,8 @@ SECTIONS: dict[str, Callable[[argparse.Namespace, Path], Rows]] = {
 }
 
 
-def _job(name: str, *words: object, repeats: int = 1) -> Cost:
-    return measure(sys.executable, "-m", "benchmarks.jobs", name, *words, repeats=repeats)
+def _job(name: str, *words: object) -> Cost:
+    return measure(sys.executable, "-m", "benchmarks.jobs", name, *words)
 
 
 def _pybkt(args: argparse.Namespace, name: str, *words: object) -> Cost | None:
@@ -119,18 +128,13 @@ def _pybkt(args: argparse.Namespace, name: str, *words: object) -> Cost | None:
 
 
 def _hmm(args: argparse.Namespace, program: str, *words: object) -> Cost | None:
-    return measure(args.hmm_scalable / program, *words, repeats=3) if args.hmm_scalable else None
+    return measure(args.hmm_scalable / program, *words) if args.hmm_scalable else None
 
 
 def _import(python: str, module: str) -> Cost:
     script = f"from time import process_time as t; start = t(); import {module}; print(t() - start)"
-    cost = measure(python, "-c", script, repeats=5)
+    cost = measure(python, "-c", script)
     return cost._replace(cpu=cost.result)
-
-
-def _beside(label: str, ours: Cost, peer: str, theirs: Cost | None) -> list[str]:
-    compared = [peer, _cost(theirs), f"{theirs.cpu / ours.cpu:.2f}"] if theirs else ["", "", ""]
-    return [label, _cost(ours), *compared]
 
 
 def _cost(cost: Cost) -> str:

@@ -54,12 +54,12 @@ def fit_in_memory(path: str, out: str) -> dict[str, float]:
     log = read_log(path)
     fitted = fit(log, calibration=False)
     save_model(fitted.model, out)
-    taken = seconds(lambda: fit(log, calibration=False))
+    taken = seconds(lambda: fit(log, calibration=False), 1)
     return {"fit": taken, "log_likelihood": fitted.log_likelihood}
 
 
 def replay_in_memory(path: str, model_path: str) -> dict[str, float]:
-    return {"replay": seconds(partial(_replay_all, read_log(path), load_model(model_path)))}
+    return {"replay": seconds(partial(_replay_all, read_log(path), load_model(model_path)), 1)}
 
 
 def predict_to_file(path: str, model_path: str, out: str) -> dict[str, float]:
@@ -108,7 +108,7 @@ def live() -> dict[str, float]:
     runs |= {f"observe{case}": observing(names) for case, names in cases.items()}
     runs["observe_late"] = observing(narrow, past=1_000_000)
     # Taking turns exposes every case to the same spells of a busy machine.
-    turns = [{name: seconds(run, 1) for name, run in runs.items()} for _ in range(100)]
+    turns = [{name: seconds(run, 1) for name, run in runs.items()} for _ in range(50)]
     return {name: min(turn[name] for turn in turns) / UPDATES for name in runs}
 
 

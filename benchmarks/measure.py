@@ -15,7 +15,7 @@ _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 
 class Cost(NamedTuple):
-    """CPU seconds, children included; the largest process's peak memory; and what it printed."""
+    """CPU seconds, children included; wall seconds; the largest process's peak; its output."""
 
     cpu: float
     wall: float
@@ -35,13 +35,8 @@ class Cost(NamedTuple):
         return Cost(self.cpu + other.cpu, self.wall + other.wall, peak, other.printed)
 
 
-def measure(*command: object, repeats: int = 1) -> Cost:
-    """The fastest of some runs. A child starts at its parent's peak memory, so keep that small."""
-    return min(_once([str(word) for word in command]) for _ in range(repeats))
-
-
-def ckt(*words: object, repeats: int = 1) -> Cost:
-    return measure(sys.executable, "-m", "ckt_adapters.cli", *words, "--json", repeats=repeats)
+def ckt(*words: object) -> Cost:
+    return measure(sys.executable, "-m", "ckt_adapters.cli", *words, "--json")
 
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
@@ -54,7 +49,9 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
-def _once(command: list[str]) -> Cost:
+def measure(*words: object) -> Cost:
+    """Run a command. A child starts at its parent's peak memory, so keep that small."""
+    command = list(map(str, words))
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         start = time.perf_counter()
         environment = {**os.environ, **_ONE_THREAD}

@@ -32,7 +32,7 @@ def in_memory(path: str) -> dict[str, float]:
         for skill, correct in answers:
             roster.update_state(skill, "ada", correct)
 
-    return {**found, "update": seconds(update, 700) / UPDATES}
+    return {**found, "update": seconds(update, 350) / UPDATES}
 
 
 def script(path: str) -> dict[str, float]:

@@ -152,7 +152,8 @@ class Likelihood:
             moves[1:, kc_count + block.entries] = own[1:]
         back = np.concatenate([np.arange(kc_count), plan.source])
         while slope.any():
-            moves += slope * moves.take(back, axis=1)
+            for of_parameter in moves:
+                of_parameter += slope * of_parameter[back]
             slope, back = slope * slope[back], back[back]
 
         fisher = np.zeros((kc_count, 4, 4))

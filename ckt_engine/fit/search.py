@@ -91,8 +91,7 @@ def search(
             break
         progress("Fitting, iteration", iterations + 1, None)
         length = min(_STAGES[min(stage, len(_STAGES) - 1)], max_iterations - iterations)
-        free, taken = _descend(objective, point, length)
-        last, point = point, objective.at(free, curvature=True)
+        last, (point, taken) = point, _descend(objective, point, length)
         iterations, stage, gain = (
             iterations + max(taken, 1),
             stage + 1,
@@ -106,7 +105,8 @@ def _newton_gain(point: _Point) -> float:
     return float(np.sum(step * point.gradient)) / 2
 
 
-def _descend(objective: Objective, origin: _Point, iterations: int) -> tuple[Floats, int]:
+def _descend(objective: Objective, origin: _Point, iterations: int) -> tuple[_Point, int]:
+    """Where some iterations lead, with the curvature there, and how many were taken."""
     # Damping keeps a KC that is far from its best values from leaping past them.
     damping = np.linalg.norm(origin.gradient, axis=1) / _LONGEST_STRIDE
     axes = np.linalg.cholesky(np.linalg.inv(origin.curvature + damping[:, None, None] * np.eye(4)))
@@ -116,8 +116,13 @@ def _descend(objective: Objective, origin: _Point, iterations: int) -> tuple[Flo
     def moved(offset: Floats) -> Any:
         return origin.free + scale * np.einsum("kfa,ka->kf", axes, offset.reshape(-1, 4))
 
+    tried: list[_Point] = []
+
     def scaled(offset: Floats) -> tuple[float, Floats]:
-        point = objective.at(moved(offset)) if offset.any() else origin
+        # An iteration seldom takes a second trial, so the curvature is likely needed at this one.
+        likely_last = len(tried) == iterations
+        point = objective.at(moved(offset), curvature=likely_last) if tried else origin
+        tried.append(point)
         gradient = np.einsum("kf,kfa->ka", point.gradient, axes).ravel()
         return (point.objective - origin.objective) / scale**2, gradient / scale
 
@@ -128,4 +133,6 @@ def _descend(objective: Objective, origin: _Point, iterations: int) -> tuple[Flo
         method="L-BFGS-B",
         options={"maxiter": iterations, "maxls": 8, "ftol": 0, "gtol": 1e-3},
     )
-    return moved(result.x), result.nit
+    end = moved(result.x)
+    measured = len(tried) == iterations + 1 and np.array_equal(tried[-1].free, end)
+    return tried[-1] if measured else objective.at(end, curvature=True), result.nit

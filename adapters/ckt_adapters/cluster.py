@@ -45,7 +45,11 @@ R = TypeVar("R")
 
 MAX_LOCAL_WORKERS = 256
 
-_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1GB"}  # A model can be large.
+_SETTINGS = {
+    "distributed.admin.large-graph-warning-threshold": "1GB",  # A model can be large.
+    # Dask's own value hands each temporary array back to the system, which doubles a fit's time.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+}
 
 
 @contextmanager

@@ -1,14 +1,12 @@
 """A replay as CSV. The csv module alone would take ten times as long as the replay itself."""
 
-import csv
-import io
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ckt_adapters.files import FilePath, written_whole
-from ckt_adapters.writers import guarded
+from ckt_adapters.writers import csv_lines
 from ckt_engine.log import Flags, Floats
 from ckt_engine.replay import COLUMNS, Replay
 from ckt_engine.replay.plan import CHUNK
@@ -45,13 +43,8 @@ def write_replay(replay: Replay, path: FilePath) -> None:
 
 def _cells(names: Iterable[str]) -> NDArray[np.object_]:
     """Each name as a cell, with the comma that follows it."""
-
-    def cell(name: str) -> bytes:
-        line = io.StringIO()
-        csv.writer(line).writerow([guarded(name), ""])
-        return line.getvalue().removesuffix("\r\n").encode()
-
-    return np.array(list(map(cell, names)), object)
+    lines = csv_lines([name, ""] for name in names)
+    return np.array([line.removesuffix("\r\n").encode() for line in lines], object)
 
 
 def _line_ends(correct: Flags, chances: Floats) -> NDArray[np.object_]:

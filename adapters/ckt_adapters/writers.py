@@ -1,9 +1,10 @@
 """CSV that is safe to open in a spreadsheet, and that our readers read back unchanged."""
 
 import csv
+import io
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import compress
@@ -41,13 +42,12 @@ def unguarded(cell: str) -> str:
     return cell.strip()
 
 
-def write_csv(path: FilePath, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    """Write a table, whole or not at all. Text is guarded, numbers are not, and None is empty."""
-    guard = lru_cache(2**16)(guarded)
-    with written_whole(path) as file:
-        writer = csv.writer(file)
-        writer.writerow(map(guarded, header))
-        writer.writerows([guard(c) if isinstance(c, str) else c for c in row] for row in rows)
+def csv_lines(rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    """Text is guarded against spreadsheets, and None is empty."""
+    for row in rows:
+        line = io.StringIO()
+        csv.writer(line).writerow(guarded(cell) if isinstance(cell, str) else cell for cell in row)
+        yield line.getvalue()
 
 
 def write_log(answers: Iterable[tuple[str, Event]], path: FilePath) -> None:

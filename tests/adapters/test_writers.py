@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ckt_adapters.files import write_all
 from ckt_adapters.readers import read_log
 from ckt_adapters.readers.delimited import open_table
-from ckt_adapters.writers import write_csv, write_log
+from ckt_adapters.writers import csv_lines, write_log
 from ckt_engine.errors import InputError
 from ckt_engine.log import log_of_events
 from ckt_engine.state import STEPS_PER_SERVING, Event
@@ -50,7 +51,7 @@ def test_a_written_log_reads_back_as_it_ran_whatever_the_names(path, answers):
 
 @given(st.lists(st.tuples(NAMES, NAMES), max_size=5))
 def test_no_cell_is_a_formula_and_every_cell_comes_back(path, rows):
-    write_csv(path, ["=left", "right"], rows)
+    write_all({path: csv_lines([["=left", "right"], *rows])})
     with path.open(newline="", encoding="utf-8") as file:
         assert not any(cell[0] in "=+-@\t\r" for row in csv.reader(file) for cell in row)
     with open_table(path, is_header=lambda cells: cells == ["=left", "right"]) as table:
@@ -58,7 +59,7 @@ def test_no_cell_is_a_formula_and_every_cell_comes_back(path, rows):
 
 
 def test_numbers_stay_numbers(path):
-    write_csv(path, ["a", "b", "c"], [(-1.5, None, "-1.5")])
+    write_all({path: csv_lines([["a", "b", "c"], (-1.5, None, "-1.5")])})
     assert path.read_text().splitlines()[1] == "-1.5,,'-1.5"
 
 

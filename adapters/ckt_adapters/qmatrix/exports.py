@@ -1,22 +1,12 @@
 """A mapping as a Q-matrix in CSV."""
 
-import csv
-import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 
-from ckt_adapters.writers import guarded
+from ckt_adapters.writers import csv_lines
 from ckt_engine.errors import InputError
 from ckt_engine.remap import StepMap
 from ckt_engine.remap.first_attempts import MAX_CELLS
-
-
-def csv_lines(rows: Iterable[Iterable[object]]) -> Iterator[str]:
-    """Text is guarded against spreadsheets, and None is empty."""
-    for row in rows:
-        line = io.StringIO()
-        csv.writer(line).writerow(guarded(cell) if isinstance(cell, str) else cell for cell in row)
-        yield line.getvalue()
 
 
 def q_csv(mapping: StepMap) -> Iterator[str]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ckt_adapters.qmatrix.exports import csv_lines
 from ckt_adapters.qmatrix.sources import any_table, at_line
 from ckt_adapters.readers import header, values
 from ckt_adapters.readers.table import Table, error_at
+from ckt_adapters.writers import csv_lines
 from ckt_engine.checks import shown
 from ckt_engine.errors import InputError
 from ckt_engine.log.rows import RIGHT

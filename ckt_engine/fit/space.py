@@ -12,6 +12,7 @@ from ckt_engine.checks import shown
 from ckt_engine.errors import InputError
 from ckt_engine.log import Floats
 from ckt_engine.model import PARAMETERS
+from ckt_engine.replay.calibrated import logistic
 from ckt_engine.rules import Number
 
 Target: TypeAlias = str | tuple[str, str]
@@ -73,7 +74,7 @@ class Space:
         inputs = [Var(column) for column in free.T]
 
         def within(at: int, high: Number) -> Any:
-            return self.low[:, at] + (high - self.low[:, at]) * (1 + np.tanh(inputs[at] / 2)) / 2
+            return self.low[:, at] + (high - self.low[:, at]) * logistic(inputs[at])
 
         prior, guess, slip = (within(at, self.high[:, at]) for at in (0, 2, 3))
         outputs = [prior, within(1, self._most_learning(guess, slip)), guess, slip]

@@ -18,6 +18,7 @@ from ckt_engine.log import Codes, Flags, Floats, Log
 from ckt_engine.log.columns import run_starts
 from ckt_engine.replay.entries import Entries, place_in_run, stable_order
 from ckt_engine.replay.plan import CHUNK
+from ckt_engine.rules import Number
 from ckt_engine.shards import whole_students
 
 
@@ -25,7 +26,9 @@ def calibrated(log: Log, entries: Entries, predicted: Floats, calibration: Calib
     """For each row, what `Engine.predict` would have said just before it."""
     by_kcs = np.array([calibration.kc_offset(kcs) for kcs in log.kcs.values])
     log_odds = np.array(calibration.weights) @ inputs(log, entries, predicted)
-    return logistic(log_odds + np.nan_to_num(offsets(log, calibration)) + by_kcs[log.kcs.codes])
+    log_odds = log_odds + np.nan_to_num(offsets(log, calibration)) + by_kcs[log.kcs.codes]
+    chance: Floats = logistic(log_odds)
+    return chance
 
 
 def offsets(log: Log, calibration: Calibration) -> Floats:
@@ -55,9 +58,8 @@ def inputs(log: Log, entries: Entries, predicted: Floats) -> Floats:
     return found
 
 
-def logistic(log_odds: Floats) -> Floats:
-    chance: Floats = (1 + np.tanh(log_odds / 2)) / 2
-    return chance
+def logistic(log_odds: Number) -> Number:
+    return (1 + np.tanh(log_odds / 2)) / 2
 
 
 def _features(added: Sequence[Floats], opens: Flags, memories: Sequence[float]) -> list[Floats]:

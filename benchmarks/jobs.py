@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import seconds
-from benchmarks.synthetic import mixed_log, single_kc_log, write_plain
 from ckt_adapters.files import load_model, save_model
 from ckt_adapters.readers import read_log
 from ckt_engine import KC, Conjunctive, Engine, Model, Params, Tracer
 from ckt_engine.log import Log
 from ckt_engine.replay import replay
+from tests.synthetic import mixed_log, single_kc_log, write_plain
 
 UPDATES = 1_000
 SHAPES = {

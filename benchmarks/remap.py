@@ -13,15 +13,16 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from benchmarks.synthetic import mixed_log
 from ckt_adapters.cli.output import table
 from ckt_adapters.readers import read_log
 from ckt_engine.evaluate.scores import Scores, log_losses
 from ckt_engine.fit import UNFITTED, fit
-from ckt_engine.intervals import bootstrap
-from ckt_engine.log import Floats, Log
+from ckt_engine.log import Log
+from ckt_engine.numeric.arrays import Floats
+from ckt_engine.numeric.bootstrap import bootstrap
 from ckt_engine.remap import StepMap, mapping_of, remap
 from ckt_engine.replay import replay
+from tests.synthetic import mixed_log
 
 
 def spoiled(truth: StepMap, missing: int, spurious: int, seed: int) -> StepMap:

@@ -4,7 +4,9 @@ This module is the live path, and imports no numpy. The offline tools are in `ck
 `.audit`, `.fit`, `.evaluate`, `.simulate`, `.qmatrix` and `.testing`.
 """
 
-from ckt_engine.codec import (
+from ckt_engine.engine import Engine
+from ckt_engine.errors import CktError, InputError
+from ckt_engine.live.codec import (
     decode_state,
     encode_state,
     model_from_json,
@@ -12,8 +14,6 @@ from ckt_engine.codec import (
     state_from_json,
     state_to_json,
 )
-from ckt_engine.engine import Engine
-from ckt_engine.errors import CktError, InputError
 from ckt_engine.model import Lesson, Model, Params
 from ckt_engine.rules import KC, BlameHardest, Conjunctive, NoisyAnd, Rule, Standard, where
 from ckt_engine.selection import Decision, Problem, Selector, Student

@@ -4,15 +4,15 @@ import threading
 from collections.abc import Callable, Iterable
 from datetime import datetime
 
-from ckt_engine import checks
-from ckt_engine.checks import shown
 from ckt_engine.errors import (
     EventConflictError,
     InputError,
     RuleError,
     StoreUnavailableError,
     UnknownIdError,
+    shown,
 )
+from ckt_engine.live import validation
 from ckt_engine.model import Model
 from ckt_engine.rules import Rule
 from ckt_engine.selection import Decision, Problem, Selector, Student, choose
@@ -90,13 +90,13 @@ class Engine:
             kcs: The step's KCs, where the model does not map it.
             unit: Where problem names repeat across units, the problem's unit.
         """
-        checks.identifier(student, "student")
+        validation.identifier(student, "student")
         if correct is not True and correct is not False:
-            correct = checks.outcome(correct)
+            correct = validation.outcome(correct)
         if event_id is not None:
-            checks.identifier(event_id, "event_id")
-        view = None if view is None else checks.view_name(view)
-        time = None if time is None else checks.timestamp(time)
+            validation.identifier(event_id, "event_id")
+        view = None if view is None else validation.view_name(view)
+        time = None if time is None else validation.timestamp(time)
         tracer, store = self.tracer, self.store
         with self._locks[hash(student) % _LOCKS]:
             for _ in _ATTEMPTS:
@@ -124,15 +124,15 @@ class Engine:
 
     def regrade(self, student: str, event_id: str, correct: bool) -> None:
         """Count an answer, retracted or not, with this outcome, in its own place in the order."""
-        self._amend(student, event_id, checks.outcome(correct))
+        self._amend(student, event_id, validation.outcome(correct))
 
     def erase(self, student: str) -> bool:
         """Remove a student's events and states for good, and say whether there were any."""
-        return self.store.erase(checks.identifier(student, "student"))
+        return self.store.erase(validation.identifier(student, "student"))
 
     def state(self, student: str) -> State:
         """The student's state under this engine's model and rule."""
-        checks.identifier(student, "student")
+        validation.identifier(student, "student")
         _, state, pending, _ = self.store.load(student, self.tracer.fingerprint)
         return self.tracer.rebuild(counted(pending), state)
 
@@ -196,8 +196,8 @@ class Engine:
         )
 
     def _amend(self, student: str, event_id: str, correct: bool | None) -> None:
-        checks.identifier(student, "student")
-        checks.identifier(event_id, "event_id")
+        validation.identifier(student, "student")
+        validation.identifier(event_id, "event_id")
 
         def amended(record: Record) -> Record:
             if record.event.event_id != event_id:
@@ -230,7 +230,7 @@ class Engine:
         if again == event and kcs is not None:
             listed = self.model.listed_as(event.problem, event.unit)
             if listed is None or event.step not in self.model.problems[listed]:
-                again = again._replace(kcs=checks.kc_set(kcs))
+                again = again._replace(kcs=validation.kc_set(kcs))
         check_same(student, event, again)
         assert first.update is not None
         return first.update
@@ -241,7 +241,7 @@ class Engine:
         else:
             try:
                 problems = [
-                    self._problems[name] for name in checks.identifiers(names, "candidates")
+                    self._problems[name] for name in validation.identifiers(names, "candidates")
                 ]
             except KeyError as error:
                 raise UnknownIdError(

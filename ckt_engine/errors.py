@@ -1,11 +1,33 @@
 """The errors that this project raises on purpose. Each message names the cause and the way out."""
 
-from collections.abc import Iterator
+import reprlib
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from itertools import islice
+
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = 120
+shown = _short.repr
+"""A user's value for a message: quoted, escaped and cut short."""
+
+
+def listed(names: Collection[str], most: int = 8, spell: Callable[[str], str] = shown) -> str:
+    """The first few names for a message, each cut short alone, and how many more there are."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(spell, islice(names, most))) + rest
 
 
 class CktError(Exception):
-    """The base of all our errors. Commands print it as one message and exit 2."""
+    """The base of all our errors. Commands print it as one message and exit 2.
+
+    Attributes:
+        option: The Python argument that settles the matter, if one does, as `name` or
+            `name=value`. A command that has such an option spells it as its flag.
+    """
+
+    def __init__(self, *message: object, option: str | None = None) -> None:
+        super().__init__(*message)
+        self.option = option
 
 
 class InputError(CktError, ValueError):

@@ -7,10 +7,9 @@ from typing import Any, Self
 
 import attrs
 
-from ckt_engine import checks
-from ckt_engine.calibration import Calibration
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError, ModelError, UnknownIdError
+from ckt_engine.errors import InputError, ModelError, UnknownIdError, shown
+from ckt_engine.live import validation
+from ckt_engine.live.calibration import Calibration
 
 MODEL_FORMAT = 1
 PARAMETERS = ("prior", "learn", "guess", "slip")
@@ -41,7 +40,9 @@ class Params:
 
     def __init__(self, prior: float, learn: float, guess: float, slip: float) -> None:
         with _describing():
-            self.__attrs_init__(*map(checks.probability, (prior, learn, guess, slip), PARAMETERS))
+            self.__attrs_init__(
+                *map(validation.probability, (prior, learn, guess, slip), PARAMETERS)
+            )
         if self.guess + self.slip >= 1:
             raise ModelError(
                 f"guess + slip must be under 1, not {self.guess} + {self.slip}: "
@@ -101,10 +102,10 @@ class Model:
                 kcs=_each(kcs, "kcs", "KC", _params),
                 problems=_each(problems, "problems", "problem", _steps),
                 default=None if default is None else _params(default, "default"),
-                threshold=checks.probability(threshold, "threshold"),
-                margin=checks.probability(margin, "margin"),
+                threshold=validation.probability(threshold, "threshold"),
+                margin=validation.probability(margin, "margin"),
                 promote_on_error=promote_on_error,
-                rule=None if rule is None else checks.identifier(rule, "rule"),
+                rule=None if rule is None else validation.identifier(rule, "rule"),
                 lessons=_each(lessons, "lessons", "lesson", _lesson),
                 calibration=_calibration(calibration),
             )
@@ -151,13 +152,13 @@ class Model:
     @classmethod
     def from_dict(cls, data: object) -> Self:
         with _describing():
-            version = checks.mapping(data, "a model").get("format", MODEL_FORMAT)
-            if checks.number(version, "the model's format") != MODEL_FORMAT:
+            version = validation.mapping(data, "a model").get("format", MODEL_FORMAT)
+            if validation.number(version, "the model's format") != MODEL_FORMAT:
                 raise InputError(
                     f"model format {shown(version)} is unknown to this version, which reads "
                     f"format {MODEL_FORMAT}; upgrade ckt-engine"
                 )
-            fields = dict(checks.record(data, "the model", ["format"], _FILE_ORDER))
+            fields = dict(validation.record(data, "the model", ["format"], _FILE_ORDER))
         del fields["format"]
         return cls(**fields)
 
@@ -207,32 +208,32 @@ _FILE_ORDER = (
 
 
 def _each(values: object, what: str, kind: str, read: Any) -> Mapping[str, Any]:
-    named = checks.mapping(values, what).items()
+    named = validation.mapping(values, what).items()
     return MappingProxyType({name: read(value, f"{kind} {shown(name)}") for name, value in named})
 
 
 def _params(value: object, place: str) -> Params:
     if isinstance(value, Params):
         return value
-    fields = checks.record(value, place, PARAMETERS)
+    fields = validation.record(value, place, PARAMETERS)
     with _describing(place):
         return Params(**fields)
 
 
 def _steps(value: object, place: str) -> Mapping[str, tuple[str, ...]]:
-    if not checks.mapping(value, place):
+    if not validation.mapping(value, place):
         raise InputError(f"{place} has no steps")
-    return _each(value, place, f"the KCs of {place}, step", checks.kc_set)
+    return _each(value, place, f"the KCs of {place}, step", validation.kc_set)
 
 
 def _lesson(value: object, place: str) -> Lesson:
     if isinstance(value, Lesson):
         value = attrs.asdict(value, recurse=False)
-    fields = checks.record(value, place, ["problems", "thresholds"])
+    fields = validation.record(value, place, ["problems", "thresholds"])
     with _describing(place):
         return Lesson(
-            checks.identifiers(fields["problems"], "the problems"),
-            _each(fields["thresholds"], "thresholds", "the threshold of", checks.probability),
+            validation.identifiers(fields["problems"], "the problems"),
+            _each(fields["thresholds"], "thresholds", "the threshold of", validation.probability),
         )
 
 

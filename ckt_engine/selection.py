@@ -8,8 +8,7 @@ from typing import Any, Literal, Protocol, Self, TypeAlias, runtime_checkable
 
 import attrs
 
-from ckt_engine.checks import shown
-from ckt_engine.errors import RuleError
+from ckt_engine.errors import RuleError, shown
 
 Score: TypeAlias = float | tuple[float, ...]
 """Higher is better. A tuple is compared element by element."""

@@ -7,8 +7,8 @@ class takes twice as long to build.
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
-from ckt_engine.calibration import Track
 from ckt_engine.layered import Layered
+from ckt_engine.live.calibration import Track
 
 RECENT_SERVINGS = 32
 """A later attempt is known for a retry while its view is among this many most recent ones."""

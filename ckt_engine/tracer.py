@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Mapping, Sized
 from typing import Any, TypeAlias
 
-from ckt_engine import checks
-from ckt_engine.calibration import advance
-from ckt_engine.checks import shown
-from ckt_engine.errors import RuleError, UnknownIdError
-from ckt_engine.identity import calibration_for, fingerprint, rule_for, rule_name
+from ckt_engine.errors import RuleError, UnknownIdError, shown
 from ckt_engine.layered import Layered
+from ckt_engine.live import validation
+from ckt_engine.live.calibration import advance
+from ckt_engine.live.fingerprint import calibration_for, fingerprint, rule_for, rule_name
 from ckt_engine.model import Model, problem_id
 from ckt_engine.rules import KC, Rule, at_fault
 from ckt_engine.state import Belief, Event, State, Update, note_answer
@@ -63,9 +62,9 @@ class Tracer:
     ) -> tuple[State, Update]:
         """Trace one answer. `kcs` is for a step that the model does not map."""
         if correct is not True and correct is not False:
-            correct = checks.outcome(correct)
+            correct = validation.outcome(correct)
         if view is not None:
-            view = checks.view_name(view)
+            view = validation.view_name(view)
         listed, needs = self._locate(problem, step, kcs, unit)
         if unit is not None:
             problem = problem_id(problem, unit)
@@ -185,13 +184,13 @@ class Tracer:
             except (KeyError, TypeError):
                 pass
         else:
-            checks.identifier(unit, "unit")
-        listed = self.model.listed_as(checks.identifier(problem, "problem"), unit)
+            validation.identifier(unit, "unit")
+        listed = self.model.listed_as(validation.identifier(problem, "problem"), unit)
         steps = {} if listed is None else self._steps[listed]
-        if checks.identifier(step, "step") in steps:
+        if validation.identifier(step, "step") in steps:
             return listed, steps[step]
         if kcs is not None:
-            return listed, self._needs(checks.kc_set(kcs))
+            return listed, self._needs(validation.kc_set(kcs))
         if listed is None:
             raise UnknownIdError(
                 f"unknown problem {shown(problem)}: add it to the model, or pass the step's kcs"

@@ -26,12 +26,11 @@ from ckt_adapters.readers import ReadOptions, no_answers, read_rows
 from ckt_adapters.readers.formats import once_each
 from ckt_adapters.readers.sources import STANDARD_INPUT
 from ckt_engine import Model
-from ckt_engine.checks import shown
-from ckt_engine.errors import ClusterError, InputError, needs_extra
+from ckt_engine.errors import ClusterError, InputError, needs_extra, shown
 from ckt_engine.log import Log, Rows, log_of_rows
-from ckt_engine.replay.entries import stable_order
+from ckt_engine.log.shards import SHARD_STEPS, Shards
+from ckt_engine.numeric.arrays import stable_order
 from ckt_engine.selection import stable_hash
-from ckt_engine.shards import SHARD_STEPS, Shards
 
 with needs_extra("cluster"):
     import cloudpickle

@@ -9,10 +9,10 @@ from typing import Any
 import attrs
 
 from ckt_adapters.files import MAX_MODEL_BYTES, FilePath
-from ckt_engine import Lesson, Model, Params, checks
-from ckt_engine.checks import shown
-from ckt_engine.codec import parse_json
-from ckt_engine.errors import InputError, ModelError
+from ckt_engine import Lesson, Model, Params
+from ckt_engine.errors import InputError, ModelError, shown
+from ckt_engine.live import validation
+from ckt_engine.live.codec import parse_json
 
 SKILLS = "skillModel.json"
 PLANS = "coursePlans.json"
@@ -82,7 +82,7 @@ def _listed(content: object, what: str) -> list[Any]:
 def _params(kc: str, content: object) -> Params:
     fields = _named(content, f"KC {shown(kc)}")
     try:
-        return Params(*(checks.probability(fields.get(name), name) for name in _OUR_ORDER))
+        return Params(*(validation.probability(fields.get(name), name) for name in _OUR_ORDER))
     except InputError as error:
         raise InputError(f"KC {shown(kc)}: {error}") from None
 
@@ -91,7 +91,7 @@ def _kcs(step: str, content: object, notes: Counter[str]) -> tuple[str, ...]:
     what = f"the KCs of step {shown(step)}"
     names = [name for name in _listed(content, what) if name != ""]
     notes[_EMPTY] += len(_listed(content, what)) - len(names)
-    return checks.identifiers(names, what)
+    return validation.identifiers(names, what)
 
 
 def _problems(
@@ -139,9 +139,9 @@ def _lessons(
 
 def _planned(plans: object) -> Iterator[tuple[str, str, dict[str, float]]]:
     for plan in _listed(plans, "the file"):
-        course = checks.identifier(_named(plan, "a course").get("courseName"), "a courseName")
+        course = validation.identifier(_named(plan, "a course").get("courseName"), "a courseName")
         for lesson in _listed(plan.get("lessons"), f"the lessons of course {shown(course)}"):
             place = f"a lesson of course {shown(course)}"
-            name = checks.identifier(_named(lesson, place).get("id"), f"the id of {place}")
+            name = validation.identifier(_named(lesson, place).get("id"), f"the id of {place}")
             objectives = lesson.get("learningObjectives", {})
             yield course, name, _named(objectives, f"the objectives of lesson {shown(name)}")

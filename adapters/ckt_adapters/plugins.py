@@ -17,8 +17,7 @@ from typing import Any
 
 import attrs
 
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, shown
 from ckt_engine.rules import BUILT_IN_RULES, Rule
 from ckt_engine.selection import Selector
 from ckt_engine.selectors import BUILT_IN_SELECTORS

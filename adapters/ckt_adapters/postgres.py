@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import attrs
 
-from ckt_adapters.sql import (
+from ckt_adapters.stores.sql import (
     CLAIM,
     CLAIM_NEW,
     REPLACE_STATE,

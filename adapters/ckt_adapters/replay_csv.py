@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ckt_adapters.files import FilePath, written_whole
 from ckt_adapters.writers import csv_lines
-from ckt_engine.log import Flags, Floats
+from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.replay import COLUMNS, Replay
 from ckt_engine.replay.plan import CHUNK
 

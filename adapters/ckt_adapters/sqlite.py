@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 
 from ckt_adapters.files import FilePath
-from ckt_adapters.sql import Row, SQLStore, check_format, create_tables, no_store
+from ckt_adapters.stores.sql import Row, SQLStore, check_format, create_tables, no_store
 from ckt_engine.errors import StoreError, StoreUnavailableError
 
 _PASSING = {

@@ -10,8 +10,7 @@ from functools import lru_cache
 from itertools import compress
 
 from ckt_adapters.files import FilePath, written_whole
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, shown
 from ckt_engine.log.events import as_served
 from ckt_engine.state import STEPS_PER_SERVING, Event
 

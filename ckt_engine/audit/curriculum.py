@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from ckt_engine.audit.result import Audit
+from ckt_engine.audit.auditing import Audit
 from ckt_engine.log import Log, ProblemName
+from ckt_engine.log.shards import Shards, sharded
 from ckt_engine.model import Lesson, Model
-from ckt_engine.shards import Shards, sharded
 
 MOST_AFFECTED = "most-affected"
 LESSON_PROBLEMS = 30

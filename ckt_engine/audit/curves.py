@@ -8,14 +8,14 @@ import attrs
 import numpy as np
 
 from ckt_engine.audit.table import Table
+from ckt_engine.display.notebook import notebook_html
 from ckt_engine.evaluate.scores import Scores
 from ckt_engine.log import Coded, Log
-from ckt_engine.log.columns import pairs
+from ckt_engine.log.shards import Shards, sharded
 from ckt_engine.model import Model
-from ckt_engine.notebook import notebook_html
+from ckt_engine.numeric.arrays import pairs
 from ckt_engine.replay import Planned
 from ckt_engine.rules import Conjunctive
-from ckt_engine.shards import Shards, sharded
 
 OPPORTUNITIES = 20
 _UNITS = 10**6  # A table holds whole numbers, so chances are added up in millionths.

@@ -9,15 +9,14 @@ import numpy as np
 
 from ckt_engine.audit.servings import Servings, blame_caused
 from ckt_engine.audit.wording import counted
-from ckt_engine.checks import shown
-from ckt_engine.errors import UnknownIdError
-from ckt_engine.identity import compared_rules
+from ckt_engine.display.notebook import notebook_html
+from ckt_engine.errors import UnknownIdError, shown
+from ckt_engine.live.fingerprint import compared_rules
 from ckt_engine.log import Log
+from ckt_engine.log.shards import Shards, sharded
 from ckt_engine.model import Model
-from ckt_engine.notebook import notebook_html
 from ckt_engine.replay import Replay
 from ckt_engine.rules import Rule
-from ckt_engine.shards import Shards, sharded
 
 
 @attrs.frozen

@@ -14,11 +14,10 @@ import attrs
 import numpy as np
 
 from ckt_engine.audit.servings import Servings
-from ckt_engine.log import Coded, Codes, Log, ProblemName
-from ckt_engine.log.columns import pairs, run_starts
+from ckt_engine.log import Coded, Log, ProblemName
 from ckt_engine.model import Model
+from ckt_engine.numeric.arrays import Codes, pairs, place_in_run, run_starts
 from ckt_engine.replay import Replay
-from ckt_engine.replay.entries import place_in_run
 from ckt_engine.selection import Problem, Selector, Student, stable_hash
 from ckt_engine.selectors import BUILT_IN_SELECTORS
 

@@ -6,11 +6,10 @@ from typing import Self
 import attrs
 import numpy as np
 
-from ckt_engine.log import Codes, Flags, Log
-from ckt_engine.log.columns import pairs, spans
+from ckt_engine.log import Log
 from ckt_engine.model import Model
+from ckt_engine.numeric.arrays import Codes, Flags, offsets, pairs, spans
 from ckt_engine.replay import Planned, Replay
-from ckt_engine.replay.entries import offsets
 
 
 @attrs.frozen(eq=False)

@@ -6,7 +6,8 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from ckt_engine.log import Coded, Codes
+from ckt_engine.log import Coded
+from ckt_engine.numeric.arrays import Codes
 
 
 @attrs.frozen(eq=False)

@@ -9,9 +9,9 @@ import numpy as np
 from ckt_engine.audit.ranking import Catalogue, rank
 from ckt_engine.audit.servings import Servings, blame_caused, relapses, shared_errors
 from ckt_engine.audit.table import Table
-from ckt_engine.log import Coded, Codes, Flags, Log
-from ckt_engine.log.columns import distinct, pairs
+from ckt_engine.log import Coded, Log
 from ckt_engine.model import Model
+from ckt_engine.numeric.arrays import Codes, Flags, distinct, pairs
 from ckt_engine.replay import Replay
 from ckt_engine.rules import Rule
 

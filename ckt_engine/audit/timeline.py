@@ -8,11 +8,12 @@ import numpy as np
 
 from ckt_engine.audit.history import own_logs
 from ckt_engine.audit.servings import Servings, blame_caused
-from ckt_engine.identity import compared_rules
-from ckt_engine.log import Codes, Flags, Log
+from ckt_engine.live.fingerprint import compared_rules
+from ckt_engine.log import Log
+from ckt_engine.log.shards import Shards
 from ckt_engine.model import Model
+from ckt_engine.numeric.arrays import Codes, Flags
 from ckt_engine.replay import Replay
-from ckt_engine.shards import Shards
 
 PROBLEMS = 40
 KCS = 7

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ckt_engine.audit.result import Audit
+    from ckt_engine.audit.auditing import Audit
 
 
 def finding(audit: "Audit") -> str:

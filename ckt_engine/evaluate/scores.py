@@ -6,7 +6,7 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from ckt_engine.log import Codes, Flags, Floats
+from ckt_engine.numeric.arrays import Codes, Flags, Floats
 
 BINS = 10
 _LEAST_LIKELIHOOD = 1e-15

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ckt_engine.calibration import WEIGHTS, Calibration
+from ckt_engine.display.progress import Progress
 from ckt_engine.errors import needs_extra
-from ckt_engine.identity import rule_identity
-from ckt_engine.log import Coded, Floats
-from ckt_engine.log.columns import pairs
+from ckt_engine.live.calibration import WEIGHTS, Calibration
+from ckt_engine.live.fingerprint import rule_identity
+from ckt_engine.log import Coded
+from ckt_engine.log.shards import Shards, summed
 from ckt_engine.model import Model
-from ckt_engine.progress import Progress
+from ckt_engine.numeric.arrays import Floats, pairs
 from ckt_engine.replay import Planned
 from ckt_engine.replay.calibrated import inputs, logistic
 from ckt_engine.replay.plan import CHUNK
 from ckt_engine.rules import Rule
-from ckt_engine.shards import Shards, summed
 
 with needs_extra("analysis"):
     from scipy.optimize import minimize

@@ -7,8 +7,8 @@ import numpy as np
 
 from ckt_engine.fit.search import Found
 from ckt_engine.fit.space import Space, settling_point
-from ckt_engine.log import Codes
 from ckt_engine.model import PARAMETERS, Model
+from ckt_engine.numeric.arrays import Codes
 from ckt_engine.replay import Planned
 
 FEWEST_STEPS = 50

@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckt_engine.autodiff import Var, gradients, value_of
 from ckt_engine.errors import RuleError
-from ckt_engine.identity import rule_name
-from ckt_engine.log import Codes, Floats
+from ckt_engine.live.fingerprint import rule_name
+from ckt_engine.numeric.arrays import Codes, Floats, offsets
+from ckt_engine.numeric.autodiff import Var, gradients, value_of
 from ckt_engine.replay import Planned
 from ckt_engine.replay.arrays import NOT_FOR_ARRAYS, array_fault
-from ckt_engine.replay.entries import offsets
 from ckt_engine.replay.forward import Parameters, held, trace
 from ckt_engine.replay.plan import Block
 from ckt_engine.rules import KC, Rule

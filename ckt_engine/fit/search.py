@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from ckt_engine.display.progress import Progress
 from ckt_engine.errors import needs_extra
 from ckt_engine.fit.likelihood import Likelihood, Terms
 from ckt_engine.fit.space import Space
-from ckt_engine.log import Floats
-from ckt_engine.progress import Progress
+from ckt_engine.log.shards import Shards, summed
+from ckt_engine.numeric.arrays import Floats
 from ckt_engine.replay.forward import Parameters
-from ckt_engine.shards import Shards, summed
 
 with needs_extra("analysis"):
     from scipy.optimize import minimize

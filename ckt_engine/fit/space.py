@@ -6,12 +6,11 @@ from typing import Any, Self, TypeAlias
 import attrs
 import numpy as np
 
-from ckt_engine import checks
-from ckt_engine.autodiff import Var, gradients
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
-from ckt_engine.log import Floats
+from ckt_engine.errors import InputError, shown
+from ckt_engine.live import validation
 from ckt_engine.model import PARAMETERS
+from ckt_engine.numeric.arrays import Floats
+from ckt_engine.numeric.autodiff import Var, gradients
 from ckt_engine.replay.calibrated import logistic
 from ckt_engine.rules import Number
 
@@ -104,7 +103,9 @@ def _locate(target: Target, kcs: Sequence[str]) -> tuple[int | slice, int]:
 
 
 def _range(ends: tuple[float, float], target: Target) -> tuple[float, float]:
-    low, high = (checks.probability(end, f"a bound or value of {shown(target)}") for end in ends)
+    low, high = (
+        validation.probability(end, f"a bound or value of {shown(target)}") for end in ends
+    )
     if low > high:
         raise InputError(f"the bounds of {shown(target)} are the wrong way round: {low}, {high}")
     return low, high

@@ -7,11 +7,12 @@ from typing import Any, cast
 import attrs
 import numpy as np
 
-from ckt_engine.log.columns import Coded, Codes, Flags, distinct
+from ckt_engine.log.columns import Coded
 from ckt_engine.log.log import Log, ProblemName
 from ckt_engine.log.order import check_files_agree, in_order, seconds_spent
 from ckt_engine.log.rows import NO_VIEW, NOT_ANSWERS, RETRY, RIGHT, TRACED, VOIDED, WRONG, Rows
 from ckt_engine.log.servings import KCSets, event_hashes, merge_events, place_in_servings
+from ckt_engine.numeric.arrays import Codes, Flags, distinct
 
 ONLY_STEP = "answer"
 

@@ -8,8 +8,9 @@ import attrs
 import numpy as np
 
 from ckt_engine.errors import LogError, UnknownIdError
-from ckt_engine.log.columns import Coded, Codes, Flags, Floats, distinct
+from ckt_engine.log.columns import Coded
 from ckt_engine.model import Model, problem_id
+from ckt_engine.numeric.arrays import Codes, Flags, Floats, distinct
 
 NO_KC = "no KC"
 

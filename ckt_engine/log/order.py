@@ -5,10 +5,9 @@ Here and in `servings`, `at` lists all the rows of some students, a student's ro
 
 import numpy as np
 
-from ckt_engine.checks import shown
-from ckt_engine.errors import LogError
-from ckt_engine.log.columns import Codes, Flags, Floats, run_starts
+from ckt_engine.errors import LogError, shown
 from ckt_engine.log.rows import Rows
+from ckt_engine.numeric.arrays import Codes, Flags, Floats, run_starts
 
 IDLE_SECONDS = 600
 """A longer gap between a student's rows is a break, not work. DataShop draws the same line."""

@@ -7,8 +7,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ckt_engine.log.columns import Coded, Codes, Flags, Floats, Texts
+from ckt_engine.log.columns import Coded
 from ckt_engine.log.log import ProblemName
+from ckt_engine.numeric.arrays import Codes, Flags, Floats, Texts
 
 # Outcomes. Rows with a negative one are no answers, but they take time and can end a serving.
 RIGHT, WRONG, UNGRADED, BY_TUTOR, NO_STEP = 1, 0, -1, -2, -3

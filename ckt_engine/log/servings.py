@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 
-from ckt_engine.checks import MAX_KCS_PER_STEP, shown
-from ckt_engine.errors import LogError
-from ckt_engine.log.columns import Coded, Codes, Flags, Texts, first_alike, run_starts
+from ckt_engine.errors import LogError, shown
+from ckt_engine.live.validation import MAX_KCS_PER_STEP
+from ckt_engine.log.columns import Coded
 from ckt_engine.log.rows import (
     DUPLICATE,
     FIRST,
@@ -19,6 +19,7 @@ from ckt_engine.log.rows import (
     WRONG,
     Rows,
 )
+from ckt_engine.numeric.arrays import Codes, Flags, Texts, first_alike, run_starts
 
 
 class KCSets:

@@ -1,6 +1,6 @@
 """Check a Q-matrix, the map from items to KCs, against students' answers, and propose repairs."""
 
-from ckt_engine.progress import Progress
+from ckt_engine.display.progress import Progress
 from ckt_engine.qmatrix.alsc import Alsc
 from ckt_engine.qmatrix.auto import Auto
 from ckt_engine.qmatrix.dina import DinaFit, fit_dina, simulate_dina

@@ -5,15 +5,15 @@ from types import MappingProxyType
 
 import numpy as np
 
-from ckt_engine.errors import InputError
-from ckt_engine.progress import Progress, silent
+from ckt_engine.display.progress import Progress, silent
+from ckt_engine.errors import InputError, listed
 from ckt_engine.qmatrix.alsc import Alsc
 from ckt_engine.qmatrix.auto import Auto
 from ckt_engine.qmatrix.ensemble import CLASSICS, Boosted, Tree
 from ckt_engine.qmatrix.profiles import can_enumerate, irrefutable_flips
 from ckt_engine.qmatrix.protocol import Proposal, Refiner, Task, ask
 from ckt_engine.qmatrix.refinement import Ambiguity, Change, Evidence, Refinement
-from ckt_engine.qmatrix.tables import Bools, Cell, Floats, QMatrix, Responses, listed
+from ckt_engine.qmatrix.tables import Bools, Cell, Floats, QMatrix, Responses
 
 METHODS: Mapping[str, Refiner] = MappingProxyType(
     {each.name: each for each in (Auto(), *CLASSICS, Tree(), Boosted())}

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import attrs
 import numpy as np
 
-from ckt_engine.errors import InputError, UnknownIdError
-from ckt_engine.notebook import notebook_html
-from ckt_engine.qmatrix.tables import Cell, QMatrix, as_cell, listed
+from ckt_engine.display.notebook import notebook_html
+from ckt_engine.errors import InputError, UnknownIdError, listed
+from ckt_engine.qmatrix.tables import Cell, QMatrix, as_cell
 
 Action = Literal["add", "drop"]
 

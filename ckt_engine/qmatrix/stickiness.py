@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import attrs
 import numpy as np
 
-from ckt_engine.progress import Progress
+from ckt_engine.display.progress import Progress
 from ckt_engine.qmatrix.dina import draw_answers
 from ckt_engine.qmatrix.protocol import Refiner, Task, ask
 from ckt_engine.qmatrix.tables import Bools, Floats

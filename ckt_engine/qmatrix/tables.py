@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from ckt_engine.errors import InputError, UnknownIdError
+from ckt_engine.errors import InputError, UnknownIdError, listed
 
 Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -111,12 +111,6 @@ def as_cell(cell: object) -> Cell:
         case (str(item), str(kc)):
             return item, kc
     raise InputError(f"{cell!r} is not a cell: give an (item, KC) pair of strings")
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    """Quote the first few names for a message."""
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + rest
 
 
 def _names(given: Iterable[str], kind: str) -> tuple[str, ...]:

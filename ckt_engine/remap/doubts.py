@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ckt_engine.log import Flags
+from ckt_engine.errors import listed
+from ckt_engine.numeric.arrays import Flags
 from ckt_engine.qmatrix import Ambiguity
-from ckt_engine.qmatrix.tables import listed
 from ckt_engine.remap.steps import Edits, StepLog
 from ckt_engine.remap.weights import Weights
 

@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError, UnknownIdError
+from ckt_engine.errors import InputError, UnknownIdError, listed, shown
 from ckt_engine.fit import UNFITTED
 from ckt_engine.log import Log
 from ckt_engine.model import Model
 from ckt_engine.qmatrix import QMatrix, Responses
-from ckt_engine.qmatrix.tables import listed
 from ckt_engine.remap.steps import StepLog
 
 MAX_CELLS = 25_000_000

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ckt_engine.evaluate.scores import log_losses
-from ckt_engine.intervals import bootstrap
-from ckt_engine.log import Flags, Floats, Log
+from ckt_engine.log import Log
 from ckt_engine.model import Model
+from ckt_engine.numeric.arrays import Flags, Floats
+from ckt_engine.numeric.bootstrap import bootstrap
 from ckt_engine.remap.result import HeldOut
 from ckt_engine.remap.steps import Edits, StepLog
 from ckt_engine.replay import Planned

@@ -5,8 +5,7 @@ from typing import Self, TypeAlias
 
 import attrs
 
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, shown
 from ckt_engine.qmatrix import Cell, QMatrix
 from ckt_engine.remap.mapping import StepMap
 

@@ -7,12 +7,10 @@ from typing import NamedTuple, Self
 import attrs
 import numpy as np
 
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError, UnknownIdError
+from ckt_engine.errors import InputError, UnknownIdError, listed, shown
 from ckt_engine.log.assemble import ONLY_STEP
 from ckt_engine.model import Model
 from ckt_engine.qmatrix import Change, QMatrix
-from ckt_engine.qmatrix.tables import listed
 
 JOINER = " :: "
 

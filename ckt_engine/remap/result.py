@@ -5,8 +5,7 @@ from typing import Any
 
 import attrs
 
-from ckt_engine.checks import shown
-from ckt_engine.errors import UnknownIdError
+from ckt_engine.errors import UnknownIdError, shown
 from ckt_engine.qmatrix import Ambiguity, Cell, Change
 from ckt_engine.qmatrix.refinement import changes_html
 from ckt_engine.qmatrix.tables import as_cell

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import attrs
 import numpy as np
 
-from ckt_engine import checks
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.display.progress import Progress, silent
+from ckt_engine.errors import InputError, shown
 from ckt_engine.fit import UNFITTED, fit
-from ckt_engine.log import Flags, Log
+from ckt_engine.live import validation
+from ckt_engine.log import Log
 from ckt_engine.model import Model
-from ckt_engine.progress import Progress, silent
+from ckt_engine.numeric.arrays import Flags
 from ckt_engine.qmatrix import Change, Evidence
 from ckt_engine.remap import doubts, held_out
 from ckt_engine.remap.locks import Lock, Locks
@@ -43,7 +43,7 @@ def remap(
         min_confidence: The least chance of being right at which a change is proposed.
         seed: Chooses the students that are held out.
     """
-    checks.probability(min_confidence, "the least confidence")
+    validation.probability(min_confidence, "the least confidence")
     if not isinstance(seed, int) or seed < 0:
         raise InputError(f"the seed must be a whole number from 0, not {shown(seed)}")
     model = model or UNFITTED

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ckt_engine.log import Codes, Flags, Floats
-from ckt_engine.log.columns import spans
+from ckt_engine.numeric.arrays import Codes, Flags, Floats, spans
 from ckt_engine.replay import Replay
 from ckt_engine.replay.forward import Parameters
 from ckt_engine.rules import success

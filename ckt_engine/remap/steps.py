@@ -7,12 +7,12 @@ from typing import Self, TypeAlias
 import attrs
 import numpy as np
 
-from ckt_engine.log import Coded, Codes, Flags, Log, ProblemName
-from ckt_engine.log.columns import pairs
+from ckt_engine.log import Coded, Log, ProblemName
+from ckt_engine.log.shards import sharded
 from ckt_engine.model import Model
+from ckt_engine.numeric.arrays import Codes, Flags, offsets, pairs, stable_order
 from ckt_engine.remap.mapping import Step, StepMap
-from ckt_engine.replay.entries import Entries, offsets, stable_order
-from ckt_engine.shards import sharded
+from ckt_engine.replay.entries import Entries
 
 Edits: TypeAlias = Mapping[int, frozenset[str]]
 """The KCs of each step, by its number, that no longer has the given ones."""

@@ -6,10 +6,9 @@ from itertools import product
 
 import numpy as np
 
-from ckt_engine.checks import MAX_KCS_PER_STEP
-from ckt_engine.log import Codes, Flags, Floats
-from ckt_engine.log.columns import run_starts
+from ckt_engine.live.validation import MAX_KCS_PER_STEP
 from ckt_engine.model import Model
+from ckt_engine.numeric.arrays import Codes, Flags, Floats, run_starts
 from ckt_engine.remap.background import Background
 from ckt_engine.remap.locks import Locks
 from ckt_engine.remap.shortlist import shortlists

@@ -7,7 +7,7 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from ckt_engine.log import Floats
+from ckt_engine.numeric.arrays import Floats
 
 _USUAL = 0.02
 """The share of steps taken to lack a KC, to have one too many, or to be hard for other reasons."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ckt_engine.log import Floats
+from ckt_engine.numeric.arrays import Floats
 from ckt_engine.replay.plan import Plan
 from ckt_engine.rules import BUILT_IN_RULES, KC, Number, Rule
 from ckt_engine.tracer import check_count, within_margin

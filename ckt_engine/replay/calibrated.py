@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ckt_engine.calibration import (
+from ckt_engine.live.calibration import (
     KC_MEMORIES,
     STUDENT_MEMORIES,
     SUREST,
@@ -14,12 +14,12 @@ from ckt_engine.calibration import (
     features,
     signals,
 )
-from ckt_engine.log import Codes, Flags, Floats, Log
-from ckt_engine.log.columns import run_starts
-from ckt_engine.replay.entries import Entries, place_in_run, stable_order
+from ckt_engine.log import Log
+from ckt_engine.log.shards import whole_students
+from ckt_engine.numeric.arrays import Codes, Flags, Floats, place_in_run, run_starts, stable_order
+from ckt_engine.replay.entries import Entries
 from ckt_engine.replay.plan import CHUNK
 from ckt_engine.rules import Number
-from ckt_engine.shards import whole_students
 
 
 def calibrated(log: Log, entries: Entries, predicted: Floats, calibration: Calibration) -> Floats:

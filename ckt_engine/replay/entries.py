@@ -7,8 +7,8 @@ from typing import Self
 import attrs
 import numpy as np
 
-from ckt_engine.log import Codes, Flags, Log
-from ckt_engine.log.columns import run_starts, spans
+from ckt_engine.log import Log
+from ckt_engine.numeric.arrays import Codes, offsets, place_in_run, run_starts, spans, stable_order
 
 
 @attrs.frozen(eq=False)
@@ -71,22 +71,3 @@ class Entries:
     def _keys(self) -> Codes:
         keys: Codes = (self.kc.astype(np.int64) * len(self.student) + self.row)[self.by_cell]
         return keys
-
-
-def offsets(lengths: Codes) -> Codes:
-    """Where each of some consecutive runs starts; and last, where they end."""
-    starts = np.zeros(len(lengths) + 1, np.int32)
-    np.cumsum(lengths, out=starts[1:])
-    return starts
-
-
-def place_in_run(opens: Flags) -> Codes:
-    """For each value, how many come before it in its run."""
-    at = np.arange(len(opens))
-    return at - np.maximum.accumulate(at * opens)
-
-
-def stable_order(keys: Codes) -> Codes:
-    """A stable argsort. numpy sorts 16-bit keys by radix, several times faster than wider ones."""
-    narrow = keys.astype(np.min_scalar_type(int(keys.max(initial=0))))
-    return np.argsort(narrow, kind="stable").astype(np.int32)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ckt_engine.log import Codes, Floats
 from ckt_engine.model import PARAMETERS, Model
+from ckt_engine.numeric.arrays import Codes, Floats
 from ckt_engine.replay.arrays import array_fault, as_floats, as_records
 from ckt_engine.replay.plan import Plan
 from ckt_engine.rules import (

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import attrs
 
-from ckt_engine.checks import shown
 from ckt_engine.engine import Engine
-from ckt_engine.errors import InputError, ModelError, UnknownIdError
+from ckt_engine.errors import InputError, ModelError, UnknownIdError, shown
 from ckt_engine.model import Model
 from ckt_engine.rules import Rule
 from ckt_engine.selection import Selector, stable_hash

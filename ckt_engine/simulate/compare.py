@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 import attrs
 
+from ckt_engine.display.notebook import notebook_html
+from ckt_engine.display.progress import Progress, silent
 from ckt_engine.errors import InputError
-from ckt_engine.identity import rule_name
+from ckt_engine.live.fingerprint import rule_name
 from ckt_engine.model import Model
-from ckt_engine.notebook import notebook_html
-from ckt_engine.progress import Progress, silent
 from ckt_engine.rules import Conjunctive, Rule, Standard
 from ckt_engine.selection import Selector
 from ckt_engine.selectors import FewestUnmastered, MaximizeUnmastered, Random, selector_name

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckt_engine.intervals import bootstrap
+from ckt_engine.numeric.bootstrap import bootstrap
 
 _Z = NormalDist().inv_cdf(0.975)
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import attrs
 
-from ckt_engine.checks import identifiers, shown
-from ckt_engine.errors import InputError, RuleError
-from ckt_engine.identity import plug_in_name
-from ckt_engine.progress import Progress, silent
+from ckt_engine.display.progress import Progress, silent
+from ckt_engine.errors import InputError, RuleError, shown
+from ckt_engine.live.fingerprint import plug_in_name
+from ckt_engine.live.validation import identifiers
 from ckt_engine.rules import BUILT_IN_RULES, Rule
 from ckt_engine.selection import Selector
 from ckt_engine.selectors import BUILT_IN_SELECTORS

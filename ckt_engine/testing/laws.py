@@ -14,8 +14,8 @@ from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis.errors import Flaky
 from hypothesis.strategies import SearchStrategy
 
-from ckt_engine.checks import MAX_KCS_PER_STEP, shown
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, shown
+from ckt_engine.live.validation import MAX_KCS_PER_STEP
 from ckt_engine.model import Model
 
 T = TypeVar("T")

@@ -6,9 +6,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ckt_engine.autodiff import Var, gradients, value_of
-from ckt_engine.checks import shown
-from ckt_engine.log import Floats
+from ckt_engine.errors import shown
+from ckt_engine.numeric.arrays import Floats
+from ckt_engine.numeric.autodiff import Var, gradients, value_of
 from ckt_engine.rules import KC, Rule
 from ckt_engine.testing import strategies
 from ckt_engine.testing.laws import BrokenLawError, Cases, NoResultError, calling, law

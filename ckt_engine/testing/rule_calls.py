@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from ckt_engine.checks import MAX_KCS_PER_STEP, shown
+from ckt_engine.errors import shown
+from ckt_engine.live.validation import MAX_KCS_PER_STEP
 from ckt_engine.rules import KC, Rule
 from ckt_engine.testing import strategies
 from ckt_engine.testing.laws import TOLERANCE, BrokenLawError, Cases, NoResultError, calling

@@ -9,8 +9,8 @@ from unittest import mock
 import attrs
 from hypothesis import strategies as st
 
-from ckt_engine.checks import shown
 from ckt_engine.engine import Engine
+from ckt_engine.errors import shown
 from ckt_engine.model import Model
 from ckt_engine.rules import Conjunctive
 from ckt_engine.selection import Problem, Selector, Student

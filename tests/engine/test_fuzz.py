@@ -7,7 +7,8 @@ import msgpack
 import pytest
 
 from ckt_engine import Engine, Model, Params
-from ckt_engine.codec import (
+from ckt_engine.errors import InputError, ModelError, StateError
+from ckt_engine.live.codec import (
     MAX_JSON_DEPTH,
     decode_state,
     encode_state,
@@ -17,7 +18,6 @@ from ckt_engine.codec import (
     state_from_json,
     state_to_json,
 )
-from ckt_engine.errors import InputError, ModelError, StateError
 from ckt_engine.model import Lesson
 
 TRIES = 1500

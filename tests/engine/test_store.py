@@ -1,13 +1,13 @@
 import pytest
 
 from ckt_engine import Engine, MemoryStore, Model, Params
-from ckt_engine.batch import observe_all
 from ckt_engine.errors import (
     EventConflictError,
     InputError,
     StoreUnavailableError,
     UnknownIdError,
 )
+from ckt_engine.live.batch import observe_all
 
 MODEL = Model(default=Params(0.3, 0.1, 0.2, 0.1), problems={"p": {"s": ["a", "b"]}})
 

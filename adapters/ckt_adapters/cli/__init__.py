@@ -30,11 +30,12 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    args = argparse.Namespace()
     try:
         args = _parser(words[0] if words else "").parse_args(words or ["--help"])
         return int(args.run(args) or 0)
     except CktError as error:
-        note(f"ckt: {error}")
+        note(f"ckt: {error}{_flag(error.option, args)}")
         return 2
     except KeyboardInterrupt:
         return 130
@@ -47,6 +48,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         note(f"ckt: {fault}")
         return 2
+
+
+def _flag(option: str | None, args: argparse.Namespace) -> str:
+    """How this command spells the argument that an error points to, if it takes that argument."""
+    name, _, value = (option or "").partition("=")
+    if not hasattr(args, name):
+        return ""
+    return f" (--{name.replace('_', '-')} {value}".rstrip() + ")"
 
 
 class _Parser(argparse.ArgumentParser):

@@ -19,10 +19,10 @@ from ckt_adapters.files import FilePath, write_all
 from ckt_adapters.plugins import load_rule
 from ckt_engine import Conjunctive, Model, Rule, model_to_json
 from ckt_engine.audit import Audit, audit, history, with_problems
+from ckt_engine.display.progress import Progress
 from ckt_engine.errors import InputError, MissingExtraError
 from ckt_engine.log import Log
-from ckt_engine.progress import Progress
-from ckt_engine.shards import Shards
+from ckt_engine.log.shards import Shards
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from ckt_adapters.cli.log_options import log_from, options_from
 from ckt_engine import Model
+from ckt_engine.display.progress import Progress
 from ckt_engine.log import Log
-from ckt_engine.progress import Progress
-from ckt_engine.shards import Shards
+from ckt_engine.log.shards import Shards
 
 
 def add_cluster_options(parser: argparse.ArgumentParser) -> None:

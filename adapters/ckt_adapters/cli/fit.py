@@ -21,8 +21,7 @@ from ckt_adapters.cli.output import (
     table,
 )
 from ckt_adapters.files import save_model
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, shown
 from ckt_engine.fit import UNFITTED, Fit, fit
 from ckt_engine.fit.space import Target
 from ckt_engine.model import PARAMETERS

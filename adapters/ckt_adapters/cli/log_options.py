@@ -5,10 +5,9 @@ import argparse
 from ckt_adapters.readers import ReadOptions, read_log
 from ckt_adapters.readers.options import DATE_ORDERS, ROLES
 from ckt_engine import Model
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.display.progress import Progress, silent
+from ckt_engine.errors import InputError, shown
 from ckt_engine.log import Log
-from ckt_engine.progress import Progress, silent
 
 
 def add_log_options(parser: argparse.ArgumentParser) -> None:

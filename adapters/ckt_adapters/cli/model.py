@@ -11,7 +11,7 @@ from ckt_adapters.cli.output import add_json_option, check_outputs, emit
 from ckt_adapters.files import load_model, save_model
 from ckt_adapters.plugins import load_rule
 from ckt_engine import Model
-from ckt_engine.coverage import coverage
+from ckt_engine.maintenance.coverage import coverage
 
 _SHOWN = 20
 

@@ -14,10 +14,9 @@ from ckt_adapters.cli.refine_outputs import Outputs
 from ckt_adapters.cli.refine_report import APPLIED, Report
 from ckt_adapters.files import write_all
 from ckt_adapters.qmatrix import read_locks, read_proposals
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.display.progress import Progress
+from ckt_engine.errors import InputError, shown
 from ckt_engine.log import Log
-from ckt_engine.progress import Progress
 from ckt_engine.qmatrix import METHODS, Auto, QMatrix, Responses, refine
 from ckt_engine.remap import METHOD, Locks, Remapping, StepMap, first_attempts, remap
 from ckt_engine.remap.search import MIN_CONFIDENCE

@@ -13,13 +13,11 @@ from ckt_adapters.qmatrix.readers import is_log, read_q_or_export
 from ckt_adapters.readers import ReadOptions, read_log
 from ckt_adapters.readers.sources import STANDARD_INPUT
 from ckt_engine import Model
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.display.progress import Progress
+from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.fit import UNFITTED
 from ckt_engine.log import Log
-from ckt_engine.progress import Progress
 from ckt_engine.qmatrix import QMatrix, Responses
-from ckt_engine.qmatrix.tables import listed
 from ckt_engine.remap import METHOD, Step, StepMap, mapping_of
 from ckt_engine.remap.steps import steps_of
 

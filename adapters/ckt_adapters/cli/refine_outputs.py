@@ -15,11 +15,10 @@ from ckt_adapters.qmatrix import proposals_csv, q_csv
 from ckt_adapters.qmatrix.datashop_import import Template
 from ckt_adapters.readers.sources import STANDARD_INPUT
 from ckt_engine import Model, model_to_json
-from ckt_engine.errors import InputError
+from ckt_engine.display.progress import Progress
+from ckt_engine.errors import InputError, listed
 from ckt_engine.fit import fit
 from ckt_engine.log import Log
-from ckt_engine.progress import Progress
-from ckt_engine.qmatrix.tables import listed
 from ckt_engine.remap import Remapping, StepMap
 
 KINDS = {
@@ -125,7 +124,7 @@ class Outputs:
                 "so that it audits as before; `ckt audit --save-model` lists them all."
             )
         if bare := [step.item for step, kcs in refined.needs.items() if not kcs]:
-            yield f"Left out of the model, since they have no KC: {listed(bare)}."
+            yield f"Left out of the model, since they have no KC: {listed(bare, 40)}."
 
 
 def _template(args: argparse.Namespace) -> Template | None:

@@ -11,9 +11,9 @@ from ckt_adapters.cli.output import ProgressLine, add_json_option, check_outputs
 from ckt_adapters.cli.store_options import add_engine_options, add_store_option, engine_from
 from ckt_adapters.stores import open_store
 from ckt_adapters.writers import write_log
-from ckt_engine import Engine, Event, checks
-from ckt_engine.checks import shown
-from ckt_engine.errors import UnknownIdError
+from ckt_engine import Engine, Event
+from ckt_engine.errors import UnknownIdError, shown
+from ckt_engine.live import validation
 from ckt_engine.loading import load_log
 from ckt_engine.maintenance import answers, copy_students, rebuild_all
 
@@ -71,7 +71,7 @@ def _status(args: argparse.Namespace) -> None:
 def _show(args: argparse.Namespace) -> None:
     """list one student's answers, in order"""
     with open_store(args.store, create=False) as store:
-        _, records = store.history(checks.identifier(args.student, "student"))
+        _, records = store.history(validation.identifier(args.student, "student"))
     if not records:
         raise UnknownIdError(f"nothing is stored about student {shown(args.student)}")
     events = [record.event._asdict() | {"amendment": record.amendment} for record in records]
@@ -154,7 +154,7 @@ def _regrade(args: argparse.Namespace) -> None:
 def _erase(args: argparse.Namespace) -> None:
     """remove all that is stored about a student"""
     with open_store(args.store, create=False) as store:
-        erased = store.erase(checks.identifier(args.student, "student"))
+        erased = store.erase(validation.identifier(args.student, "student"))
     outcome = "erased student" if erased else "nothing was stored about student"
     emit(args, {"erased": erased}, lambda: f"{outcome} {shown(args.student)}")
 

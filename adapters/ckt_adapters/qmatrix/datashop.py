@@ -11,11 +11,9 @@ from ckt_adapters.qmatrix.sources import at_line
 from ckt_adapters.readers import header, values
 from ckt_adapters.readers.table import Table, error_at
 from ckt_adapters.readers.tabular import GENERATED_KC_MODELS, MAX_KC_COLUMNS
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.log.assemble import ONLY_STEP
 from ckt_engine.model import problem_id
-from ckt_engine.qmatrix.tables import listed
 from ckt_engine.remap import Step, StepMap
 
 MAX_STEPS = 2_000_000

@@ -20,8 +20,7 @@ from ckt_adapters.readers.delimited import delimited_table
 from ckt_adapters.readers.sources import open_source
 from ckt_adapters.readers.table import error_at
 from ckt_adapters.writers import KC_SEPARATOR, guarded
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, shown
 from ckt_engine.remap import StepMap
 
 MAX_CHARACTERS = 2**29

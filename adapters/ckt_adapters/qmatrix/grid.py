@@ -11,10 +11,8 @@ from ckt_adapters.qmatrix.sources import at_line, header_line
 from ckt_adapters.readers import header, values
 from ckt_adapters.readers.delimited import SEPARATORS
 from ckt_adapters.readers.table import Batch, Table, error_at
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
-from ckt_engine.log import Codes
-from ckt_engine.qmatrix.tables import listed
+from ckt_engine.errors import InputError, listed, shown
+from ckt_engine.numeric.arrays import Codes
 from ckt_engine.remap.first_attempts import MAX_CELLS
 
 REMARKS = "remark remarks note notes comment comments description text stem"

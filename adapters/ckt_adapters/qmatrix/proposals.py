@@ -7,8 +7,7 @@ from ckt_adapters.qmatrix.sources import any_table, at_line
 from ckt_adapters.readers import header, values
 from ckt_adapters.readers.table import Table, error_at
 from ckt_adapters.writers import csv_lines
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, shown
 from ckt_engine.log.rows import RIGHT
 from ckt_engine.qmatrix import Change, Evidence
 from ckt_engine.qmatrix.refinement import Action

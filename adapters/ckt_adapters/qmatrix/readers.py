@@ -13,11 +13,9 @@ from ckt_adapters.readers import ReadOptions, header, values
 from ckt_adapters.readers.datashop import datashop_format
 from ckt_adapters.readers.plain import SYNONYMS
 from ckt_adapters.readers.table import Table, error_at
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.log.rows import RIGHT, UNGRADED, WRONG
 from ckt_engine.qmatrix import QMatrix, Responses
-from ckt_engine.qmatrix.tables import listed
 
 STUDENT_TITLES = " ".join([*SYNONYMS["student"], "examinee examinee_id respondent person id name"])
 ITEM_TITLES = " ".join([*SYNONYMS["problem"], *SYNONYMS["step"], "items item_name id"])

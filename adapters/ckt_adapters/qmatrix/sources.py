@@ -11,8 +11,7 @@ from ckt_adapters.readers.json_values import LOOKS_LIKE_JSON
 from ckt_adapters.readers.records import frame_table, parquet_table
 from ckt_adapters.readers.sources import open_source
 from ckt_adapters.readers.table import Table, error_at
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, shown
 
 
 class NotATableError(InputError):

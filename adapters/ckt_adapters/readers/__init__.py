@@ -6,12 +6,11 @@ from typing import Any
 from ckt_adapters.readers.formats import readings
 from ckt_adapters.readers.options import ReadOptions
 from ckt_adapters.readers.reading import Reading, Request
-from ckt_adapters.readers.sources import listed
 from ckt_engine import Model
-from ckt_engine.errors import LogError
+from ckt_engine.display.progress import Progress, silent
+from ckt_engine.errors import LogError, listed
 from ckt_engine.log import Log, Rows, log_of_rows
 from ckt_engine.log.log import by_reason
-from ckt_engine.progress import Progress, silent
 
 __all__ = ["ReadOptions", "read_log", "read_rows"]
 
@@ -69,7 +68,7 @@ def read_rows(
 
 
 def no_answers(sources: list[str], skipped: Mapping[str, int]) -> LogError:
-    name = sources[0] if len(sources) == 1 else listed(sources)
+    name = sources[0] if len(sources) == 1 else listed(sources, 40)
     if not skipped:
         return LogError(f"{name}: the log is empty: there is no row below the header")
     return LogError(f"{name}: the log holds no graded answer{by_reason(skipped)}")

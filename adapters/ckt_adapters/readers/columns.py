@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from ckt_adapters.readers import times
 from ckt_adapters.readers.options import DAY_FIRST, MONTH_FIRST
 from ckt_adapters.readers.table import Batch, Table, error_at
+from ckt_engine.display.progress import Progress
 from ckt_engine.errors import InputError, LogError
-from ckt_engine.log import Coded, Codes, Floats
-from ckt_engine.log.columns import Texts, narrowed
-from ckt_engine.progress import Progress
+from ckt_engine.log import Coded
+from ckt_engine.numeric.arrays import Codes, Floats, Texts, narrowed
 
 T = TypeVar("T", bound=Hashable)
 

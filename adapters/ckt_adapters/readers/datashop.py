@@ -9,8 +9,8 @@ import numpy as np
 from ckt_adapters.readers.header import REPEAT, has
 from ckt_adapters.readers.tabular import Format
 from ckt_engine.log import Coded, Rows
-from ckt_engine.log.columns import first_alike
 from ckt_engine.log.rows import BY_TUTOR, DUPLICATE, FIRST, NO_STEP, UNGRADED, WHOLE_RUN, WRONG
+from ckt_engine.numeric.arrays import first_alike
 
 _LEVEL = re.compile(rf"level[ _]?\((.+)\){REPEAT}", re.IGNORECASE)
 

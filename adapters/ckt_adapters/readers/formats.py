@@ -19,8 +19,7 @@ from ckt_adapters.readers.sources import open_source
 from ckt_adapters.readers.table import Table
 from ckt_adapters.readers.tabular import read_table
 from ckt_adapters.readers.xapi import is_xapi, read_xapi
-from ckt_engine.checks import shown
-from ckt_engine.errors import LogError
+from ckt_engine.errors import LogError, shown
 
 _NOTHING = object()
 _COMMENT_THEN_JSON = re.compile(r"(//|/\*|#|```).*\n" + LOOKS_LIKE_JSON.pattern)

@@ -3,10 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from ckt_adapters.readers.sources import listed
 from ckt_adapters.readers.table import Table
-from ckt_engine.checks import shown
-from ckt_engine.errors import LogError
+from ckt_engine.errors import LogError, listed, shown
 
 Synonyms = Mapping[str, Sequence[str]]
 """For each role, groups of names, with spaces between names. The first group present counts."""
@@ -43,7 +41,7 @@ def find_roles(table: Table, synonyms: Synonyms, chosen: Mapping[str, str]) -> d
                 names = [table.header[at] for at in candidates]
                 way_out = f"choose one with --column {role}=NAME"
                 raise LogError(
-                    f"{table.source}: the columns {listed(names)} could each be the {role}; "
+                    f"{table.source}: the columns {listed(names, 40)} could each be the {role}; "
                     + (way_out if len(set(names)) > 1 else "remove or rename all but one")
                 )
             if candidates:
@@ -64,7 +62,7 @@ def named(table: Table, name: str, option: str) -> int:
     if len(matches) != 1:
         raise LogError(
             f"{table.source}: {option}: {len(matches) or 'no'} columns are named {shown(name)}; "
-            f"the columns are {listed(list(table.header))}"
+            f"the columns are {listed(list(table.header), 40)}"
         )
     return matches[0]
 
@@ -73,7 +71,7 @@ def missing(table: Table, what: str, way_out: str) -> LogError:
     names = list(table.header)
     if re.search("[\ud800-\udfff]", "".join(names)):
         way_out += ", or name the file's encoding with --encoding"
-    return LogError(f"{table.source}: no column for {what} among {listed(names)}; {way_out}")
+    return LogError(f"{table.source}: no column for {what} among {listed(names, 40)}; {way_out}")
 
 
 def kc_models(header: Sequence[str]) -> dict[str, list[int]]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from ckt_adapters.readers.table import error_at
-from ckt_engine.codec import parse_json_at
 from ckt_engine.errors import InputError
+from ckt_engine.live.codec import parse_json_at
 
 MAX_OBJECT = 2**27
 """Characters in one object, such as a page of statements. Arrays and JSON Lines have no limit."""

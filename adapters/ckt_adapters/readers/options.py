@@ -5,9 +5,8 @@ from typing import Any
 
 import attrs
 
-from ckt_engine import checks
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, shown
+from ckt_engine.live import validation
 
 ROLES = (
     *("student", "correct", "kcs", "problem", "step", "view"),
@@ -40,13 +39,13 @@ class ReadOptions:
     scaffolding: bool = False
 
     def __attrs_post_init__(self) -> None:
-        for role, name in checks.record(self.columns, "--column", [], ROLES).items():
+        for role, name in validation.record(self.columns, "--column", [], ROLES).items():
             if not isinstance(name, str):
                 raise InputError(f"--column {role} must be a column's name, not {shown(name)}")
         if self.kc_separator is not None:
-            checks.identifier(self.kc_separator, "--kc-separator")
+            validation.identifier(self.kc_separator, "--kc-separator")
         if self.pass_mark is not None:
-            checks.number(self.pass_mark, "--pass-mark")
+            validation.number(self.pass_mark, "--pass-mark")
         if self.dates not in (None, *DATE_ORDERS):
             raise InputError(f"--dates takes {' or '.join(DATE_ORDERS)}, not {shown(self.dates)}")
 

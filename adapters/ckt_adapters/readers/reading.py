@@ -8,8 +8,8 @@ import numpy as np
 
 from ckt_adapters.readers.options import ReadOptions
 from ckt_engine import Model
+from ckt_engine.display.progress import Progress, silent
 from ckt_engine.log import Coded, Rows, log_of_rows
-from ckt_engine.progress import Progress, silent
 
 
 @attrs.frozen

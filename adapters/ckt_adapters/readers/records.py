@@ -13,8 +13,7 @@ import numpy as np
 from ckt_adapters.readers.sources import Source
 from ckt_adapters.readers.table import BATCH_ROWS, Batch, Table, error_at
 from ckt_adapters.writers import MAX_FIELD
-from ckt_engine.checks import shown
-from ckt_engine.errors import LogError, needs_extra
+from ckt_engine.errors import LogError, needs_extra, shown
 
 FRAME_ROWS = 2**14
 

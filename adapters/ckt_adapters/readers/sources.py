@@ -16,8 +16,7 @@ from typing import IO, Any, cast
 import attrs
 
 from ckt_adapters.files import FilePath
-from ckt_engine.checks import shown
-from ckt_engine.errors import LogError
+from ckt_engine.errors import LogError, listed, shown
 
 STANDARD_INPUT = "-"
 
@@ -119,7 +118,7 @@ def _member(source: Source, wanted: str | None, cleanup: ExitStack) -> IO[bytes]
         raise LogError(f"{source.name}: the archive holds no data file")
     raise LogError(
         f"{source.name}: name one of the archive's files, as in ARCHIVE.zip/FILE: "
-        f"it has {listed(data)}"
+        f"it has {listed(data, 40)}"
     )
 
 
@@ -127,9 +126,3 @@ def _holds_data(name: str) -> bool:
     base = PurePosixPath(name).name.lower()
     aside = name.startswith("__MACOSX/") or base.startswith((".", "readme", "license"))
     return not aside and not name.endswith("/")
-
-
-def listed(names: list[str], most: int = 40) -> str:
-    """Names for a message."""
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(shown, names[:most])) + rest

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from ckt_engine.errors import LogError
-from ckt_engine.log import Codes
+from ckt_engine.numeric.arrays import Codes
 
 BATCH_ROWS = 500
 """Few enough to stay in the cache, and to be freed before the garbage collector wakes (at 700)."""

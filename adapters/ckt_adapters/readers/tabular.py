@@ -9,13 +9,12 @@ import numpy as np
 from ckt_adapters.readers import header, times, values
 from ckt_adapters.readers.columns import Column, Ids, Numbers, Repeated, Times, gather
 from ckt_adapters.readers.reading import Reading, Request
-from ckt_adapters.readers.sources import listed
 from ckt_adapters.readers.table import Batch, Table, error_at
-from ckt_engine.checks import shown
-from ckt_engine.errors import LogError
+from ckt_engine.errors import LogError, listed, shown
 from ckt_engine.log import Coded, ProblemName, Rows
-from ckt_engine.log.columns import known, narrowed
+from ckt_engine.log.columns import known
 from ckt_engine.log.rows import NO_VIEW, WRONG
+from ckt_engine.numeric.arrays import narrowed
 
 GENERATED_KC_MODELS = "Single-KC Unique-step"
 
@@ -238,7 +237,7 @@ def _check_times(table: Table, form: Format, at: int, rows: Rows) -> None:
     if others:
         raise LogError(
             f"{table.source}: the column {shown(table.header[at])} holds small numbers, which may "
-            f"be durations, and there is also {listed(others)}; "
+            f"be durations, and there is also {listed(others, 40)}; "
             "say which orders the answers with --column time=NAME"
         )
 

@@ -11,9 +11,8 @@ from operator import sub
 import numpy as np
 
 from ckt_adapters.readers import values
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
-from ckt_engine.log import Floats
+from ckt_engine.errors import InputError, shown
+from ckt_engine.numeric.arrays import Floats
 
 NO_FIT = math.inf
 """Stands for a date that cannot be read with its day and month in the order tried."""

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from hashlib import blake2b
 
 from ckt_adapters.writers import KC_SEPARATOR
-from ckt_engine.checks import MAX_KCS_PER_STEP, shown
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, shown
+from ckt_engine.live.validation import MAX_KCS_PER_STEP
 from ckt_engine.log.rows import FIRST, LATER, RIGHT, UNGRADED, UNSTATED, WRONG
 
 MISSING = frozenset(["", ".", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "<na>"])

@@ -12,8 +12,9 @@ from ckt_adapters.readers.reading import Reading, Request
 from ckt_adapters.readers.records import record_tables
 from ckt_adapters.readers.table import error_at
 from ckt_adapters.readers.tabular import Format, read_table
-from ckt_engine import Model, checks
+from ckt_engine import Model
 from ckt_engine.errors import InputError
+from ckt_engine.live import validation
 from ckt_engine.log import Rows
 from ckt_engine.log.assemble import ONLY_STEP
 from ckt_engine.log.rows import NOT_ANSWERS, UNGRADED
@@ -110,11 +111,11 @@ class _Statements:
             return values.outcome(str(success), None)
         scaled, raw, low, high = (_at(result, "score", k) for k in ("scaled", "raw", "min", "max"))
         if scaled is not None:
-            return values.graded(checks.number(scaled, "result.score.scaled"), self._pass_mark)
+            return values.graded(validation.number(scaled, "result.score.scaled"), self._pass_mark)
         if raw is None:
             return UNGRADED
         raw, low, high = (
-            checks.number(value, "each part of result.score")
+            validation.number(value, "each part of result.score")
             for value in (raw, low or 0, 1 if high is None else high)
         )
         return (
@@ -165,4 +166,4 @@ def _text(value: Any, *path: str) -> str:
     found = _at(value, *path)
     found = values.readable(found) if isinstance(found, str) else found
     text = str(found) if type(found) is int else found
-    return checks.identifier(text, f"the statement's {'.'.join(path)}")
+    return validation.identifier(text, f"the statement's {'.'.join(path)}")

@@ -10,7 +10,7 @@ from ckt_engine import Model
 from ckt_engine.audit import Audit, curves, timelines
 from ckt_engine.audit.curriculum import MOST_AFFECTED
 from ckt_engine.log import Log
-from ckt_engine.shards import Shards
+from ckt_engine.log.shards import Shards
 
 # These limits, with the one on a name's length, keep any page small enough to mail.
 ROWS = 100

@@ -11,9 +11,10 @@ from fastapi.security import HTTPBearer
 
 from ckt_adapters.server import bodies
 from ckt_adapters.server.guard import Guard, failure
-from ckt_engine import Engine, checks
-from ckt_engine.batch import observe_all
+from ckt_engine import Engine
 from ckt_engine.errors import CktError, EventConflictError, InputError, StoreError, UnknownIdError
+from ckt_engine.live import validation
+from ckt_engine.live.batch import observe_all
 
 _STATUSES = {EventConflictError: 409, UnknownIdError: 404, InputError: 422, StoreError: 503}
 _FAILURES: dict[int | str, dict[str, Any]] = {
@@ -43,7 +44,9 @@ def create_app(engine: Engine, *, token: str | None = None) -> FastAPI:
     app.get("/health")(health)
     app.add_exception_handler(CktError, _refused)
     app.add_exception_handler(RequestValidationError, _malformed)
-    app.add_middleware(Guard, token=None if token is None else checks.identifier(token, "token"))
+    app.add_middleware(
+        Guard, token=None if token is None else validation.identifier(token, "token")
+    )
     return app
 
 

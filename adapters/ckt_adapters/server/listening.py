@@ -7,8 +7,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from ckt_adapters.server.guard import is_loopback
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, shown
 
 TOKEN_VARIABLE = "CKT_TOKEN"
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.synthetic import mixed_log, write_plain
 from ckt_adapters.files import load_model, save_model, write_all
 from ckt_adapters.qmatrix import q_csv, read_q
 from ckt_engine import Engine
 from ckt_engine.qmatrix import QMatrix
 from ckt_engine.remap import Step, StepMap, mapping_of
+from tests.synthetic import mixed_log, write_plain
 
 ROWS = [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]] * 2
 RIGHT = QMatrix([f"i{n}" for n in range(12)], ["c", "a", "b"], ROWS)

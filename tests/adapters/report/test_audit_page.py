@@ -7,7 +7,6 @@ from pathlib import Path
 import attrs
 import pytest
 
-from benchmarks.synthetic import mixed_log
 from ckt_adapters.files import save_model
 from ckt_adapters.report import audit_data, audit_page
 from ckt_adapters.report.names import LONGEST, Names
@@ -16,6 +15,7 @@ from ckt_engine.audit import audit
 from ckt_engine.log import Coded, ProblemName
 from tests.adapters.report.reading import by_id, check_figures, parsed, rows, text
 from tests.builders import random_answers
+from tests.synthetic import mixed_log
 
 PARAMS = "--params", "0.5,0.3,0.2,0.1"
 MARKUP = "</script><img src=x onerror=alert(document.domain)>\"'&amp;{{ x }}"

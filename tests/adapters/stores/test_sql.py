@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ckt_adapters import sql as sql_module
 from ckt_adapters.sqlite import SQLiteStore
 from ckt_adapters.stores import open_store
+from ckt_adapters.stores import sql as sql_module
 from ckt_engine import Engine, MemoryStore, Standard
 from ckt_engine.errors import InputError, StoreError
 from ckt_engine.maintenance import copy_students

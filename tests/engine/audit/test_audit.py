@@ -11,11 +11,10 @@ from ckt_engine import (
     Problem,
     Standard,
     Student,
-    shards,
 )
 from ckt_engine.audit import audit, history, ranking
 from ckt_engine.errors import UnknownIdError
-from ckt_engine.log import log_of_events
+from ckt_engine.log import log_of_events, shards
 from ckt_engine.selectors import BUILT_IN_SELECTORS
 from tests.builders import PUBLISHED, USUAL, one_kc_log, random_answers
 

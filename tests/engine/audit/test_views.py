@@ -11,8 +11,8 @@ from ckt_engine.audit.timeline import KCS, PROBLEMS
 from ckt_engine.errors import UnknownIdError
 from ckt_engine.evaluate import evaluate
 from ckt_engine.log import log_of_events
+from ckt_engine.log.shards import LocalShards
 from ckt_engine.replay import replay
-from ckt_engine.shards import LocalShards
 from tests.builders import PUBLISHED, USUAL, random_answers
 
 

@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from benchmarks.synthetic import mixed_log
 from ckt_engine import Engine, Event, Model, Standard
 from ckt_engine.errors import InputError
 from ckt_engine.evaluate import Scores, cross_validate, evaluate
@@ -11,6 +10,7 @@ from ckt_engine.fit import fit
 from ckt_engine.log import Coded, log_of_events
 from ckt_engine.replay import replay
 from tests.builders import USUAL, one_kc_log
+from tests.synthetic import mixed_log
 
 LOG, TRUTH = mixed_log([40] * 150, kcs=5, items=20)
 

@@ -8,17 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.synthetic import mixed_log
 from ckt_adapters.readers import read_log
-from ckt_engine import Event, Model, Params, Standard, Tracer, model_to_json, shards
+from ckt_engine import Event, Model, Params, Standard, Tracer, model_to_json
 from ckt_engine.errors import InputError
 from ckt_engine.evaluate import evaluate
 from ckt_engine.fit import fit
 from ckt_engine.fit.space import Space, settling_point
-from ckt_engine.log import log_of_events
+from ckt_engine.log import log_of_events, shards
 from ckt_engine.replay.forward import Parameters
 from ckt_engine.rules import BUILT_IN_RULES
 from tests.builders import USUAL, one_kc_log
+from tests.synthetic import mixed_log
 
 LOG, TRUTH = mixed_log([40] * 150, kcs=5, items=20)
 

@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from benchmarks.synthetic import mixed_log
 from ckt_engine import Conjunctive, Standard
 from ckt_engine.errors import RuleError
 from ckt_engine.fit.likelihood import Likelihood
 from ckt_engine.fit.search import Objective
 from ckt_engine.fit.space import Space
+from ckt_engine.log.shards import LocalShards
 from ckt_engine.replay import Planned, replay
 from ckt_engine.replay.forward import Parameters
 from ckt_engine.rules import BUILT_IN_RULES
-from ckt_engine.shards import LocalShards
+from tests.synthetic import mixed_log
 
 LOG, MODEL = mixed_log([12] * 30 + [150], kcs=4, items=12)
 PLANNED = Planned.of(LOG)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckt_engine.log import Coded
-from ckt_engine.log.columns import first_alike, narrowed
+from ckt_engine.numeric.arrays import first_alike, narrowed
 
 WIDE = st.sampled_from([0, 1, 127, 128, -1, -129, 2**31 - 1, 2**31, 2**62, -(2**63)])
 

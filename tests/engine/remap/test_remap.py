@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from benchmarks.remap import hardened, spoiled, wrong_cells
-from benchmarks.synthetic import mixed_log
 from ckt_engine import Conjunctive, Event, InputError, Model, Params
 from ckt_engine.errors import UnknownIdError
 from ckt_engine.fit import UNFITTED
@@ -18,6 +17,7 @@ from ckt_engine.remap.background import Background, log_odds
 from ckt_engine.remap.held_out import gains_by_step, held_out_rows, log_likelihoods
 from ckt_engine.remap.steps import StepLog
 from ckt_engine.replay import replay
+from tests.synthetic import mixed_log
 
 
 @pytest.fixture(scope="module")

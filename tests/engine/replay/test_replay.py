@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.synthetic import mixed_log
 from ckt_engine import Engine, Event, Model, Params, Standard
 from ckt_engine.errors import InputError, LogError, RuleError, UnknownIdError
 from ckt_engine.log import log_of_events
@@ -13,6 +12,7 @@ from ckt_engine.replay import Planned, plan, replay
 from ckt_engine.rules import BUILT_IN_RULES
 from ckt_engine.testing import strategies
 from tests.builders import PUBLISHED, USUAL, one_kc_log, random_answers
+from tests.synthetic import mixed_log
 
 RULES = [rule() for rule in BUILT_IN_RULES.values()]
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from ckt_engine import KC, BlameHardest, Conjunctive, Standard, where
-from ckt_engine.autodiff import value_of
 from ckt_engine.errors import InputError, RuleError
+from ckt_engine.numeric.autodiff import value_of
 from ckt_engine.rules import BUILT_IN_RULES, after_error, learned, success
 from ckt_engine.selectors import BUILT_IN_SELECTORS, FewestUnmastered
 from ckt_engine.simulate import demo_model

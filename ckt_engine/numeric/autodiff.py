@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ckt_engine.log.columns import Floats
+from ckt_engine.numeric.arrays import Floats
 
 Pullback = Callable[..., Any]
 

@@ -11,10 +11,9 @@ from typing import Self, TypeAlias
 
 import attrs
 
-from ckt_engine import checks
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, shown
 from ckt_engine.layered import Layered
+from ckt_engine.live import validation
 from ckt_engine.rules import Number
 
 STUDENT_MEMORIES = (0.995, 0.9, 0.5)
@@ -80,13 +79,13 @@ class Calibration:
 
     @classmethod
     def from_dict(cls, data: object) -> Self:
-        fields = checks.record(data, "the calibration", ["rule", "weights", "kcs", "steps"])
+        fields = validation.record(data, "the calibration", ["rule", "weights", "kcs", "steps"])
         weights = fields["weights"]
         if not isinstance(weights, list | tuple) or len(weights) != WEIGHTS:
             raise InputError(f"the calibration needs {WEIGHTS} weights, not {shown(weights)}")
-        steps = checks.mapping(fields["steps"], "the calibration's steps")
+        steps = validation.mapping(fields["steps"], "the calibration's steps")
         return cls(
-            checks.identifier(fields["rule"], "the calibration's rule"),
+            validation.identifier(fields["rule"], "the calibration's rule"),
             tuple(map(_weight, weights)),
             _offsets(fields["kcs"]),
             MappingProxyType({problem: _offsets(offsets) for problem, offsets in steps.items()}),
@@ -121,12 +120,12 @@ def _track(form: Layered[Track], key: str) -> tuple[Track, Sequence[float]]:
 
 
 def _weight(value: object) -> float:
-    weight = checks.number(value, "each of the calibration's numbers")
+    weight = validation.number(value, "each of the calibration's numbers")
     if abs(weight) > _LARGEST:
         raise InputError(f"the calibration has a number too large to be fitted: {weight}")
     return weight
 
 
 def _offsets(values: object) -> Mapping[str, float]:
-    named = checks.mapping(values, "the calibration's offsets").items()
+    named = validation.mapping(values, "the calibration's offsets").items()
     return MappingProxyType({name: _weight(value) for name, value in named})

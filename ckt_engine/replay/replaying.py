@@ -7,15 +7,16 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from ckt_engine.identity import calibration_for, rule_for
-from ckt_engine.log import Coded, Codes, Flags, Floats, Log
+from ckt_engine.live.fingerprint import calibration_for, rule_for
+from ckt_engine.log import Coded, Log
+from ckt_engine.log.shards import sharded
 from ckt_engine.model import Model
+from ckt_engine.numeric.arrays import Codes, Flags, Floats
 from ckt_engine.replay.calibrated import calibrated
 from ckt_engine.replay.entries import Entries
 from ckt_engine.replay.forward import Parameters, predictions, trace
 from ckt_engine.replay.plan import Plan
 from ckt_engine.rules import Rule
-from ckt_engine.shards import sharded
 
 COLUMNS = ("student", "problem", "step", "kc", "correct", "predicted", "before", "after")
 

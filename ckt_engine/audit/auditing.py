@@ -11,13 +11,13 @@ from ckt_engine.audit.ranking import SELECTORS, Catalogue, Survey, survey
 from ckt_engine.audit.table import Table
 from ckt_engine.audit.tally import Tally, tally, thresholds
 from ckt_engine.audit.wording import caution, finding
-from ckt_engine.identity import compared_rules
-from ckt_engine.intervals import bootstrap
+from ckt_engine.display.notebook import notebook_html
+from ckt_engine.live.fingerprint import compared_rules
 from ckt_engine.log import Log, ProblemName
+from ckt_engine.log.shards import Shards, sharded
 from ckt_engine.model import Model
-from ckt_engine.notebook import notebook_html
+from ckt_engine.numeric.bootstrap import bootstrap
 from ckt_engine.rules import Rule
-from ckt_engine.shards import Shards, sharded
 
 Records: TypeAlias = list[dict[str, Any]]
 

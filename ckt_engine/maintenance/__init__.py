@@ -5,10 +5,9 @@ from functools import partial
 
 import attrs
 
-from ckt_engine.checks import shown
+from ckt_engine.display.progress import Progress, silent
 from ckt_engine.engine import Engine, until_written
-from ckt_engine.errors import EventConflictError
-from ckt_engine.progress import Progress, silent
+from ckt_engine.errors import EventConflictError, shown
 from ckt_engine.state import Event
 from ckt_engine.store import Store, counted
 

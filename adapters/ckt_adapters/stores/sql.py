@@ -12,8 +12,7 @@ from typing import Any, Protocol, Self, TypeAlias
 import attrs
 
 from ckt_engine import Event, State, Update, decode_state, encode_state
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError, StateError, StoreError
+from ckt_engine.errors import InputError, StateError, StoreError, shown
 from ckt_engine.store import Record, Snapshot
 
 STORE_FORMAT = 1

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 
-from ckt_engine.checks import kc_set
+from ckt_engine.live.validation import kc_set
 from ckt_engine.log import Coded, Log
 from ckt_engine.model import Lesson, Model, Params
 from ckt_engine.rules import KC, Conjunctive, learned

@@ -2,7 +2,6 @@ import attrs
 import numpy as np
 import pytest
 
-from benchmarks.synthetic import mixed_log
 from ckt_engine import (
     Engine,
     Standard,
@@ -17,6 +16,7 @@ from ckt_engine.fit import fit
 from ckt_engine.log import log_of_events
 from ckt_engine.replay import replay
 from tests.builders import random_answers
+from tests.synthetic import mixed_log
 
 CURRICULUM, TRAINING = random_answers(0, students=60, units=("u", "v"))
 MODEL = fit(log_of_events(TRAINING), start=CURRICULUM).model

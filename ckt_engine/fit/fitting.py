@@ -7,19 +7,19 @@ from typing import Any
 import attrs
 import numpy as np
 
+from ckt_engine.display.notebook import notebook_html
+from ckt_engine.display.progress import Progress, silent
 from ckt_engine.fit.calibrate import calibrate
 from ckt_engine.fit.diagnosis import diagnose, evidence
 from ckt_engine.fit.likelihood import Likelihood
 from ckt_engine.fit.search import TYPICAL, Objective, search
 from ckt_engine.fit.space import Space, Target
-from ckt_engine.identity import rule_for, rule_name
+from ckt_engine.live.fingerprint import rule_for, rule_name
 from ckt_engine.log import Log
+from ckt_engine.log.shards import Shards, sharded
 from ckt_engine.model import Model, Params
-from ckt_engine.notebook import notebook_html
-from ckt_engine.progress import Progress, silent
 from ckt_engine.replay import Planned
 from ckt_engine.rules import Rule
-from ckt_engine.shards import Shards, sharded
 
 UNFITTED = Model(default=Params(*TYPICAL))
 """Where a fit starts if it is given no model."""

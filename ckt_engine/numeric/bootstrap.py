@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ckt_engine.log import Floats
+from ckt_engine.numeric.arrays import Floats
 
 
 def bootstrap(

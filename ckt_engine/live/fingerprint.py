@@ -6,9 +6,8 @@ from collections.abc import Iterable, Mapping, Set
 from functools import cached_property, partial
 from types import FunctionType, MethodType
 
-from ckt_engine.calibration import Calibration
-from ckt_engine.checks import shown
-from ckt_engine.errors import ModelError, RuleError
+from ckt_engine.errors import ModelError, RuleError, shown
+from ckt_engine.live.calibration import Calibration
 from ckt_engine.model import Model
 from ckt_engine.rules import BUILT_IN_RULES, Conjunctive, Rule, Standard
 

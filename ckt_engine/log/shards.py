@@ -12,12 +12,11 @@ from typing import Any, Protocol, TypeVar
 import attrs
 import numpy as np
 
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, shown
 from ckt_engine.log import Log
-from ckt_engine.log.columns import run_starts
 from ckt_engine.log.log import nothing_to_trace
 from ckt_engine.model import Model
+from ckt_engine.numeric.arrays import run_starts
 
 SHARD_STEPS = 1_000_000
 

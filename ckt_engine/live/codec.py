@@ -7,11 +7,10 @@ from typing import Any
 
 import msgpack
 
-from ckt_engine import checks
-from ckt_engine.calibration import Track, track_length
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError, ModelError, StateError
+from ckt_engine.errors import InputError, ModelError, StateError, shown
 from ckt_engine.layered import Layered
+from ckt_engine.live import validation
+from ckt_engine.live.calibration import Track, track_length
 from ckt_engine.model import Model
 from ckt_engine.state import Serving, State
 
@@ -115,13 +114,13 @@ def _state_to_dict(state: State) -> dict[str, Any]:
 
 
 def _state_from_dict(data: object) -> State:
-    version = checks.mapping(data, "a state").get("format")
+    version = validation.mapping(data, "a state").get("format")
     if version != STATE_FORMAT:
         raise ValueError(
             f"its format is {shown(version)} and this version reads format {STATE_FORMAT}; "
             "if a newer version wrote it, upgrade ckt-engine"
         )
-    fields = checks.record(data, "it", ["format", *State._fields])
+    fields = validation.record(data, "it", ["format", *State._fields])
     beliefs, served = fields["beliefs"], fields["served"]
     if not isinstance(beliefs, dict) or not isinstance(served, dict):
         raise ValueError("its beliefs and servings must be maps")
@@ -134,7 +133,7 @@ def _state_from_dict(data: object) -> State:
         raise ValueError("a count of servings is not a whole number")
     "".join([*beliefs, *served]).encode()  # Raises unless every name is text.
     return State(
-        fingerprint=checks.identifier(fields["fingerprint"], "its fingerprint"),
+        fingerprint=validation.identifier(fields["fingerprint"], "its fingerprint"),
         beliefs=Layered(beliefs, {}),
         served=Layered(served, {}),
         recent=tuple(map(_serving, fields["recent"])),

@@ -1,23 +1,17 @@
 """Checks on values where they enter the engine. Past these, values are trusted."""
 
 import math
-import reprlib
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from numbers import Real
 from typing import Any
 
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, shown
 
 MAX_KCS_PER_STEP = 256
 """Real steps have up to a few dozen. Fitting costs the square of a step's width."""
 
 _LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
-
-_short = reprlib.Repr()
-_short.maxstring = _short.maxother = 120
-shown = _short.repr
-"""A user's value for a message: quoted, escaped and cut short."""
 
 
 def identifier(value: object, what: str) -> str:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from ckt_engine import Model, Params
-from ckt_engine.log import Coded, Codes, Log, ProblemName
-from ckt_engine.log.columns import spans
+from ckt_engine.log import Coded, Log, ProblemName
+from ckt_engine.numeric.arrays import Codes, spans
 from ckt_engine.replay.forward import Parameters
 
 

@@ -11,11 +11,10 @@ from typing import Self
 import attrs
 import numpy as np
 
-from ckt_engine import checks
-from ckt_engine.checks import shown
-from ckt_engine.errors import InputError, UnknownIdError
-from ckt_engine.log import Floats
+from ckt_engine.errors import InputError, UnknownIdError, shown
+from ckt_engine.live import validation
 from ckt_engine.model import Model, Params
+from ckt_engine.numeric.arrays import Floats
 from ckt_engine.rules import KC, Conjunctive, Rule
 from ckt_engine.state import Event
 from ckt_engine.tracer import Tracer
@@ -61,7 +60,7 @@ class Joint:
         """The chances after this answer, learning included."""
         axes = self._axes(kcs)
         success = self._success(axes)
-        chances = self.chances * (success if checks.outcome(correct) else 1 - success)
+        chances = self.chances * (success if validation.outcome(correct) else 1 - success)
         if not chances.any():
             raise InputError("the parameters make this answer impossible: raise guess or slip")
         chances /= chances.sum()
@@ -72,7 +71,7 @@ class Joint:
         return type(self)(self.kcs, chances)
 
     def _axes(self, kcs: Iterable[str]) -> dict[int, Params]:
-        names, needed = list(self.kcs), checks.kc_set(kcs)
+        names, needed = list(self.kcs), validation.kc_set(kcs)
         for kc in needed:
             if kc not in self.kcs:
                 raise UnknownIdError(f"unknown KC {shown(kc)}: the joint has {shown(names)}")

@@ -11,14 +11,13 @@ from itertools import pairwise
 import attrs
 import numpy as np
 
-from ckt_engine.checks import shown
+from ckt_engine.display.progress import Progress, silent
 from ckt_engine.engine import Engine, check_same, until_written
-from ckt_engine.errors import EventConflictError, LogError
+from ckt_engine.errors import EventConflictError, LogError, shown
 from ckt_engine.log import Log
-from ckt_engine.log.columns import run_starts
 from ckt_engine.log.events import as_served
 from ckt_engine.log.log import nothing_to_trace
-from ckt_engine.progress import Progress, silent
+from ckt_engine.numeric.arrays import run_starts
 from ckt_engine.state import Event
 from ckt_engine.store import LOADED, Record, counted
 

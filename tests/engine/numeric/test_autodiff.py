@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ckt_engine import where
-from ckt_engine.autodiff import Var, gradients
+from ckt_engine.numeric.autodiff import Var, gradients
 
 X, Y = np.array([0.2, 0.6, 0.9]), np.array([0.7, 0.3, 0.4])
 

@@ -1,0 +1,1 @@
+"""How results and long jobs show themselves, without printing."""

@@ -1,0 +1,1 @@
+"""Helpers of the live path. Like it, they import no numpy."""

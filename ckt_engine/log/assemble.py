@@ -12,7 +12,7 @@ from ckt_engine.log.log import Log, ProblemName
 from ckt_engine.log.order import check_files_agree, in_order, seconds_spent
 from ckt_engine.log.rows import NO_VIEW, NOT_ANSWERS, RETRY, RIGHT, TRACED, VOIDED, WRONG, Rows
 from ckt_engine.log.servings import KCSets, event_hashes, merge_events, place_in_servings
-from ckt_engine.numeric.arrays import Codes, Flags, distinct
+from ckt_engine.numeric.arrays import Codes, Flags, Floats, distinct
 
 ONLY_STEP = "answer"
 
@@ -74,6 +74,9 @@ def log_of_rows(rows: Rows) -> Log:
         time=None if rows.time is None else rows.time[kept],
         event_id=ids,
         view=_views(rows, kept, no_problem | no_step),
+        score=_scores(rows, kept),
+        learn=None if rows.learn is None or rows.learn[kept].all() else rows.learn[kept],
+        tags={name: _wide(tag.take(kept)) for name, tag in rows.tags.items()},
         skipped=dict(+skipped),
     )
 
@@ -90,6 +93,15 @@ def _blocks(student: Coded[str]) -> Iterator[Codes]:
         end = int(ends[np.searchsorted(ends, min(start + BLOCK_ROWS, len(codes)))])
         yield np.arange(start, end) if rows is None else rows[start:end].astype(np.intp)
         start = end
+
+
+def _scores(rows: Rows, kept: Codes) -> Floats | None:
+    """The scores, unless each is all or nothing."""
+    if rows.score is None:
+        return None
+    score = rows.score[kept]
+    np.copyto(score, rows.outcome[kept], where=np.isnan(score))
+    return score if ((score > 0) & (score < 1)).any() else None
 
 
 def _views(rows: Rows, kept: Codes, unnamed: Flags) -> Codes | None:

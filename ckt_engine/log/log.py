@@ -44,6 +44,10 @@ class Log:
             repeat, so each row has a code of its own.
         view: A code for the view in which a repeat of the step would be a retry, the same in every
             file; negative where there is none, and None if the log has no views.
+        score: From 0 to 1, and `correct` says whether it passes. None if every answer is simply
+            right or wrong.
+        learn: False for a placement answer, which teaches nothing. None if there is none.
+        tags: Further columns, by name. The value is an empty string where a row has none.
         source, line: Where each row came from, for messages.
         skipped: The number of rows read but not used, by reason.
     """
@@ -60,6 +64,9 @@ class Log:
     time: Floats | None = None
     event_id: Coded[str] | None = None
     view: Codes | None = None
+    score: Floats | None = None
+    learn: Flags | None = None
+    tags: Mapping[str, Coded[str]] = attrs.Factory(dict)
     skipped: Mapping[str, int] = attrs.Factory(dict)
 
     def __len__(self) -> int:
@@ -104,6 +111,9 @@ class Log:
             time=None if self.time is None else self.time[rows],
             event_id=None if self.event_id is None else self.event_id.take(rows),
             view=None if self.view is None else self.view[rows],
+            score=None if self.score is None else self.score[rows],
+            learn=None if self.learn is None else self.learn[rows],
+            tags={name: tag.take(rows) for name, tag in self.tags.items()},
             skipped=skipped or {},
         )
 

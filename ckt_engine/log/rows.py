@@ -32,6 +32,8 @@ _ABSENT = {
     "time": np.nan,
     "duration": np.nan,
     "event_id": "",
+    "score": np.nan,
+    "learn": True,
 }
 
 
@@ -48,6 +50,9 @@ class Rows:
         order, time, duration: NaN where a row has none. Times and durations are in seconds.
         day_first_time: The other reading of `time`, where dates fit both month and day first.
         event_id: Empty where a row has none.
+        score: From 0 to 1, or NaN where the outcome says it all.
+        learn: False for a placement answer.
+        tags: Further columns, by name, with an empty string where a row has no value.
         voided: Event ids that were withdrawn. Their rows may be in another file, so every part
             of a split keeps them all.
         skipped: The rows that the reader has already left out, by reason.
@@ -67,6 +72,9 @@ class Rows:
     day_first_time: Floats | None = None
     duration: Floats | None = None
     event_id: Texts | None = None
+    score: Floats | None = None
+    learn: Flags | None = None
+    tags: Mapping[str, Coded[str]] = attrs.Factory(dict)
     voided: frozenset[str] = frozenset()
     skipped: Mapping[str, int] = attrs.Factory(dict)
 
@@ -82,7 +90,8 @@ class Rows:
             name: column.take(rows) if isinstance(column, Coded) else column[rows]
             for name, column in self._columns().items()
         }
-        return Rows(**taken, voided=self.voided, skipped=skipped or {})
+        tags = {name: tag.take(rows) for name, tag in self.tags.items()}
+        return Rows(**taken, tags=tags, voided=self.voided, skipped=skipped or {})
 
     def without(self, unwanted: Flags, reason: str) -> "Rows":
         """The other rows, with these counted as skipped."""
@@ -103,14 +112,21 @@ class Rows:
         for name in {name for part in parts for name in part._columns()}:
             columns = [part._filled(name) for part in parts]
             joined[name] = (np.concatenate if name not in _CODED else Coded.concatenate)(columns)
+        tags = {
+            name: Coded.concatenate([part._tag(name) for part in parts])
+            for name in dict.fromkeys(name for part in parts for name in part.tags)
+        }
         skipped: Counter[str] = sum((Counter(part.skipped) for part in parts), Counter())
         voided = frozenset[str]().union(*(part.voided for part in parts))
-        return Rows(**joined, voided=voided, skipped=dict(skipped))
+        return Rows(**joined, tags=tags, voided=voided, skipped=dict(skipped))
 
     def _columns(self) -> dict[str, Any]:
         fields = attrs.asdict(self, recurse=False)
-        del fields["skipped"], fields["voided"]
+        del fields["skipped"], fields["voided"], fields["tags"]
         return {name: column for name, column in fields.items() if column is not None}
+
+    def _tag(self, name: str) -> Coded[str]:
+        return self.tags[name] if name in self.tags else Coded.constant("", len(self))
 
     def _filled(self, name: str) -> Any:
         if (column := getattr(self, name)) is not None:
@@ -118,7 +134,9 @@ class Rows:
         if name == "day_first_time":
             return self._filled("time")
         absent = _ABSENT[name]
-        return np.full(len(self), absent, {int: "i1", float: "f8", str: "T"}[type(absent)])
+        return np.full(
+            len(self), absent, {int: "i1", float: "f8", str: "T", bool: "?"}[type(absent)]
+        )
 
 
 _CODED = ("student", "problem", "step", "kcs", "source")

@@ -95,7 +95,10 @@ def place_in_servings(
     inferred = np.flatnonzero(graded & (view == NO_VIEW))
     if not opens[inferred].all():
         row, before = _repeats(inferred, np.cumsum(opens), step)
-        afresh = (outcome[before] == RIGHT) | no_step[row] | (attempt[row] == FIRST)
+        solved = outcome[before] == RIGHT
+        if rows.score is not None:
+            solved &= ~(rows.score[at[before]] < 1)
+        afresh = solved | no_step[row] | (attempt[row] == FIRST)
         afresh &= attempt[row] != LATER
         opens[_reopenings(row[afresh], before[afresh])] = True
 

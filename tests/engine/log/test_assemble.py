@@ -4,6 +4,7 @@ import pickle
 from collections import Counter
 from typing import NamedTuple
 
+import attrs
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -183,3 +184,18 @@ def test_a_row_without_a_time_stays_behind_the_row_before_it():
 def test_problems_with_one_id_are_one_problem():
     log = log_of(Row(problem="U / P"), Row(problem="P", unit="U", step="b"))
     assert (log.problem.values, log.servings) == ([ProblemName("P", "U")], 1)
+
+
+def test_scores_placements_and_tags_follow_their_rows():
+    tagged = attrs.evolve(
+        rows_of([Row(time=2), Row(time=3), Row(step="b", time=1)]),
+        score=np.array([0.6, 1, 1]),
+        learn=np.array([True, True, False]),
+        tags={"arm": Coded.of("xyz")},
+    )
+    log = log_of_rows(Rows.concatenate([tagged, rows_of([Row(student="t", outcome=WRONG)])]))
+    assert log.skipped == {"retry": 1}, "a repeat after less than full marks is a retry"
+    assert (log.score.tolist(), log.learn.tolist()) == ([1, 0.6, 0], [False, True, True])
+    assert log.tags["arm"].tolist() == ["z", "x", ""]
+    rest = log.take(slice(1, None))
+    assert (rest.score.tolist(), rest.tags["arm"].values) == ([0.6, 0], ["x", ""])

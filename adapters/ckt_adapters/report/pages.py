@@ -15,7 +15,7 @@ from ckt_engine.errors import needs_extra
 
 with needs_extra("analysis"):
     from jinja2 import Environment, PackageLoader, StrictUndefined
-    from markupsafe import Markup
+    from markupsafe import Markup, escape
 
 _THRESHOLD_HEIGHT = 2 / 3
 _MOST_EDITS = 500
@@ -56,11 +56,16 @@ def _page(template: str, names: Names, **data: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+
+    def name(text: str) -> Markup:
+        return Markup("<bdi>{}</bdi>").format(names.short(text))
+
     environment.filters |= {kind: partial(_figure, form) for kind, form in FORMS.items()}
     environment.filters |= {
         "figure": lambda value, kind: _figure(FORMS[kind], value),
         "plain": lambda value, kind: FORMS[kind](value),
-        "name": lambda name: Markup("<bdi>{}</bdi>").format(names.short(name)),
+        "name": name,
+        "names": lambda texts, between=", ": escape(between).join(map(name, texts)),
         "student": lambda student: Markup("<bdi>{}</bdi>").format(names.student(student)),
         "short": names.short,
         "whole": names.whole,

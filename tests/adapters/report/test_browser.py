@@ -1,6 +1,7 @@
 """The pages in a real Chromium, which must be there when CI=true."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -100,3 +101,28 @@ def test_no_text_overlaps_or_leaves_the_page(paged, opened, log_file, width, med
         tab = opened(paged(*words).path, width)
         tab.emulate_media(media=media)
         assert tab.evaluate(MISPLACED_TEXT) == []
+
+
+def test_showing_fewer_rows_keeps_the_readers_place(paged, opened):
+    tab = opened(paged("demo", "--students", 60).path)
+    toggle = tab.locator("#students .more")
+    toggle.click()
+    toggle.scroll_into_view_if_needed()
+    before = toggle.bounding_box()["y"]
+    toggle.click()
+    assert tab.locator("#students tbody tr:visible").count() == 8
+    assert toggle.bounding_box()["y"] == pytest.approx(before, abs=2)
+
+
+def test_text_stands_out_in_a_dark_theme_and_a_light_one_and_prints_dark(paged, opened):
+    def lightness(selector, colour):
+        found = tab.locator(selector).first.evaluate(f"part => getComputedStyle(part).{colour}")
+        return sum(map(int, re.findall(r"\d+", found))) / (3 * 255)
+
+    tab = opened(paged("demo", "--students", 3).path)
+    texts = [("p", "color"), (".note", "color"), ("a", "color"), ("svg text", "fill")]
+    for media, scheme in ("screen", "dark"), ("screen", "light"), ("print", "dark"):
+        tab.emulate_media(media=media, color_scheme=scheme)
+        paper = lightness("body", "backgroundColor")
+        assert (paper < 0.5) == ((media, scheme) == ("screen", "dark"))
+        assert all(abs(lightness(*text) - paper) > 0.5 for text in texts)

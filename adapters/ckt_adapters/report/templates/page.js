@@ -25,14 +25,21 @@ function button(action) {
 }
 
 function fold(table) {
-  const toggle = button(() => {
-    const folded = table.classList.toggle("folded");
+  const show = (folded) => {
+    table.classList.toggle("folded", folded);
     toggle.textContent = folded ? "Show more rows" : "Show fewer rows";
     toggle.setAttribute("aria-expanded", !folded);
+  };
+  const toggle = button(() => {
+    const folding = !table.classList.contains("folded");
+    const was = toggle.getBoundingClientRect().top;
+    show(folding);
+    // The rows above the button are gone: bring it back to where the reader is looking.
+    if (folding) scrollBy(0, toggle.getBoundingClientRect().top - was);
   });
   toggle.className = "more";
   table.after(toggle);
-  toggle.click();
+  show(true);
 }
 
 for (const table of document.querySelectorAll("table.sortable")) {

@@ -1,9 +1,11 @@
 """Model files, and output files that appear whole or not at all."""
 
+import filecmp
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TextIO, TypeAlias
@@ -70,6 +72,25 @@ def write_all(files: Mapping[FilePath, Iterable[str]]) -> None:
             file.flush()
             if Path(file.name).is_file():
                 os.fsync(file.fileno())
+
+
+def write_new(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> None:
+    """Write files under names that the user did not choose, and so over nothing that differs."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".ckt-") as drafts:
+            for name, write in writers.items():
+                draft, target = Path(drafts, name), folder / name
+                write(draft)
+                if target.exists() and not filecmp.cmp(draft, target, shallow=False):
+                    raise InputError(
+                        f"{target}: another file has this name; remove it, or name another folder"
+                    )
+            for name in writers:
+                if not (folder / name).exists():
+                    Path(drafts, name).replace(folder / name)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write in the folder: {error.strerror}") from None
 
 
 def _is_stream(path: Path) -> bool:

@@ -2,12 +2,12 @@
 
 import argparse
 import importlib
-import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from ckt_adapters.cli.output import note
+from ckt_adapters.cli.output import note, show
+from ckt_adapters.cli.paths import check_paths
 from ckt_adapters.plugins import plug_in_fault
 from ckt_engine.errors import CktError
 
@@ -32,16 +32,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     args = argparse.Namespace()
     try:
-        args = _parser(words[0] if words else "").parse_args(words or ["--help"])
+        parser = _parser(words[0] if words else "")
+        args = parser.parse_args(words or ["--help"])
+        check_paths(parser, args)
         return int(args.run(args) or 0)
     except CktError as error:
         note(f"ckt: {error}{_flag(error.option, args)}")
         return 2
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
-        # The reader, such as `head`, has left. Python would complain again when it flushes.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # The reader, such as `head`, has left.
         return 141
     except Exception as error:
         if (fault := plug_in_fault(error)) is None:
@@ -59,6 +59,9 @@ def _flag(option: str | None, args: argparse.Namespace) -> str:
 
 
 class _Parser(argparse.ArgumentParser):
+    def print_help(self, file: object = None) -> None:
+        show(self.format_help().rstrip())
+
     def error(self, message: str) -> NoReturn:
         note(f"{self.format_usage()}{self.prog}: error: {message}")  # It may quote an argument.
         sys.exit(2)

@@ -14,7 +14,7 @@ from ckt_adapters.cli.cluster_options import add_cluster_options, opened_log
 from ckt_adapters.cli.html_option import add_html_option
 from ckt_adapters.cli.log_options import add_log_options
 from ckt_adapters.cli.model_options import add_model_options, model_from, with_settings
-from ckt_adapters.cli.output import ProgressLine, add_json_option, check_outputs, emit, note
+from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, note
 from ckt_adapters.files import FilePath, write_all
 from ckt_adapters.plugins import load_rule
 from ckt_engine import Conjunctive, Model, Rule, model_to_json
@@ -68,7 +68,6 @@ def check_view_options(args: argparse.Namespace) -> None:
 
 def run(args: argparse.Namespace) -> None:
     check_view_options(args)
-    check_outputs([args.html, args.save_model], [*args.logs, args.model])
     model, rules = model_from(args), [load_rule(name) for name in args.rule]
     with ExitStack() as cluster:
         with ProgressLine() as progress:

@@ -1,15 +1,16 @@
 """`ckt demo`: teach a simulated class as an ordinary tutor would, then audit it."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from ckt_adapters.cli.audit import add_view_options, check_view_options, show_audit, show_history
-from ckt_adapters.cli.output import check_outputs, note
-from ckt_adapters.files import save_model
+from ckt_adapters.cli.output import note
+from ckt_adapters.cli.paths import check_outputs
+from ckt_adapters.files import save_model, write_new
 from ckt_adapters.writers import write_log
 from ckt_engine import Standard
 from ckt_engine.audit import audit
-from ckt_engine.errors import InputError
 from ckt_engine.log import log_of_events
 from ckt_engine.selectors import FewestUnmastered
 from ckt_engine.simulate import Classroom, demo_model
@@ -26,19 +27,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     check_view_options(args)
-    if args.html and not (args.out and args.html.parent.resolve() == args.out.resolve()):
-        check_outputs([args.html], [args.out])  # The folder of --out need not exist yet.
     model = demo_model()
     classroom = Classroom(model, students=args.students, seed=args.seed)
     answers = list(classroom.answers(Standard(), FewestUnmastered()))
     if args.out is not None:
-        try:
-            args.out.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"{args.out}: cannot make the folder: {error.strerror}") from None
-        check_outputs([args.out / "log.csv", args.out / "model.json", args.html], [])
-        write_log(answers, args.out / "log.csv")
-        save_model(model, args.out / "model.json")
+        files = {"log.csv": partial(write_log, answers), "model.json": partial(save_model, model)}
+        check_outputs([*(args.out / name for name in files), args.html], [], [args.out])
+        write_new(args.out, files)
         note(f"Wrote {args.out / 'log.csv'} and {args.out / 'model.json'}.")
     note("A simulated class learnt fractions under standard tracing and fewest-unmastered.\n")
     parameters = {

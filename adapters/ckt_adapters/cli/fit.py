@@ -15,7 +15,6 @@ from ckt_adapters.cli.model_options import (
 from ckt_adapters.cli.output import (
     ProgressLine,
     add_json_option,
-    check_outputs,
     emit,
     skipped_rows,
     table,
@@ -57,7 +56,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    check_outputs([args.out], [*args.logs, args.model])
     given = model_from(args)
     start = given or with_settings(UNFITTED, args)
     rule = rule_from(args, start)

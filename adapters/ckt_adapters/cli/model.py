@@ -2,12 +2,11 @@
 
 import argparse
 from collections.abc import Sequence
-from pathlib import Path
 
 import attrs
 
 from ckt_adapters import oatutor
-from ckt_adapters.cli.output import add_json_option, check_outputs, emit
+from ckt_adapters.cli.output import add_json_option, emit
 from ckt_adapters.files import load_model, save_model
 from ckt_adapters.plugins import load_rule
 from ckt_engine import Model
@@ -38,8 +37,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _import(args: argparse.Namespace) -> int:
-    sources = (Path(args.folder, n) for n in (oatutor.SKILLS, oatutor.PLANS, oatutor.PARAMETERS))
-    check_outputs([args.out], [args.bkt_params, *sources])
     imported = oatutor.import_oatutor(args.folder, args.bkt_params)
     save_model(imported.model, args.out)
     sizes = _sizes(imported.model)

@@ -7,7 +7,6 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, TextIO
 
 from ckt_engine.errors import InputError
@@ -26,9 +25,21 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
 def emit(args: argparse.Namespace, result: Mapping[str, Any], text: Callable[[], str]) -> None:
     """Print a command's result: as JSON under --json, else as `text()`."""
     if args.json:
-        print(json.dumps(result, indent=1, allow_nan=False))
+        show(json.dumps(result, indent=1, allow_nan=False))
     else:
-        _write(text(), sys.stdout)
+        show(text())
+
+
+def show(text: str) -> None:
+    """Print to standard output, or say why that cannot be done."""
+    if sys.stdout is None:
+        raise InputError("standard output: cannot write: it is closed")
+    try:
+        _write(text, sys.stdout)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"standard output: cannot write: {error.strerror}") from None
 
 
 def note(message: str) -> None:
@@ -50,23 +61,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], longest: int 
         width = max(map(len, [title, *column]))
         columns.append([align(cell, width) for cell in [title, *column]])
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
-
-
-def check_outputs(
-    outputs: Iterable[str | Path | None], inputs: Iterable[str | Path | None]
-) -> None:
-    """Before any work, refuse an output that has no folder, or that would replace an input."""
-    taken = [Path(path) for path in inputs if path]
-    # Unlike Path's, these tests never raise, not even for a name that is too long.
-    exists, is_folder = os.path.exists, os.path.isdir
-    for output in (Path(path) for path in outputs if path):
-        if is_folder(output) or not is_folder(output.parent):
-            raise InputError(f"{output}: cannot write: name a file in a folder that exists")
-        for other in taken:
-            both_exist = exists(output) and exists(other)
-            if output.samefile(other) if both_exist else output.resolve() == other.resolve():
-                raise InputError(f"{output}: this command also uses that file; write to another")
-        taken.append(output)
 
 
 class ProgressLine:
@@ -106,4 +100,10 @@ def _cell(value: object, longest: int) -> str:
 def _write(text: str, stream: TextIO) -> None:
     escaped = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
     encoding = stream.encoding or "utf-8"
-    print(escaped.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    try:
+        print(escaped.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+        stream.flush()
+    except OSError:
+        # Python would try the rest again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise

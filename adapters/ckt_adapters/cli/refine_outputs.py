@@ -8,7 +8,6 @@ from typing import Self
 import attrs
 
 from ckt_adapters.cli.model_options import rule_from
-from ckt_adapters.cli.output import check_outputs
 from ckt_adapters.cli.refine_job import Job, with_mapping
 from ckt_adapters.files import FilePath
 from ckt_adapters.qmatrix import proposals_csv, q_csv
@@ -54,10 +53,6 @@ class Outputs:
         inputs = [*args.answers, args.q, args.model, args.template, args.apply, args.locks]
         if inputs.count(STANDARD_INPUT) > 1:
             raise InputError("standard input can stand for one file only; name the others")
-        archives = [
-            path.partition(".zip/")[0] + ".zip" for path in inputs if ".zip/" in (path or "")
-        ]
-        check_outputs(paths.values(), [*inputs, *archives])
         return cls(args, paths, _template(args))
 
     def rehearse(self, job: Job) -> None:

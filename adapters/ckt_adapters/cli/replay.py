@@ -4,7 +4,7 @@ import argparse
 
 from ckt_adapters.cli.log_options import add_log_options, log_from
 from ckt_adapters.cli.model_options import add_model_options, add_rule_option, model_from, rule_from
-from ckt_adapters.cli.output import add_json_option, check_outputs, emit, skipped_rows
+from ckt_adapters.cli.output import add_json_option, emit, skipped_rows
 from ckt_adapters.replay_csv import write_replay
 from ckt_engine.live.fingerprint import rule_name
 from ckt_engine.replay import replay
@@ -19,7 +19,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    check_outputs([args.out], [*args.logs, args.model])
     model = model_from(args)
     assert model is not None
     rule = rule_from(args, model)

@@ -9,7 +9,7 @@ import attrs
 
 from ckt_adapters.cli.html_option import add_html_option
 from ckt_adapters.cli.model_options import with_settings
-from ckt_adapters.cli.output import ProgressLine, add_json_option, check_outputs, emit, table
+from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, table
 from ckt_adapters.files import load_model, write_all
 from ckt_adapters.plugins import load_rule, load_selector
 from ckt_adapters.writers import write_log
@@ -72,7 +72,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    check_outputs([args.out, args.html], [args.model, args.truth])
     model = demo_model() if args.model is None else load_model(args.model)
     # A plug-in's own prints must not get into the result.
     with contextlib.redirect_stdout(sys.stderr), ProgressLine() as progress:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import attrs
 
 from ckt_adapters.cli.log_options import add_log_options, log_from
-from ckt_adapters.cli.output import ProgressLine, add_json_option, check_outputs, emit, table
+from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, table
 from ckt_adapters.cli.store_options import add_engine_options, add_store_option, engine_from
 from ckt_adapters.stores import open_store
 from ckt_adapters.writers import write_log
@@ -99,7 +99,6 @@ def _load(args: argparse.Namespace) -> None:
 
 def _export(args: argparse.Namespace) -> None:
     """write the answers that count as a plain log"""
-    check_outputs([args.out], [args.store + ending for ending in ("", "-wal", "-shm")])
     written = 0
 
     def counting(progress: ProgressLine) -> Iterator[tuple[str, Event]]:

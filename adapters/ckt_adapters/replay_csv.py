@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from ckt_adapters.files import FilePath, written_whole
 from ckt_adapters.writers import csv_lines
-from ckt_engine.numeric.arrays import Flags, Floats
+from ckt_engine.numeric.arrays import CHUNK, Flags, Floats
 from ckt_engine.replay import COLUMNS, Replay
-from ckt_engine.replay.plan import CHUNK
 
 DECIMALS = 12
 _FOUR_DIGITS = np.array([b"%04d" % number for number in range(10_000)])

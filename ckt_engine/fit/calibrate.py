@@ -13,10 +13,9 @@ from ckt_engine.live.fingerprint import rule_identity
 from ckt_engine.log import Coded
 from ckt_engine.log.shards import Shards, summed
 from ckt_engine.model import Model
-from ckt_engine.numeric.arrays import Floats, pairs
+from ckt_engine.numeric.arrays import CHUNK, Floats, logistic, pairs
 from ckt_engine.replay import Planned
-from ckt_engine.replay.calibrated import inputs, logistic
-from ckt_engine.replay.plan import CHUNK
+from ckt_engine.replay.calibrated import inputs
 from ckt_engine.rules import Rule
 
 with needs_extra("analysis"):

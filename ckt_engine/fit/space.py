@@ -9,9 +9,8 @@ import numpy as np
 from ckt_engine.errors import InputError, shown
 from ckt_engine.live import validation
 from ckt_engine.model import PARAMETERS
-from ckt_engine.numeric.arrays import Floats
+from ckt_engine.numeric.arrays import Floats, logistic
 from ckt_engine.numeric.autodiff import Var, gradients
-from ckt_engine.replay.calibrated import logistic
 from ckt_engine.rules import Number
 
 Target: TypeAlias = str | tuple[str, str]

@@ -11,6 +11,23 @@ Floats: TypeAlias = NDArray[np.float64]
 Texts: TypeAlias = NDArray[Any]
 """Of numpy's StringDType, which holds a million different ids without a million objects."""
 
+CHUNK = 16_384
+"""Values in one array operation: few enough to stay in the processor's cache."""
+
+
+def chunks(length: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, length, size)]
+
+
+def logistic(log_odds: Any) -> Any:
+    return (1 + np.tanh(log_odds / 2)) / 2
+
+
+def log_odds(chance: Floats, surest: float) -> Floats:
+    """Of chances that are first held `surest` away from 0 and 1."""
+    held = chance.clip(surest, 1 - surest)
+    return np.asarray(np.log(held / (1 - held)))
+
 
 def narrowed(numbers: Codes) -> Codes:
     """The numbers in the smallest signed type that holds them."""

@@ -3,8 +3,10 @@
 It covers elementwise arithmetic, comparisons, `where`, and numpy's exp, log and the like.
 """
 
+import heapq
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,11 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from ckt_engine.numeric.arrays import Floats
 
 Pullback = Callable[..., Any]
+Row = dict[int, Any]
+"""Derivatives by column, without those that are always 0."""
+
+_SERIALS = itertools.count()
+_WORTH_A_HUB = 4
 
 # For each function and argument: (gradient of the result, result, *arguments) -> gradient.
 _PULLBACKS: dict[Any, tuple[Pullback | None, ...]] = {
@@ -41,13 +48,13 @@ _COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, 
 class Var(NDArrayOperatorsMixin):
     """An array of values that remembers how it was computed."""
 
-    __slots__ = ("_arguments", "_depth", "_function", "value")
+    __slots__ = ("_arguments", "_function", "_serial", "value")
 
     def __init__(self, value: Any, function: Any = None, arguments: Sequence[Any] = ()) -> None:
         self.value = value
         self._function = function
         self._arguments = arguments
-        self._depth: int = max((a._depth + 1 for a in arguments if type(a) is Var), default=0)
+        self._serial = next(_SERIALS)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         # `x += y` arrives with `out`; the result is a new number, as it is for floats.
@@ -72,28 +79,85 @@ def value_of(number: Any) -> Any:
 
 def gradients(seeded: Iterable[tuple[Any, Any]], inputs: Sequence[Var]) -> list[Floats]:
     """The gradient of the sum of `output * seed`, over the (output, seed) pairs, for each input."""
-    found: dict[int, Any] = {}
-    waiting: dict[int, list[Var]] = {}
+    found = _pulled_back(seeded, stops=())
+    return [np.broadcast_to(found.get(id(x), (x, 0.0))[1], np.shape(x.value)) for x in inputs]
+
+
+def jacobian(outputs: Sequence[Any], inputs: Sequence[Var]) -> list[Row]:
+    """Each output's derivatives, in time and space that follow the length of the calculation.
+
+    A *hub* is a number that many inputs go into and many outputs come from, such as a product over
+    all of them. It is not multiplied out: it gets a column, after those of the inputs, and a row,
+    after those of the outputs. A hub's row has inputs alone.
+    """
+    shared = _shared(outputs)
+    reached = [_pulled_back([(output, 1.0)], shared) for output in outputs]
+    uses = Counter(key for found in reached for key in found)
+    column = {id(x): at for at, x in enumerate(inputs)}
+    through: dict[int, Row] = {}
+    rows: list[Row] = []
+    hubs: list[Row] = []
+    for found in reached:
+        row: Row = {}
+        rows.append(row)
+        for key, (number, slope) in found.items():
+            if key not in column and key not in through:
+                leaves = _pulled_back([(number, 1.0)], stops=()).items()
+                through[key] = {column[leaf]: inner for leaf, (_, inner) in leaves}
+                if (uses[key] - 1) * (len(leaves) - 1) > _WORTH_A_HUB:
+                    column[key] = len(column)
+                    hubs.append(through[key])
+            terms = {column[key]: slope} if key in column else _times(slope, through[key])
+            for at, term in terms.items():
+                row[at] = row[at] + term if at in row else term
+    return rows + hubs
+
+
+def _times(factor: Any, row: Row) -> Row:
+    return {at: factor * slope for at, slope in row.items()}
+
+
+def _shared(outputs: Sequence[Any]) -> set[int]:
+    """The numbers at which the calculation of an output meets that of another."""
+    owner: dict[int, int] = {}
+    shared: set[int] = set()
+    for at, output in enumerate(outputs):
+        waiting = [output]
+        while waiting:
+            if type(number := waiting.pop()) is not Var or id(number) in shared:
+                continue
+            if id(number) not in owner:
+                owner[id(number)] = at
+                waiting += number._arguments
+            elif owner[id(number)] != at:
+                shared.add(id(number))
+    return shared
+
+
+def _pulled_back(
+    seeded: Iterable[tuple[Any, Any]], stops: Container[int]
+) -> dict[int, tuple[Var, Any]]:
+    """By id, each input or stop that the gradient reaches, with what reaches it."""
+    found: dict[int, tuple[Var, Any]] = {}
+    waiting: list[tuple[int, int]] = []
 
     def pass_on(number: Var, gradient: Any) -> None:
-        if id(number) in found:
-            found[id(number)] = found[id(number)] + gradient
-        else:
-            found[id(number)] = gradient
-            waiting.setdefault(number._depth, []).append(number)
+        if (key := id(number)) in found:
+            gradient = found[key][1] + gradient
+        elif number._function and key not in stops:
+            heapq.heappush(waiting, (-number._serial, key))
+        found[key] = number, gradient
 
     for output, seed in seeded:
         if type(output) is Var:
             pass_on(output, seed)
-    # Deepest first: by then, all that was computed from a number has passed its gradient on.
-    depths = range(max(waiting, default=0), 0, -1)
-    for number in itertools.chain.from_iterable(waiting.pop(depth, ()) for depth in depths):
-        gradient = found.pop(id(number))
+    while waiting:  # Newest first: all that was computed from a number has then had its turn.
+        number, gradient = found.pop(heapq.heappop(waiting)[1])
         values = [value_of(argument) for argument in number._arguments]
         for argument, pullback in zip(number._arguments, _PULLBACKS[number._function], strict=True):
             if type(argument) is Var and pullback:
                 pass_on(argument, pullback(gradient, number.value, *values))
-    return [np.broadcast_to(found.get(id(x), 0.0), np.shape(x.value)) for x in inputs]
+    return found
 
 
 def _apply(function: Any, arguments: Sequence[Any]) -> Any:

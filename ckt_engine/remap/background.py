@@ -11,8 +11,7 @@ import attrs
 import numpy as np
 
 from ckt_engine.log import Log
-from ckt_engine.numeric.arrays import Codes, Flags, Floats, place_in_run, run_starts
-from ckt_engine.replay.calibrated import logistic
+from ckt_engine.numeric.arrays import Codes, Flags, Floats, logistic, place_in_run, run_starts
 
 RECENT = (10, 3, 1)
 """A student's form is taken over all earlier answers, and over this many of the latest."""

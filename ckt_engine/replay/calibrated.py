@@ -16,18 +16,26 @@ from ckt_engine.live.calibration import (
 )
 from ckt_engine.log import Log
 from ckt_engine.log.shards import whole_students
-from ckt_engine.numeric.arrays import Codes, Flags, Floats, place_in_run, run_starts, stable_order
+from ckt_engine.numeric.arrays import (
+    CHUNK,
+    Codes,
+    Flags,
+    Floats,
+    log_odds,
+    logistic,
+    place_in_run,
+    run_starts,
+    stable_order,
+)
 from ckt_engine.replay.entries import Entries
-from ckt_engine.replay.plan import CHUNK
-from ckt_engine.rules import Number
 
 
 def calibrated(log: Log, entries: Entries, predicted: Floats, calibration: Calibration) -> Floats:
     """For each row, what `Engine.predict` would have said just before it."""
     by_kcs = np.array([calibration.kc_offset(kcs) for kcs in log.kcs.values])
-    log_odds = np.array(calibration.weights) @ inputs(log, entries, predicted)
-    log_odds = log_odds + np.nan_to_num(offsets(log, calibration)) + by_kcs[log.kcs.codes]
-    chance: Floats = logistic(log_odds)
+    odds = np.array(calibration.weights) @ inputs(log, entries, predicted)
+    odds = odds + np.nan_to_num(offsets(log, calibration)) + by_kcs[log.kcs.codes]
+    chance: Floats = logistic(odds)
     return chance
 
 
@@ -42,7 +50,6 @@ def inputs(log: Log, entries: Entries, predicted: Floats) -> Floats:
     """What the weights multiply, [weight, row]. Each row's come from earlier answers alone."""
     found = np.empty((WEIGHTS, len(log)))
     for rows in whole_students(log, CHUNK):  # In blocks that stay in the processor's cache.
-        chance = np.clip(predicted[rows], SUREST, 1 - SUREST)
         added = signals(predicted[rows], log.correct[rows])
         overall = _features(added, run_starts(log.student.codes[rows]), STUDENT_MEMORIES)
 
@@ -54,12 +61,14 @@ def inputs(log: Log, entries: Entries, predicted: Floats) -> Floats:
         )
         each_kc = _features([signal[row] for signal in added], opens, KC_MEMORIES)
         on_kcs = [np.bincount(row, feature) / np.diff(starts) for feature in each_kc]
-        found[0, rows], found[1:, rows] = 1, [np.log(chance / (1 - chance)), *overall, *on_kcs]
+        found[0, rows], found[1:, rows] = 1, [log_odds(predicted[rows], SUREST), *overall, *on_kcs]
     return found
 
 
-def logistic(log_odds: Number) -> Number:
-    return (1 + np.tanh(log_odds / 2)) / 2
+def student_form(log: Log, predicted: Floats) -> list[Floats]:
+    """For each row, the features of the student's track of all earlier answers."""
+    opens = run_starts(log.student.codes)
+    return _features(signals(predicted, log.correct), opens, STUDENT_MEMORIES)
 
 
 def _features(added: Sequence[Floats], opens: Flags, memories: Sequence[float]) -> list[Floats]:

@@ -14,11 +14,10 @@ from typing import NamedTuple, Self
 import attrs
 import numpy as np
 
-from ckt_engine.numeric.arrays import Codes, Flags, offsets, run_starts, spans, stable_order
+from ckt_engine.numeric.arrays import CHUNK, Codes, Flags, offsets, run_starts, spans, stable_order
 from ckt_engine.replay.entries import Entries
 
 SMALLEST_ROUND = 12
-CHUNK = 16_384  # Values in one array operation: few enough to stay in the processor's cache.
 
 
 class Block(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ckt_engine import where
-from ckt_engine.numeric.autodiff import Var, gradients
+from ckt_engine.numeric.autodiff import Var, gradients, jacobian
 
 X, Y = np.array([0.2, 0.6, 0.9]), np.array([0.7, 0.3, 0.4])
 
@@ -60,3 +60,17 @@ def test_a_long_chain_needs_no_recursion():
 def test_what_would_lose_the_gradient_is_refused(use):
     with pytest.raises(TypeError):
         use(Var(X))
+
+
+@pytest.mark.parametrize("width", [1, 2, 40])
+def test_a_jacobian_goes_through_hubs_and_so_grows_with_the_width(width):
+    inputs = [Var(column) for column in np.random.default_rng(0).uniform(0.8, 1, (width, 3))]
+    whole = math.prod(np.sqrt(x) for x in inputs)
+    outputs = [whole / x + x * x for x in inputs] + [inputs[0], 1.0]
+    rows = jacobian(outputs, inputs)
+    assert sum(map(len, rows)) <= 3 * width + 1
+    hubs = list(enumerate(rows[len(outputs) :], width))
+    for output, row in zip(outputs, rows, strict=False):
+        for at, expected in enumerate(gradients([(output, 1.0)], inputs)):
+            found = row.get(at, 0) + sum(row.get(hub, 0) * inner[at] for hub, inner in hubs)
+            np.testing.assert_allclose(found, expected)

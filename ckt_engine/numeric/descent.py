@@ -1,0 +1,74 @@
+"""Going downhill by L-BFGS (Nocedal 1980), from the caller's own estimate of the curvature.
+
+SciPy's starts from the identity and cannot take up what an earlier search has learnt. Here each
+value of the objective is a pass over a whole log, so both matter.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from ckt_engine.numeric.arrays import Floats
+
+_REMEMBERED = 20
+_TRIALS = 8
+_ENOUGH = 1e-4  # The share of the promised fall that a step must deliver.
+
+
+class Point(Protocol):
+    @property
+    def position(self) -> Floats: ...
+    @property
+    def objective(self) -> float: ...
+    @property
+    def gradient(self) -> Floats: ...
+
+
+P = TypeVar("P", bound=Point)
+
+
+class Descent:
+    """The latest moves, and how each changed the gradient."""
+
+    def __init__(self) -> None:
+        self._moves: deque[tuple[Floats, Floats]] = deque(maxlen=_REMEMBERED)
+
+    def direction(self, gradient: Floats, solve: Callable[[Floats], Floats]) -> Floats:
+        """The step to the likely minimum. `solve` divides by the estimated curvature."""
+        shares, rest = [], gradient
+        for move, change in reversed(self._moves):
+            shares.append(np.vdot(move, rest) / np.vdot(move, change))
+            rest = rest - shares[-1] * change
+        step = solve(rest)
+        for (move, change), share in zip(self._moves, reversed(shares), strict=True):
+            step = step + (share - np.vdot(change, step) / np.vdot(move, change)) * move
+        return -step
+
+    def step(self, at: Callable[[Floats], P], origin: P, direction: Floats) -> P:
+        """A lower point along the direction; or `origin`, if none is found."""
+        for _ in range(_TRIALS):
+            point, slope = at(origin.position + direction), np.vdot(origin.gradient, direction)
+            rise = point.objective - origin.objective
+            if rise <= _ENOUGH * slope < 0:
+                change = point.gradient - origin.gradient
+                if np.vdot(direction, change) > -_ENOUGH * slope:
+                    self._moves.append((direction, change))
+                return point
+            if slope >= 0:
+                break
+            direction = direction * max(0.1, -slope / (2 * (rise - slope)))  # A parabola's foot.
+        return origin
+
+    def scale(self, factor: float) -> None:
+        """Carry on with an objective that is about this many times the last."""
+        self._moves = deque(((move, factor * change) for move, change in self._moves), _REMEMBERED)
+
+    def forget(self) -> None:
+        self._moves.clear()
+
+
+def promised(point: Point, direction: Floats) -> float:
+    """How far the objective would fall, were it the quadratic that the direction assumes."""
+    return -float(np.vdot(point.gradient, direction)) / 2

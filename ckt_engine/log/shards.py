@@ -4,7 +4,7 @@ On one machine the parts bound the working memory. An adapter can keep them on o
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any, Protocol, TypeVar
@@ -34,6 +34,10 @@ class Shards(Protocol[T_co]):
     def gather(self, function: Callable[[T_co], R]) -> list[R]:
         """Apply a function to each part, and bring back the results, in a fixed order."""
 
+    def each(self, function: Callable[[T_co], R]) -> Iterator[R]:
+        """As `gather`, but one result at a time, so that they need not all be held at once."""
+        return iter(self.gather(function))
+
 
 @attrs.frozen
 class LocalShards(Shards[T]):
@@ -43,7 +47,10 @@ class LocalShards(Shards[T]):
         return LocalShards(self.gather(function))
 
     def gather(self, function: Callable[[T], R]) -> list[R]:
-        return [function(part) for part in self.parts]
+        return list(self.each(function))
+
+    def each(self, function: Callable[[T], R]) -> Iterator[R]:
+        return map(function, self.parts)
 
 
 @attrs.frozen

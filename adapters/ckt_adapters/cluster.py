@@ -10,9 +10,11 @@ import operator
 import os
 import pickle
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -26,6 +28,7 @@ from ckt_adapters.readers import ReadOptions, no_answers, read_rows
 from ckt_adapters.readers.formats import once_each
 from ckt_adapters.readers.sources import STANDARD_INPUT
 from ckt_engine import Model
+from ckt_engine.display.progress import Progress, silent
 from ckt_engine.errors import ClusterError, InputError, needs_extra, shown
 from ckt_engine.log import Log, Rows, log_of_rows
 from ckt_engine.log.shards import SHARD_STEPS, Shards
@@ -38,11 +41,13 @@ with needs_extra("cluster"):
     import dask.config
     from distributed import Client, KilledWorker, LocalCluster
     from distributed.comm.core import CommClosedError
+    from distributed.utils import silence_logging_cmgr
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 MAX_LOCAL_WORKERS = 256
+_PATIENCE = 1.0  # Seconds without a result, after which the scheduler is asked if it has workers.
 
 _SETTINGS = {
     "distributed.admin.large-graph-warning-threshold": "1GB",  # A model can be large.
@@ -56,6 +61,8 @@ def connected(scheduler: str | None = None, *, workers: int | None = None) -> It
     """A Dask client: of the scheduler at an address, or of that many new local processes."""
     with ExitStack() as cleanup:
         cleanup.enter_context(dask.config.set(_SETTINGS))
+        # Dask logs tracebacks for failures that reach the caller as a ClusterError.
+        cleanup.enter_context(silence_logging_cmgr(logging.CRITICAL))
         try:
             place = scheduler if workers is None else cleanup.enter_context(_local(workers))
             if not place:
@@ -75,11 +82,17 @@ def send_module(name: str) -> None:
 
 
 def read_shards(
-    client: Any, paths: Sequence[FilePath], model: Model | None = None, **options: Any
+    client: Any,
+    paths: Sequence[FilePath],
+    model: Model | None = None,
+    *,
+    progress: Progress = silent,
+    **options: Any,
 ) -> Shards[Log]:
     """The log in these files, held by the workers. Each must see the files under the same paths.
 
-    `model` and `options` are as for `read_log`. One worker reads each file, whole.
+    `model` and `options` are as for `read_log`. One worker reads each file, whole. `progress`
+    is told whenever work on this log, now or later, waits because the cluster has no worker.
     """
     if isinstance(paths, str | os.PathLike):
         paths = [paths]
@@ -87,12 +100,13 @@ def read_shards(
         raise InputError("workers read the log themselves: name its files, not standard input")
     names = [str(Path(path).absolute()) for path in once_each(list(paths))]
     read = partial(read_rows, options=ReadOptions(**options), model=model)
-    files = _Remote(client, [client.submit(_Held, name, pure=False) for name in names]).map(read)
-
-    count = max(math.ceil(sum(files.gather(len)) / SHARD_STEPS), len(client.nthreads()), 1)
-    divided = files.map(partial(_divide, count=count))
-    pieces = [divided.map(operator.itemgetter(at)).parts for at in range(count)]
-    shards: Shards[Log] = _Remote(client, [client.submit(_assemble, *each) for each in pieces])
+    remote = partial(_Remote, client, progress)
+    with _explained(client):
+        files = remote([client.submit(_Held, name, pure=False) for name in names]).map(read)
+        count = max(math.ceil(sum(files.gather(len)) / SHARD_STEPS), len(client.nthreads()), 1)
+        divided = files.map(partial(_divide, count=count))
+        pieces = [divided.map(operator.itemgetter(at)).parts for at in range(count)]
+        shards: Shards[Log] = remote([client.submit(_assemble, *each) for each in pieces])
     del files, divided, pieces  # So that the workers can let go of the raw rows.
     if not sum(shards.gather(len)):
         skipped: Iterator[Counter[str]] = map(
@@ -105,26 +119,55 @@ def read_shards(
 @attrs.frozen
 class _Remote(Shards[T]):
     client: Any
+    progress: Progress
     parts: list[Any]
 
     def map(self, function: Callable[[T], R]) -> "_Remote[R]":
-        return _Remote(self.client, self._submit(_keep, function))
+        with _explained(self.client):
+            return _Remote(self.client, self.progress, self._submit(_keep, function))
 
     def gather(self, function: Callable[[T], R]) -> list[R]:
-        try:
-            return list(self.client.gather(self._submit(_apply, function)))
-        except KilledWorker:
-            raise ClusterError(
-                "workers keep dying on the same part of the log, most likely for lack of memory: "
-                "give each more, or divide the log into smaller files"
-            ) from None
-        except CommClosedError as error:
-            raise ClusterError(f"lost the scheduler: {error}") from None
+        with _explained(self.client):
+            results = self._submit(_apply, function)
+            self._wait_for(results)
+            return list(self.client.gather(results))
+
+    def _wait_for(self, results: list[Any]) -> None:
+        """Until all are done or one has failed. Dask itself waits for a worker in silence."""
+        started = time.monotonic()
+        for result in results:
+            while not result.done() and all(each.status != "error" for each in results):
+                with suppress(TimeoutError):
+                    result.exception(timeout=_PATIENCE)
+                if not result.done() and not self.client.nthreads():
+                    waited = round(time.monotonic() - started)
+                    self.progress("Waiting for workers to join the cluster, seconds", waited, None)
 
     def _submit(self, task: Callable[..., Any], function: Callable[..., Any]) -> list[Any]:
         # As a task of its own the function is sent once, and outlives any worker.
         sent = self.client.submit(_unpack, cloudpickle.dumps(function), pure=False)
         return [self.client.submit(task, sent, part, pure=False) for part in self.parts]
+
+
+@contextmanager
+def _explained(client: Any) -> Iterator[None]:
+    """Say what Dask's failures mean. An error of the work itself passes through."""
+    try:
+        yield
+    except KilledWorker:
+        raise ClusterError(
+            "workers keep dying on the same part of the log, most likely for lack of memory: "
+            "give each more, or divide the log into smaller files"
+        ) from None
+    except Exception as error:
+        # A lost scheduler shows as one of many errors, by what the client was doing just then.
+        stream = client.scheduler_comm
+        if isinstance(error, CancelledError | CommClosedError) or stream is None or stream.closed():
+            raise ClusterError(
+                "lost the scheduler, and with it the work so far: check that it is running and "
+                "can be reached, then start again"
+            ) from None
+        raise
 
 
 class _Held:

@@ -131,3 +131,21 @@ def test_the_command_runs_a_plug_in_from_the_current_folder_on_workers(files, tm
     )
     assert json.loads(spread.stdout) == json.loads(alone.stdout)
     assert b"Traceback" not in spread.stderr
+
+
+def test_waiting_for_workers_is_said_and_a_lost_scheduler_is_a_clear_error(files):
+    said = []
+
+    def stop_the_scheduler(stage, done, total):
+        said.append(stage)
+        place.close()
+
+    with (
+        cluster.LocalCluster(
+            n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as place,
+        pytest.raises(ClusterError, match="lost the scheduler"),
+        cluster.connected(place.scheduler_address) as client,
+    ):
+        cluster.read_shards(client, files, progress=stop_the_scheduler)
+    assert said[0].startswith("Waiting for workers")

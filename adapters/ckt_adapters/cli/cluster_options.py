@@ -33,4 +33,4 @@ def opened_log(
     options = options_from(args).keywords()
     with connected(args.scheduler, workers=args.workers) as client:
         progress("Reading on the workers, files", len(args.logs), None)
-        yield read_shards(client, args.logs, model, **options)
+        yield read_shards(client, args.logs, model, progress=progress, **options)

@@ -3,19 +3,18 @@ from contextlib import ExitStack
 
 import httpx
 import pytest
-import uvicorn
 
 from ckt_adapters.server import create_app, listen
+from ckt_adapters.server.listening import server_for
 
 
 @pytest.fixture
 def served():
     """Serve an engine on a free loopback port, and give a client for it."""
 
-    def serve(engine, token=None):
+    def serve(engine, token=None, around=lambda app: app, **options):
         listener = stack.enter_context(listen("127.0.0.1", 0, token))
-        config = uvicorn.Config(create_app(engine, token=token), log_config=None, ws="none")
-        server = uvicorn.Server(config)
+        server = server_for(around(create_app(engine, token=token, **options)))
         thread = threading.Thread(target=server.run, args=[[listener]])
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread.start()

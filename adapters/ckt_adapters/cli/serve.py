@@ -2,13 +2,18 @@
 
 import argparse
 import os
+import signal
+from functools import partial
+from threading import Thread
 
 from ckt_adapters.cli.output import note
 from ckt_adapters.cli.store_options import add_engine_options, add_store_option, engine_from
 from ckt_adapters.plugins import load_selector
 from ckt_adapters.server import TOKEN_VARIABLE, create_app, listen, serve
+from ckt_adapters.server.service import Service
 from ckt_adapters.stores import open_store
 from ckt_engine import Engine
+from ckt_engine.errors import CktError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +21,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_engine_options(parser)
     parser.add_argument(
         "--selector", default="fewest-unmastered", help="a name or MODULE:NAME (%(default)s)"
+    )
+    parser.add_argument(
+        "--allow-selector",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a plug-in that calls may name, beside the built-in selectors; may be repeated",
     )
     parser.add_argument("--repeats", action="store_true", help="let a problem be served again")
     parser.add_argument("--seed", type=int, default=0, help="decides between problems that tie")
@@ -28,13 +40,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    tracer, selector = engine_from(args).tracer, load_selector(args.selector)
+    first = engine_from(args)
+    selectors = {name: load_selector(name) for name in [args.selector, *args.allow_selector]}
     token = os.environ.get(TOKEN_VARIABLE)
     with listen(args.host, args.port, token) as listener, open_store(args.store) as store:
-        engine = Engine(
-            tracer.model, tracer.rule, selector, store, repeats=args.repeats, seed=args.seed
+
+        def served(given: Engine) -> Engine:
+            model, rule, selector = given.model, given.tracer.rule, selectors[args.selector]
+            return Engine(model, rule, selector, store, repeats=args.repeats, seed=args.seed)
+
+        app = create_app(
+            served(first),
+            token=token,
+            selectors=selectors,
+            reload=lambda: served(engine_from(args)),
         )
+        if hasattr(signal, "SIGHUP"):
+            reloading = partial(Thread, target=_reload, args=[app.state.service], daemon=True)
+            signal.signal(signal.SIGHUP, lambda *_: reloading().start())
         host, port, *_ = listener.getsockname()
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         note(f"serving on {url} (the routes are described at /docs)")
-        serve(create_app(engine, token=token), listener)
+        serve(app, listener)
+
+
+def _reload(service: Service) -> None:
+    try:
+        service.reload()
+        note(f"now serving the model {service.engine.tracer.fingerprint}")
+    except CktError as error:
+        note(f"ckt: the old model stays: {error}")

@@ -1,33 +1,57 @@
-"""The routes. Each is one call of the engine, run in a thread."""
+"""The app: its routes put together, those for operators, and how errors become responses."""
 
+import asyncio
 import logging
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
-from typing import Annotated, Any
-from urllib.parse import unquote_to_bytes
+from typing import Any
 
-from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
+from prometheus_client.exposition import choose_encoder
 
-from ckt_adapters.server import bodies
+from ckt_adapters.server import bodies, tutoring
 from ckt_adapters.server.guard import Guard, failure
-from ckt_engine import Engine
-from ckt_engine.errors import CktError, EventConflictError, InputError, StoreError, UnknownIdError
+from ckt_adapters.server.metrics import Measured
+from ckt_adapters.server.paths import RawPaths, own_path
+from ckt_adapters.server.service import PATIENCE, Service, Serving
+from ckt_engine import Engine, Selector
+from ckt_engine.errors import (
+    CktError,
+    EventConflictError,
+    InputError,
+    StoreError,
+    StoreUnavailableError,
+    UnknownIdError,
+    listed,
+    shown,
+)
 from ckt_engine.live import validation
-from ckt_engine.live.batch import observe_all
 
 _STATUSES = {EventConflictError: 409, UnknownIdError: 404, InputError: 422, StoreError: 503}
 _FAILURES: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": bodies.Failure, "description": "Refused; nothing was changed."},
     503: {"model": bodies.Failure, "description": "The store is out of reach; send it again."},
 }
-_STUDENT = "/students/{student:path}"
 
 _log = logging.getLogger(__name__)
 
 
-def create_app(engine: Engine, *, token: str | None = None) -> FastAPI:
-    """The service as an ASGI app. Without a token, it must only be served on loopback."""
+def create_app(
+    engine: Engine,
+    *,
+    token: str | None = None,
+    selectors: Mapping[str, Selector] | None = None,
+    reload: Callable[[], Engine] | None = None,
+) -> FastAPI:
+    """The service as an ASGI app. Without a token, it must only be served on loopback.
+
+    Args:
+        selectors: Those that a call may name, beside the built-in ones.
+        reload: Gives the engine to go on with, when `POST /reload` asks.
+    """
     app = FastAPI(
         title="ckt-engine",
         version=version("ckt-engine"),
@@ -36,108 +60,60 @@ def create_app(engine: Engine, *, token: str | None = None) -> FastAPI:
         redirect_slashes=False,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
+        dependencies=[Depends(_known_query)],
     )
-    app.state.engine = engine
+    app.state.service = service = Service(engine, selectors or {}, reload)
     # The guard checks the token. This only gives the OpenAPI page its Authorize button.
     bearer = [] if token is None else [Depends(HTTPBearer(auto_error=False))]
-    app.include_router(_routes, dependencies=bearer)
+    app.include_router(tutoring.routes, dependencies=bearer)
+    app.post("/reload", name="reload", dependencies=bearer)(_reload)
+    app.get("/metrics", dependencies=bearer, response_class=PlainTextResponse)(metrics)
     app.get("/health")(health)
     app.add_exception_handler(CktError, _refused)
     app.add_exception_handler(RequestValidationError, _malformed)
+    # A request passes these from the last to the first.
     app.add_middleware(
         Guard, token=None if token is None else validation.identifier(token, "token")
     )
+    app.add_middleware(Measured, metrics=service.metrics)
+    app.add_middleware(RawPaths)
     return app
 
 
-async def _engine(request: Request) -> Engine:
-    engine: Engine = request.app.state.engine
-    return engine
-
-
-async def _student(student: str) -> str:
-    try:
-        name = unquote_to_bytes(student.encode("latin-1")).decode()
-    except UnicodeError:
-        raise InputError("the student's id must be UTF-8, percent-encoded") from None
-    if len(name) > bodies.MAX_ID:
-        raise InputError(f"the student's id may have at most {bodies.MAX_ID} characters")
-    return name
-
-
-Served = Annotated[Engine, Depends(_engine)]
-Student = Annotated[str, Depends(_student)]
-
-_routes = APIRouter()
-
-
-@_routes.post(f"{_STUDENT}/observations")
-def observe(engine: Served, student: Student, answer: bodies.Observation) -> bodies.Update:
-    """Record one answer. It is durable when the response arrives."""
-    return bodies.Update(**engine.observe(student, **dict(answer))._asdict())
-
-
-@_routes.post("/observations")
-def observe_batch(engine: Served, batch: bodies.Batch) -> bodies.Updates:
-    """Record answers of any students, in order. If one is refused, none is stored."""
-    updates = observe_all(engine, list(map(dict, batch.observations)))
-    return bodies.Updates(updates=[bodies.Update(**update._asdict()) for update in updates])
-
-
-@_routes.get(f"{_STUDENT}/mastery")
-def mastery(
-    engine: Served,
-    student: Student,
-    lesson: Annotated[bodies.Name | None, Query(description="Judge by its thresholds.")] = None,
-) -> bodies.Mastery:
-    """The chance of knowing each KC, and the KCs mastered."""
-    thresholds = None if lesson is None else engine.model.lesson(lesson).thresholds
-    state = engine.state(student)  # Read once, so that the two parts agree.
-    mastered = sorted(engine.tracer.mastered(state, thresholds))
-    return bodies.Mastery(mastery=engine.tracer.mastery(state), mastered=mastered)
-
-
-@_routes.post(f"{_STUDENT}/selection")
-def select(
-    engine: Served, student: Student, among: bodies.Selection | None = None
-) -> bodies.Decision:
-    """Choose the next problem. Nothing is stored."""
-    chosen = engine.select(student, **dict(among or {}))
-    return bodies.Decision(
-        problem=chosen.problem, status=chosen.status, reason=chosen.reason, kcs=sorted(chosen.kcs)
-    )
-
-
-@_routes.post(f"{_STUDENT}/prediction")
-def predict(engine: Served, student: Student, step: bodies.Step) -> bodies.Prediction:
-    """The chance of a right first attempt at a step. Nothing is stored."""
-    return bodies.Prediction(predicted=engine.predict(student, **dict(step)))
-
-
-@_routes.post(f"{_STUDENT}/retractions")
-def retract(engine: Served, student: Student, answer: bodies.Retraction) -> bodies.Mastery:
-    """Trace the student as if one answer had never come."""
-    engine.retract(student, answer.event_id)
-    return mastery(engine, student)
-
-
-@_routes.post(f"{_STUDENT}/regrades")
-def regrade(engine: Served, student: Student, answer: bodies.Regrade) -> bodies.Mastery:
-    """Change the outcome of one answer, in its own place in the order."""
-    engine.regrade(student, answer.event_id, answer.correct)
-    return mastery(engine, student)
-
-
-@_routes.delete(_STUDENT)
-def erase(engine: Served, student: Student) -> bodies.Erasure:
-    """Remove all that is stored about a student."""
-    return bodies.Erasure(erased=engine.erase(student))
-
-
-def health(engine: Served) -> bodies.Health:
+async def health(service: Serving) -> bodies.Health:
     """Whether the store can be read."""
-    engine.state("health check")
+    engine = service.engine
+    try:
+        async with asyncio.timeout(PATIENCE):
+            # These are not the routes' threads, which may all be busy.
+            await asyncio.to_thread(engine.state, "health check")
+    except TimeoutError:
+        raise StoreUnavailableError(f"the store gave no answer in {PATIENCE:g} s") from None
     return bodies.Health(status="ok", fingerprint=engine.tracer.fingerprint)
+
+
+async def metrics(service: Serving, request: Request) -> Response:
+    """Counts and times for Prometheus. They hold no student's id."""
+    encode, kind = choose_encoder(request.headers.get("accept", ""))
+    return Response(encode(service.metrics.registry), headers={"Content-Type": kind})
+
+
+def _reload(service: Serving) -> bodies.Health:
+    """Read the model again. If it cannot be used, the old one stays."""
+    service.reload()
+    return bodies.Health(status="ok", fingerprint=service.engine.tracer.fingerprint)
+
+
+async def _known_query(request: Request) -> None:
+    """A misspelt parameter must not pass for an absent one, nor the last of two for both."""
+    query = request.query_params
+    known = [field.alias for field in request.scope["route"].dependant.query_params]
+    for name in query:
+        if name not in known:
+            takes = listed(known) or "none"
+            raise InputError(f"unknown query parameter {shown(name)}: this route takes {takes}")
+        if len(query.getlist(name)) > 1:
+            raise InputError(f"the query parameter {shown(name)} may be given only once")
 
 
 async def _refused(request: Request, error: Exception) -> Response:
@@ -146,7 +122,7 @@ async def _refused(request: Request, error: Exception) -> Response:
     if status >= 500:
         _log.error("%s", cause)
         # The health check needs no token, so it must not tell where the database is.
-        cause = "the store is out of reach" if request.scope["path"] == "/health" else cause
+        cause = "the store is out of reach" if own_path(request.scope) == "/health" else cause
     return failure(status, cause, {"Retry-After": "1"} if status == 503 else None)
 
 

@@ -1,5 +1,6 @@
 """Who may call the service, and with how much. This runs before any route."""
 
+import asyncio
 import hmac
 import ipaddress
 import json
@@ -11,7 +12,10 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ckt_adapters.server.paths import own_path
+
 MAX_BODY_BYTES = 2**20
+MAX_BODY_SECONDS = 10.0
 
 _OPEN_PATHS = ("/health", "/docs", "/openapi.json")  # None says anything about a student.
 
@@ -37,13 +41,11 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        # Routes see the path undecoded, so that no character of an id can be taken for syntax.
-        scope = {**scope, "path": scope["raw_path"].decode("latin-1")}
         headers = Headers(scope=scope)
         try:
             if self._token is None:
                 _check_local(headers)
-            elif scope["path"] not in _OPEN_PATHS:
+            elif own_path(scope) not in _OPEN_PATHS:
                 _check_token(headers, self._token)
             body = await _json_body(headers, receive)
         except HTTPException as refusal:
@@ -80,6 +82,19 @@ def _check_local(headers: Headers) -> None:
 
 
 async def _json_body(headers: Headers, receive: Receive) -> bytes:
+    try:
+        async with asyncio.timeout(MAX_BODY_SECONDS):
+            body = await _body(receive)
+    except TimeoutError:
+        cause = f"the body did not arrive within {MAX_BODY_SECONDS:g} s"
+        raise HTTPException(408, cause, {"Connection": "close"}) from None
+    # A page needs no permission to post a form or plain text, but does need it to post JSON.
+    if body and headers.get("content-type", "").split(";")[0].strip().lower() != "application/json":
+        raise HTTPException(415, "send JSON, with the header Content-Type: application/json")
+    return body
+
+
+async def _body(receive: Receive) -> bytes:
     body, more = bytearray(), True
     while more:
         message = await receive()
@@ -89,7 +104,4 @@ async def _json_body(headers: Headers, receive: Receive) -> bytes:
         more = message.get("more_body", False)
         if len(body) > MAX_BODY_BYTES:
             raise HTTPException(413, f"a body may have at most {MAX_BODY_BYTES:,} bytes")
-    # A page needs no permission to post a form or plain text, but does need it to post JSON.
-    if body and headers.get("content-type", "").split(";")[0].strip().lower() != "application/json":
-        raise HTTPException(415, "send JSON, with the header Content-Type: application/json")
     return bytes(body)

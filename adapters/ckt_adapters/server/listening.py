@@ -1,15 +1,25 @@
 """Binding an address, and serving on it until told to stop."""
 
+import asyncio
 import re
 import socket
+from typing import Any
 
+import h11
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ckt_adapters.server.guard import is_loopback
 from ckt_engine.errors import InputError, shown
 
 TOKEN_VARIABLE = "CKT_TOKEN"
+
+STALL_SECONDS = 15.0
+"""For a client to read the last response and send a whole request."""
+
+GRACE_SECONDS = 5
+"""For requests under way to finish, once the service is told to stop."""
 
 
 def listen(host: str, port: int, token: str | None) -> socket.socket:
@@ -37,6 +47,54 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
 
 
 def serve(app: ASGIApp, listener: socket.socket) -> None:
-    # Paths hold students' ids, and an erasure could not reach an access log.
-    config = uvicorn.Config(app, log_level="warning", access_log=False, ws="none")
-    uvicorn.Server(config).run([listener])
+    """Serve until SIGTERM or SIGINT."""
+    server_for(app).run([listener])
+
+
+def server_for(app: ASGIApp) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        http=_Impatient,
+        ws="none",
+        timeout_graceful_shutdown=GRACE_SECONDS,
+        log_level="warning",
+        access_log=False,  # Paths hold students' ids, and an erasure could not reach such a log.
+    )
+    return uvicorn.Server(config)
+
+
+class _Impatient(H11Protocol):
+    """Hangs up on a client that stops sending or reading. Uvicorn would wait for ever."""
+
+    _timer: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._check_later()
+
+    def on_response_complete(self) -> None:
+        self._check_later()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        assert self._timer is not None
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def shutdown(self) -> None:
+        if self.conn.their_state is h11.SEND_BODY:  # No route has seen this request.
+            self.transport.close()
+        else:
+            super().shutdown()
+
+    def _check_later(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer = self.loop.call_later(STALL_SECONDS, self._check)
+
+    def _check(self) -> None:
+        sending = self.conn.their_state in (h11.IDLE, h11.SEND_BODY)
+        if sending or self.transport.get_write_buffer_size():
+            self.transport.abort()
+        else:
+            self._check_later()

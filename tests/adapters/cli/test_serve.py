@@ -1,10 +1,16 @@
 import re
+import signal
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import pytest
+
+from ckt_adapters.files import save_model
+from tests.builders import PUBLISHED, USUAL
 
 OPTIONS = ["serve", "--params", "0.3,0.25,0.2,0.05", "--store", "tutor.db"]
 
@@ -15,15 +21,39 @@ def _scratch(tmp_path, monkeypatch):
     monkeypatch.delenv("CKT_TOKEN", raising=False)
 
 
-def test_it_serves_on_loopback_and_an_answer_outlives_a_kill(ckt):
-    command = [sys.executable, "-m", "ckt_adapters.cli", *OPTIONS, "--port", "0"]
-    answer = {"problem": "p", "step": "s", "correct": True, "kcs": ["add"], "event_id": "e"}
+@contextmanager
+def serving(*options):
+    command = [sys.executable, "-m", "ckt_adapters.cli", *options, "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
-            httpx.post(f"{url}/students/ada/observations", json=answer, trust_env=False, timeout=30)
+            with httpx.Client(base_url=url, trust_env=False, verify=False, timeout=30) as client:
+                yield server, client
         finally:
             server.kill()
+
+
+def test_sighup_takes_a_new_model_and_sigterm_waits_for_no_stalled_client():
+    save_model(PUBLISHED, "model.json")
+    with serving("serve", "--model", "model.json", "--store", "tutor.db") as (server, client):
+        Path("model.json").write_text("{")
+        server.send_signal(signal.SIGHUP)
+        assert "the old model stays" in server.stderr.readline()
+        assert client.post("/reload").status_code == 422
+        save_model(PUBLISHED.evolve(kcs=dict.fromkeys(PUBLISHED.kcs, USUAL)), "model.json")
+        server.send_signal(signal.SIGHUP)
+        assert "now serving" in server.stderr.readline()
+        with socket.create_connection(("127.0.0.1", client.base_url.port)) as stalled:
+            stalled.sendall(b"POST /reload HTTP/1.1\r\nHost: [::1]\r\nContent-Length: 9\r\n\r\n{")
+            assert client.get("/students/ada/mastery").json()["mastery"]["add"] == USUAL.prior
+            server.terminate()
+            assert server.communicate(timeout=30)[1] == ""  # Not cut short by the time limit.
+
+
+def test_it_serves_on_loopback_and_an_answer_outlives_a_kill(ckt):
+    answer = {"problem": "p", "step": "s", "correct": True, "kcs": ["add"], "event_id": "e"}
+    with serving(*OPTIONS) as (_, client):
+        client.post("/students/ada/observations", json=answer)
     [event] = ckt("store", "show", "ada", "--store", "tutor.db", "--json").json()["events"]
     assert event.items() >= answer.items()
 

@@ -26,7 +26,7 @@ import numpy as np
 from ckt_adapters.files import FilePath
 from ckt_adapters.readers import ReadOptions, no_answers, read_rows
 from ckt_adapters.readers.formats import once_each
-from ckt_adapters.readers.sources import STANDARD_INPUT
+from ckt_adapters.tables.sources import STANDARD_INPUT
 from ckt_engine import Model
 from ckt_engine.display.progress import Progress, silent
 from ckt_engine.errors import ClusterError, InputError, needs_extra, shown

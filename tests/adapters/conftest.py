@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
+from ckt_adapters.readers import read_log
 from ckt_adapters.server import create_app, listen
 from ckt_adapters.server.listening import server_for
 
@@ -25,3 +26,18 @@ def served():
 
     with ExitStack() as stack:
         yield serve
+
+
+@pytest.fixture
+def save(tmp_path):
+    def saved(content, name="log.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return saved
+
+
+@pytest.fixture
+def read(save):
+    return lambda content, **options: read_log(save(content), **options)

@@ -11,7 +11,7 @@ from ckt_adapters.cli.model_options import model_from, with_settings
 from ckt_adapters.qmatrix import KCModelExport, read_responses
 from ckt_adapters.qmatrix.readers import is_log, read_q_or_export
 from ckt_adapters.readers import ReadOptions, read_log
-from ckt_adapters.readers.sources import STANDARD_INPUT
+from ckt_adapters.tables.sources import STANDARD_INPUT
 from ckt_engine import Model
 from ckt_engine.display.progress import Progress
 from ckt_engine.errors import InputError, listed, shown

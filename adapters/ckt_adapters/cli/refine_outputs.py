@@ -12,7 +12,7 @@ from ckt_adapters.cli.refine_job import Job, with_mapping
 from ckt_adapters.files import FilePath
 from ckt_adapters.qmatrix import proposals_csv, q_csv
 from ckt_adapters.qmatrix.datashop_import import Template
-from ckt_adapters.readers.sources import STANDARD_INPUT
+from ckt_adapters.tables.sources import STANDARD_INPUT
 from ckt_engine import Model, model_to_json
 from ckt_engine.display.progress import Progress
 from ckt_engine.errors import InputError, listed

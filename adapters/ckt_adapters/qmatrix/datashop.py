@@ -9,8 +9,8 @@ import attrs
 
 from ckt_adapters.qmatrix.sources import at_line
 from ckt_adapters.readers import header, values
-from ckt_adapters.readers.table import Table, error_at
 from ckt_adapters.readers.tabular import GENERATED_KC_MODELS, MAX_KC_COLUMNS
+from ckt_adapters.tables.table import Table, error_at
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.log.assemble import ONLY_STEP
 from ckt_engine.model import problem_id

@@ -16,9 +16,9 @@ from ckt_adapters.files import FilePath
 from ckt_adapters.qmatrix.datashop import KCModelExport, is_kc_model_export
 from ckt_adapters.qmatrix.sources import header_line
 from ckt_adapters.readers import header
-from ckt_adapters.readers.delimited import delimited_table
-from ckt_adapters.readers.sources import open_source
-from ckt_adapters.readers.table import error_at
+from ckt_adapters.tables.delimited import delimited_table
+from ckt_adapters.tables.sources import open_source
+from ckt_adapters.tables.table import error_at
 from ckt_adapters.writers import KC_SEPARATOR, guarded
 from ckt_engine.errors import InputError, shown
 from ckt_engine.remap import StepMap

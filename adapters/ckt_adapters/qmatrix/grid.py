@@ -9,8 +9,8 @@ import numpy as np
 
 from ckt_adapters.qmatrix.sources import at_line, header_line
 from ckt_adapters.readers import header, values
-from ckt_adapters.readers.delimited import SEPARATORS
-from ckt_adapters.readers.table import Batch, Table, error_at
+from ckt_adapters.tables.delimited import SEPARATORS
+from ckt_adapters.tables.table import Batch, Table, error_at
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.numeric.arrays import Codes
 from ckt_engine.remap.first_attempts import MAX_CELLS

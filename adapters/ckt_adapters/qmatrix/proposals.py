@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ckt_adapters.qmatrix.sources import any_table, at_line
 from ckt_adapters.readers import header, values
-from ckt_adapters.readers.table import Table, error_at
+from ckt_adapters.tables.table import Table, error_at
 from ckt_adapters.writers import csv_lines
 from ckt_engine.errors import InputError, shown
 from ckt_engine.log.rows import RIGHT

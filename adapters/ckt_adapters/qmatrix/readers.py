@@ -12,7 +12,7 @@ from ckt_adapters.qmatrix.sources import NotATableError, any_table, at_line, hea
 from ckt_adapters.readers import ReadOptions, header, values
 from ckt_adapters.readers.datashop import datashop_format
 from ckt_adapters.readers.plain import SYNONYMS
-from ckt_adapters.readers.table import Table, error_at
+from ckt_adapters.tables.table import Table, error_at
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.log.rows import RIGHT, UNGRADED, WRONG
 from ckt_engine.qmatrix import QMatrix, Responses

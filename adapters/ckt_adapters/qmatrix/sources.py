@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ckt_adapters.readers.delimited import HeaderTest, delimited_table
-from ckt_adapters.readers.json_values import LOOKS_LIKE_JSON
-from ckt_adapters.readers.records import frame_table, parquet_table
-from ckt_adapters.readers.sources import open_source
-from ckt_adapters.readers.table import Table, error_at
+from ckt_adapters.tables.delimited import HeaderTest, delimited_table
+from ckt_adapters.tables.json_values import LOOKS_LIKE_JSON
+from ckt_adapters.tables.records import frame_table, parquet_table
+from ckt_adapters.tables.sources import open_source
+from ckt_adapters.tables.table import Table, error_at
 from ckt_engine.errors import InputError, shown
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ckt_adapters.readers import times
 from ckt_adapters.readers.options import DAY_FIRST, MONTH_FIRST
-from ckt_adapters.readers.table import Batch, Table, error_at
+from ckt_adapters.tables.table import Batch, Table, error_at
 from ckt_engine.display.progress import Progress
 from ckt_engine.errors import InputError, LogError
 from ckt_engine.log import Coded

@@ -10,15 +10,15 @@ from typing import IO, Any
 from ckt_adapters.readers import header
 from ckt_adapters.readers.assistments import assistments_format
 from ckt_adapters.readers.datashop import datashop_format
-from ckt_adapters.readers.delimited import delimited_table
-from ckt_adapters.readers.json_values import LOOKS_LIKE_JSON, json_objects
 from ckt_adapters.readers.plain import PLAIN
 from ckt_adapters.readers.reading import Reading, Request
-from ckt_adapters.readers.records import frame_table, parquet_table, record_tables
-from ckt_adapters.readers.sources import open_source
-from ckt_adapters.readers.table import Table
 from ckt_adapters.readers.tabular import read_table
 from ckt_adapters.readers.xapi import is_xapi, read_xapi
+from ckt_adapters.tables.delimited import delimited_table
+from ckt_adapters.tables.json_values import LOOKS_LIKE_JSON, json_objects
+from ckt_adapters.tables.records import frame_table, parquet_table, record_tables
+from ckt_adapters.tables.sources import open_source
+from ckt_adapters.tables.table import Table
 from ckt_engine.errors import LogError, shown
 
 _NOTHING = object()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from ckt_adapters.readers.table import Table
+from ckt_adapters.tables.table import Table
 from ckt_engine.errors import LogError, listed, shown
 
 Synonyms = Mapping[str, Sequence[str]]

@@ -9,7 +9,7 @@ import numpy as np
 from ckt_adapters.readers import header, times, values
 from ckt_adapters.readers.columns import Column, Ids, Numbers, Repeated, Times, gather
 from ckt_adapters.readers.reading import Reading, Request
-from ckt_adapters.readers.table import Batch, Table, error_at
+from ckt_adapters.tables.table import Batch, Table, error_at
 from ckt_engine.errors import LogError, listed, shown
 from ckt_engine.log import Coded, ProblemName, Rows
 from ckt_engine.log.columns import known

@@ -9,9 +9,9 @@ import numpy as np
 
 from ckt_adapters.readers import values
 from ckt_adapters.readers.reading import Reading, Request
-from ckt_adapters.readers.records import record_tables
-from ckt_adapters.readers.table import error_at
 from ckt_adapters.readers.tabular import Format, read_table
+from ckt_adapters.tables.records import record_tables
+from ckt_adapters.tables.table import error_at
 from ckt_engine import Model
 from ckt_engine.errors import InputError
 from ckt_engine.live import validation

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ckt_adapters.readers.sources import Source
-from ckt_adapters.readers.table import BATCH_ROWS, Batch, Table, error_at
+from ckt_adapters.tables.sources import Source
+from ckt_adapters.tables.table import BATCH_ROWS, Batch, Table, error_at
 from ckt_adapters.writers import MAX_FIELD
 from ckt_engine.errors import LogError, needs_extra, shown
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from ckt_adapters.files import FilePath
 from ckt_adapters.readers.header import has
-from ckt_adapters.readers.sources import open_source
-from ckt_adapters.readers.table import BATCH_ROWS, MAX_COLUMNS, Batch, Table, error_at
+from ckt_adapters.tables.sources import open_source
+from ckt_adapters.tables.table import BATCH_ROWS, MAX_COLUMNS, Batch, Table, error_at
 from ckt_adapters.writers import MAX_FIELD, allow_long_fields, unguarded
 from ckt_engine.errors import LogError
 

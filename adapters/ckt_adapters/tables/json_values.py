@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any
 
-from ckt_adapters.readers.table import error_at
+from ckt_adapters.tables.table import error_at
 from ckt_engine.errors import InputError
 from ckt_engine.live.codec import parse_json_at
 

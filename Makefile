@@ -8,7 +8,7 @@ demo: $(VENV)/.demo
 	@$(VENV)/bin/ckt demo --html "$(CURDIR)/build/demo.html" 2>&1
 
 test: $(VENV)/.dev
-	$(VENV)/bin/python -m pytest $(PYTEST_ARGS)
+	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(PYTEST_ARGS)
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

@@ -133,7 +133,7 @@ class _Counter:
         self.tables["unit"].count(column, self.visited[visits])
         kcs, _, _ = pairs(self.exit_kc[left], self.visitor[self.exit_visit[left]])
         self.tables["kc"].count(column, kcs)
-        next_student = np.append(self.log.student.codes, -1)[self.last_row[visits] + 1]
+        next_student = np.concatenate([self.log.student.codes, [-1]])[self.last_row[visits] + 1]
         moved_on = self.visitor[visits][next_student == self.visitor[visits]]
         self.totals["moved_on_unmastered", name] = len(distinct(moved_on)[0])
 

@@ -37,7 +37,7 @@ def shortlists(
     ends = np.cumsum(np.bincount(entries.kc, None, len(entries.kcs)))
     for kc, own in enumerate(np.split(entries.by_cell, ends[:-1])):
         rows = entries.row[own]
-        until = np.minimum(np.append(rows[1:], len(log)), last_row[rows])
+        until = np.minimum(np.concatenate([rows[1:], [len(log)]]), last_row[rows])
         lengths = seen[until] - seen[rows]
         at = spans(seen[rows], lengths)
         known = np.append(traced.model.prior(entries.kcs[kc]), traced.after[own])

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ckt_engine.numeric.arrays import Floats
 from ckt_engine.qmatrix import QMatrix, Responses
-from ckt_engine.qmatrix.tables import Floats
 
 
 def read_table(folder: Path, name: str) -> tuple[list[str], list[str], Floats]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
+from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.qmatrix import Auto, Task
 from ckt_engine.qmatrix.dina import success_chance
-from ckt_engine.qmatrix.tables import Bools, Floats
 
 FAULTS = (0, 1, 3)
 
@@ -23,7 +23,7 @@ class World:
     partial_credit: bool = False
     general_ability: bool = False
 
-    def answers(self, cells: Bools, students: int, random: np.random.Generator) -> Floats:
+    def answers(self, cells: Flags, students: int, random: np.random.Generator) -> Floats:
         items, kcs = cells.shape
         guess, slip = 0.2 + self.uneven * random.uniform(-0.15, 0.15, (2, items))
         ability = random.normal(size=(students, 1))
@@ -49,7 +49,7 @@ WORLDS = (
 )
 
 
-def random_matrix(random: np.random.Generator) -> Bools:
+def random_matrix(random: np.random.Generator) -> Flags:
     """Draw 2 to 7 KCs and up to 30 items; sparse or dense; with rows that repeat or do not."""
     kcs = int(random.integers(2, 8))
     items = int(random.integers(2 * kcs + 4, 31))

@@ -20,7 +20,8 @@ from ckt_engine.fit import UNFITTED, fit
 from ckt_engine.log import Log
 from ckt_engine.numeric.arrays import Floats
 from ckt_engine.numeric.bootstrap import bootstrap
-from ckt_engine.remap import StepMap, mapping_of, remap
+from ckt_engine.refinement import StepMap
+from ckt_engine.remap import mapping_of, remap
 from ckt_engine.replay import replay
 from tests.synthetic import mixed_log
 

@@ -1,4 +1,4 @@
-"""Check a Q-matrix, the map from items to KCs, against students' answers, and propose repairs."""
+"""The methods of refinement for tests, where students do not learn, and all that they take."""
 
 from ckt_engine.display.progress import Progress
 from ckt_engine.qmatrix.alsc import Alsc
@@ -6,12 +6,20 @@ from ckt_engine.qmatrix.auto import Auto
 from ckt_engine.qmatrix.dina import DinaFit, fit_dina, simulate_dina
 from ckt_engine.qmatrix.ensemble import Boosted, Tree
 from ckt_engine.qmatrix.maxdiff import MaxDiff
-from ckt_engine.qmatrix.methods import METHODS, refine
+from ckt_engine.qmatrix.methods import METHODS
 from ckt_engine.qmatrix.minrss import MinRss
 from ckt_engine.qmatrix.protocol import Proposal, Refiner, Task
-from ckt_engine.qmatrix.refinement import Ambiguity, Change, Evidence, Refinement
 from ckt_engine.qmatrix.scoring import Score, score_refiner
-from ckt_engine.qmatrix.tables import Cell, QMatrix, Responses
+from ckt_engine.refinement import (
+    Ambiguity,
+    Cell,
+    Change,
+    Evidence,
+    QMatrix,
+    Refinement,
+    Responses,
+    refine,
+)
 
 __all__ = [
     "METHODS",

@@ -5,8 +5,8 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
+from ckt_engine.numeric.arrays import Floats
 from ckt_engine.qmatrix.protocol import Proposal, Task
-from ckt_engine.qmatrix.tables import Floats
 
 _TOLERANCE = 1e-3
 _MAX_ITERATIONS = 200

@@ -5,8 +5,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ckt_engine.errors import InputError
+from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.qmatrix.profiles import Classes, Patterns, require_enumerable
-from ckt_engine.qmatrix.tables import Bools, Floats, QMatrix, Responses
+from ckt_engine.refinement import Responses, StepMap
 
 TINY = 1e-10
 """Keeps logarithms and ratios finite where a chance or a count reaches zero."""
@@ -26,7 +27,7 @@ class DinaFit:
 
 
 def fit_dina(
-    responses: Responses, q: QMatrix, *, tolerance: float = 1e-7, max_iterations: int = 5000
+    responses: Responses, q: StepMap, *, tolerance: float = 1e-7, max_iterations: int = 5000
 ) -> DinaFit:
     """Fit DINA with free profile shares, until an iteration gains less than `tolerance` nats."""
     answers = responses.aligned_with(q)
@@ -64,7 +65,7 @@ def _rate(students: Floats, hits: Floats, misses: Floats) -> Floats:
     return np.asarray(np.minimum(hit / (hit + missed), 1 - TINY))
 
 
-def success_chance(ideal: Floats | Bools, guess: Floats, slip: Floats) -> Floats:
+def success_chance(ideal: Floats | Flags, guess: Floats, slip: Floats) -> Floats:
     """Return the chance of a right answer, from the ideal answer or the chance of that."""
     return guess + ideal * (1 - slip - guess)
 
@@ -88,7 +89,7 @@ def posterior(
 
 
 def simulate_dina(
-    q: QMatrix,
+    q: StepMap,
     students: int,
     *,
     guess: ArrayLike = 0.2,
@@ -118,7 +119,7 @@ def simulate_dina(
 
 
 def draw_answers(
-    cells: Bools, mastery: Floats, guess: Floats, slip: Floats, random: np.random.Generator
+    cells: Flags, mastery: Floats, guess: Floats, slip: Floats, random: np.random.Generator
 ) -> Floats:
     """Draw each student's KCs from a row of `mastery`, and then the answers."""
     lacking = random.random(mastery.shape) >= mastery

@@ -5,10 +5,10 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
+from ckt_engine.numeric.arrays import Floats
 from ckt_engine.qmatrix.dina import TINY, run_em
 from ckt_engine.qmatrix.profiles import Classes, Patterns, all_sets, numbered, require_enumerable
 from ckt_engine.qmatrix.protocol import Proposal, Task
-from ckt_engine.qmatrix.tables import Floats
 
 
 @attrs.frozen

@@ -1,44 +1,49 @@
-"""The entry point: run a method on named tables, and attach the evidence to what it proposes."""
+"""Run a method on a test, and attach the evidence to what it proposes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from types import MappingProxyType
 
 import numpy as np
 
-from ckt_engine.display.progress import Progress, silent
+from ckt_engine.display.progress import Progress
 from ckt_engine.errors import InputError, listed
+from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.qmatrix.alsc import Alsc
 from ckt_engine.qmatrix.auto import Auto
 from ckt_engine.qmatrix.ensemble import CLASSICS, Boosted, Tree
 from ckt_engine.qmatrix.profiles import can_enumerate, irrefutable_flips
 from ckt_engine.qmatrix.protocol import Proposal, Refiner, Task, ask
-from ckt_engine.qmatrix.refinement import Ambiguity, Change, Evidence, Refinement
-from ckt_engine.qmatrix.tables import Bools, Cell, Floats, QMatrix, Responses
+from ckt_engine.refinement import (
+    TRACER,
+    Ambiguity,
+    Change,
+    Evidence,
+    Locks,
+    QMatrix,
+    Refinement,
+    Responses,
+    StepMap,
+)
 
 METHODS: Mapping[str, Refiner] = MappingProxyType(
     {each.name: each for each in (Auto(), *CLASSICS, Tree(), Boosted())}
 )
 
 
-def refine(
+def refine_test(
     responses: Responses,
-    q: QMatrix,
-    method: str | Refiner = "auto",
-    *,
-    locked: Iterable[Cell] = (),
-    seed: int = 0,
-    progress: Progress | None = None,
+    mapping: StepMap,
+    refiner: Refiner,
+    locks: Locks,
+    seed: int,
+    progress: Progress,
 ) -> Refinement:
-    """Propose changes to `q`, leaving the `locked` (item, KC) pairs as they are.
-
-    `method` is a name in `METHODS` or any refiner. Equal arguments give equal results.
-    """
-    refiner = find_refiner(method)
-    if not 0 <= seed < 2**32:
-        raise InputError(f"the seed is {seed}, but must lie between 0 and 2**32 - 1")
+    """A Q-matrix must have just the items answered. Any other mapping may have more."""
+    whole = isinstance(mapping, QMatrix) or len(mapping.items) == len(responses.items)
+    q = mapping if whole else mapping.only(responses.items)
     answers = responses.aligned_with(q)
     unanswered = np.asarray(np.isnan(answers).all(axis=0))
-    task = Task(answers, q.cells, q.mask(locked) | unanswered[:, None], seed, progress or silent)
+    task = Task(answers, q.cells, locks.cells(q) | unanswered[:, None], seed, progress)
     if stuck := _items(q, np.asarray((task.locked & ~q.cells).all(axis=1))):
         raise InputError(
             f"{listed(stuck)}: no KC is given, and none can be chosen for an item that nobody "
@@ -49,11 +54,20 @@ def refine(
     if unanswered.any():
         notes += (f"Left as given, since nobody answered: {listed(_items(q, unanswered))}.",)
     changes, ambiguities = _changes(q, task, proposal), _ambiguities(q, task, proposal)
-    return Refinement(refiner.name, q, changes, ambiguities, notes)
+    students, steps = len(answers), int(np.isfinite(answers).sum())
+    return Refinement(
+        refiner.name, mapping, changes, ambiguities, notes, students=students, steps=steps
+    )
 
 
-def find_refiner(method: str | Refiner) -> Refiner:
+def find_refiner(method: str | Refiner, min_confidence: float | None = None) -> Refiner:
     """Return the refiner of that name, or the refiner itself."""
+    if min_confidence is not None:
+        if method != Auto.name:
+            raise InputError(
+                f"a least confidence is for {Auto.name} and {TRACER} alone", option="min_confidence"
+            )
+        return Auto(min_confidence)
     if isinstance(method, str) and method in METHODS:
         return METHODS[method]
     if isinstance(method, Refiner) and not isinstance(method, type):
@@ -64,7 +78,7 @@ def find_refiner(method: str | Refiner) -> Refiner:
     )
 
 
-def _changes(q: QMatrix, task: Task, proposal: Proposal) -> tuple[Change, ...]:
+def _changes(q: StepMap, task: Task, proposal: Proposal) -> tuple[Change, ...]:
     changed = proposal.cells != q.cells
     if not changed.any():
         return ()
@@ -85,7 +99,7 @@ def _changes(q: QMatrix, task: Task, proposal: Proposal) -> tuple[Change, ...]:
     )
 
 
-def _ambiguities(q: QMatrix, task: Task, proposal: Proposal) -> tuple[Ambiguity, ...]:
+def _ambiguities(q: StepMap, task: Task, proposal: Proposal) -> tuple[Ambiguity, ...]:
     cells = proposal.cells
     structural = np.zeros_like(cells)
     if can_enumerate(task.answers, cells):
@@ -106,5 +120,5 @@ def _figure(figures: Floats | None, item: int, kc: int) -> float | None:
     return None if figures is None else float(figures[item, kc])
 
 
-def _items(q: QMatrix, chosen: Bools) -> list[str]:
+def _items(q: StepMap, chosen: Flags) -> list[str]:
     return [q.items[row] for row in np.flatnonzero(chosen)]

@@ -5,10 +5,10 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
+from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.qmatrix.dina import TINY
 from ckt_engine.qmatrix.profiles import Classes, Patterns, all_sets, numbered, require_enumerable
 from ckt_engine.qmatrix.protocol import Proposal, Task
-from ckt_engine.qmatrix.tables import Bools, Floats
 
 _TIE = 1e-6
 
@@ -50,7 +50,7 @@ def hamming_distances(patterns: Patterns, classes: Classes, weights: Floats) -> 
     return distances
 
 
-def _residuals(patterns: Patterns, cells: Bools) -> Floats:
+def _residuals(patterns: Patterns, cells: Flags) -> Floats:
     """Classify the students, and return each item's residual under each set of KCs."""
     classes = Classes.of(cells)
     right, wrong = patterns.counts @ patterns.right, patterns.counts @ patterns.wrong

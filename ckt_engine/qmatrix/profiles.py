@@ -9,19 +9,19 @@ import attrs
 import numpy as np
 
 from ckt_engine.errors import InputError
-from ckt_engine.qmatrix.tables import Bools, Floats, Ints
+from ckt_engine.numeric.arrays import Codes, Flags, Floats
 
 MAX_KCS = 16
 MAX_TABLE = 2**26
 """The most students (or items) times profiles: half a GiB of floats."""
 
 
-def can_enumerate(answers: Floats, cells: Bools) -> bool:
+def can_enumerate(answers: Floats, cells: Flags) -> bool:
     """Tell whether a table over all skill profiles is within the limits."""
     return bool(cells.shape[1] <= _most_kcs(answers))
 
 
-def require_enumerable(method: str, answers: Floats, cells: Bools) -> None:
+def require_enumerable(method: str, answers: Floats, cells: Flags) -> None:
     """Refuse, before anything large is allocated, a matrix with too many skill profiles."""
     if not can_enumerate(answers, cells):
         students, items = answers.shape
@@ -36,17 +36,17 @@ def _most_kcs(answers: Floats) -> int:
     return min(MAX_KCS, (MAX_TABLE // max(answers.shape)).bit_length() - 1)
 
 
-def all_sets(kcs: int) -> Bools:
+def all_sets(kcs: int) -> Flags:
     """Return every set of KCs as a row, in the order of their numbers."""
     return (np.arange(2**kcs)[:, None] >> np.arange(kcs) & 1).astype(bool)
 
 
-def numbered(rows: Bools) -> Ints:
+def numbered(rows: Flags) -> Codes:
     """Return the number of each set of KCs."""
     return np.asarray(rows @ (1 << np.arange(rows.shape[-1])))
 
 
-def ideal_answers(profiles: Ints, rows: Ints) -> Bools:
+def ideal_answers(profiles: Codes, rows: Codes) -> Flags:
     """Return profiles by rows: DINA's ideal answer is right when the profile has all the KCs."""
     return np.asarray(profiles[:, None] & rows == rows)
 
@@ -75,11 +75,11 @@ class Classes:
 
     ideal: Floats
     """Classes by items."""
-    of_profile: Ints
-    sizes: Ints
+    of_profile: Codes
+    sizes: Codes
 
     @classmethod
-    def of(cls, cells: Bools) -> Self:
+    def of(cls, cells: Flags) -> Self:
         rows = numbered(cells)
         smallest = _smallest_alike(rows, cells.shape[1])
         names, of_profile, sizes = np.unique(smallest, return_inverse=True, return_counts=True)
@@ -102,7 +102,7 @@ class Classes:
         return np.asarray(spread)
 
 
-def irrefutable_flips(cells: Bools) -> Bools:
+def irrefutable_flips(cells: Flags) -> Flags:
     """Mark the cells whose flip keeps every possible pattern of ideal answers possible.
 
     With free profile shares, the flipped matrix then fits any answers at least as well.
@@ -121,7 +121,7 @@ def irrefutable_flips(cells: Bools) -> Bools:
     return irrefutable
 
 
-def _smallest_alike(rows: Ints, kcs: int) -> Ints:
+def _smallest_alike(rows: Codes, kcs: int) -> Codes:
     """For each profile, the smallest one that answers alike: the KCs of the rows that it covers."""
     smallest = np.zeros(2**kcs, dtype=np.intp)
     smallest[rows] = rows

@@ -7,7 +7,7 @@ import numpy as np
 
 from ckt_engine.display.progress import Progress, silent
 from ckt_engine.errors import RuleError
-from ckt_engine.qmatrix.tables import Bools, Floats
+from ckt_engine.numeric.arrays import Flags, Floats
 
 
 @attrs.frozen(eq=False)
@@ -16,23 +16,23 @@ class Task:
 
     answers: Floats
     """Students by items: 1, 0, or NaN where missing."""
-    cells: Bools
+    cells: Flags
     """Items by KCs: the matrix to refine."""
-    locked: Bools = attrs.field()
+    locked: Flags = attrs.field()
     """Items by KCs: true where a cell must keep its value."""
     seed: int = 0
     progress: Progress = silent
 
     @locked.default
-    def _nothing_locked(self) -> Bools:
+    def _nothing_locked(self) -> Flags:
         return np.zeros_like(self.cells)
 
-    def allows(self, item: int, rows: Bools) -> Bools:
+    def allows(self, item: int, rows: Flags) -> Flags:
         """Tell which of the rows an item may take: those with a KC that respect its locks."""
         breaks_lock = (rows != self.cells[item])[:, self.locked[item]].any(axis=1)
         return np.asarray(rows.any(axis=1) & ~breaks_lock)
 
-    def repairable(self, cells: Bools) -> Bools:
+    def repairable(self, cells: Flags) -> Flags:
         """Tell which items have no KC in `cells`, and a cell that is free to give them one."""
         return np.asarray(~cells.any(axis=1) & ~self.locked.all(axis=1))
 
@@ -41,12 +41,12 @@ class Task:
 class Proposal:
     """A refiner's matrix. The arrays are items by KCs, and only `cells` is required."""
 
-    cells: Bools
+    cells: Flags
     confidence: Floats | None = None
     """For each cell that was changed, the chance that the change is right."""
     held_out_gain: Floats | None = None
     """For each cell that was changed, the rise in log-likelihood on students left out of a fit."""
-    undecided: Bools | None = None
+    undecided: Flags | None = None
     """True where the answers fit about as well with the cell flipped."""
     notes: tuple[str, ...] = ()
 

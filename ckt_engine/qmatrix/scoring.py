@@ -3,11 +3,12 @@
 import attrs
 import numpy as np
 
+from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.qmatrix.dina import simulate_dina
 from ckt_engine.qmatrix.methods import find_refiner
 from ckt_engine.qmatrix.protocol import Refiner, Task, ask
 from ckt_engine.qmatrix.stickiness import flipped
-from ckt_engine.qmatrix.tables import Bools, Floats, QMatrix, Responses
+from ckt_engine.refinement import Responses, StepMap
 
 _SIMULATED_STUDENTS = 400
 
@@ -34,7 +35,7 @@ class Score:
 
 
 def score_refiner(
-    method: str | Refiner, trusted: QMatrix, responses: Responses | None = None, *, seed: int = 0
+    method: str | Refiner, trusted: StepMap, responses: Responses | None = None, *, seed: int = 0
 ) -> Score:
     """Score on the `responses`, or else on a newly simulated class for each flip.
 
@@ -49,7 +50,7 @@ def score_refiner(
         for each in random.integers(2**32, size=truth.size).tolist()
     ]
 
-    def faults(answers: Floats, cells: Bools) -> Bools:
+    def faults(answers: Floats, cells: Flags) -> Flags:
         return np.asarray(ask(refiner, Task(answers, cells, seed=seed)).cells != truth).ravel()
 
     left = np.array(

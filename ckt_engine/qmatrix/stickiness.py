@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 
 from ckt_engine.display.progress import Progress
+from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.qmatrix.dina import draw_answers
 from ckt_engine.qmatrix.protocol import Refiner, Task, ask
-from ckt_engine.qmatrix.tables import Bools, Floats
 
 _STUDENTS = 400
 _NOISE = 0.2
@@ -24,7 +24,7 @@ class Trials:
     seed: int
     _votes: dict[bytes, Floats] = attrs.field(factory=dict, init=False)
 
-    def votes(self, cells: Bools) -> Floats:
+    def votes(self, cells: Flags) -> Floats:
         """Return cells (flattened) by refiners: 1 for an add, -1 for a drop, else 0."""
         key = cells.tobytes()
         if key not in self._votes:
@@ -33,7 +33,7 @@ class Trials:
             self._votes[key] = proposed.astype(float) - cells.reshape(-1, 1)
         return self._votes[key]
 
-    def stickiness(self, cells: Bools, flips: Iterator[int]) -> Floats:
+    def stickiness(self, cells: Flags, flips: Iterator[int]) -> Floats:
         """Return cells by refiners: the share of other cells' flips after which it is changed."""
         changed, runs = np.zeros((cells.size, len(self.refiners))), np.zeros((cells.size, 1))
         for flip in flips:
@@ -42,21 +42,21 @@ class Trials:
             runs += others
         return changed / np.maximum(runs, 1)
 
-    def features(self, cells: Bools, flips: Iterator[int]) -> Floats:
+    def features(self, cells: Flags, flips: Iterator[int]) -> Floats:
         """Return a row per cell."""
         items, kcs = np.indices(cells.shape).reshape(2, -1)
         margins = cells.sum(axis=1)[items], cells.sum(axis=0)[kcs]
         return np.column_stack([self.votes(cells), self.stickiness(cells, flips), *margins])
 
 
-def flipped(cells: Bools, position: int) -> Bools:
+def flipped(cells: Flags, position: int) -> Flags:
     """Return a copy with one cell flipped, counting along the rows."""
     return np.asarray(cells ^ (np.arange(cells.size) == position).reshape(cells.shape))
 
 
 def training_set(
-    refiners: Sequence[Refiner], cells: Bools, permutations: int, seed: int, progress: Progress
-) -> tuple[Floats, Bools]:
+    refiners: Sequence[Refiner], cells: Flags, permutations: int, seed: int, progress: Progress
+) -> tuple[Floats, Flags]:
     """Return features of cells of simulated matrices, and whether each cell was made wrong.
 
     Each example's stickiness comes from its own perturbed matrix, as it must in use. It is taken
@@ -77,7 +77,7 @@ def training_set(
     return np.vstack(features), np.concatenate(wrong)
 
 
-def _permuted(cells: Bools, random: np.random.Generator) -> Bools:
+def _permuted(cells: Flags, random: np.random.Generator) -> Flags:
     """Scatter the matrix's ones at random, giving each item at least one."""
     items, kcs = cells.shape
     rank = random.random(cells.shape)

@@ -7,9 +7,9 @@ import numpy as np
 
 from ckt_engine.errors import listed
 from ckt_engine.numeric.arrays import Flags
-from ckt_engine.qmatrix import Ambiguity
+from ckt_engine.refinement import Ambiguity
+from ckt_engine.remap.options import Options
 from ckt_engine.remap.steps import Edits, StepLog
-from ckt_engine.remap.weights import Weights
 
 MIN_STUDENTS = 20
 """A step that fewer have answered is not weighed."""
@@ -19,7 +19,7 @@ _PLAUSIBLE = 0.1
 _NOTABLE_SPREAD = 0.3
 
 
-def ambiguities(data: StepLog, edits: Edits, weights: Mapping[int, Weights]) -> list[Ambiguity]:
+def ambiguities(data: StepLog, edits: Edits, weights: Mapping[int, Options]) -> list[Ambiguity]:
     """Edits that may well be right, and KCs that a step does as well without. Likeliest first."""
     found = []
     for step, weighed in weights.items():

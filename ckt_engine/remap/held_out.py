@@ -9,7 +9,7 @@ from ckt_engine.log import Log
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.numeric.bootstrap import bootstrap
-from ckt_engine.remap.result import HeldOut
+from ckt_engine.refinement import HeldOut
 from ckt_engine.remap.steps import Edits, StepLog
 from ckt_engine.replay import Planned
 from ckt_engine.rules import Conjunctive

@@ -7,21 +7,28 @@ import numpy as np
 
 from ckt_engine.display.progress import Progress, silent
 from ckt_engine.errors import InputError, shown
-from ckt_engine.fit import UNFITTED, fit
+from ckt_engine.fit import fit
 from ckt_engine.live import validation
+from ckt_engine.live.fingerprint import rule_for
 from ckt_engine.log import Log
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Flags
-from ckt_engine.qmatrix import Change, Evidence
+from ckt_engine.refinement import (
+    TRACER,
+    Change,
+    Evidence,
+    HeldOut,
+    Lock,
+    Locks,
+    Refinement,
+    StepMap,
+)
 from ckt_engine.remap import doubts, held_out
-from ckt_engine.remap.locks import Lock, Locks
-from ckt_engine.remap.result import HeldOut, Remapping
-from ckt_engine.remap.steps import Edits, StepLog
-from ckt_engine.remap.weighing import Scales
-from ckt_engine.remap.weights import Weights, with_learnt_rates
-from ckt_engine.rules import Conjunctive
+from ckt_engine.remap.options import Options, with_learnt_rates
+from ckt_engine.remap.scoring import Scorer
+from ckt_engine.remap.steps import Edits, StepLog, in_question
+from ckt_engine.rules import Rule
 
-METHOD = "tracer"
 MIN_CONFIDENCE = 0.75
 _MOST_ROUNDS = 5
 
@@ -30,31 +37,27 @@ def remap(
     log: Log,
     model: Model | None = None,
     *,
-    locked: Iterable[Lock] | Locks = (),
-    min_confidence: float = MIN_CONFIDENCE,
+    q: StepMap | None = None,
+    rule: Rule | None = None,
+    factors: Mapping[str, Mapping[str, str]] | None = None,
+    locked: Iterable[Lock] = (),
+    min_confidence: float | None = None,
     seed: int = 0,
     progress: Progress = silent,
-) -> Remapping:
-    """Propose KCs to add to steps or drop from them. Equal arguments give equal results.
-
-    Args:
-        model: Its mapping wins over the log's, and its parameters are where the fits start.
-        locked: (item, KC) pairs to leave as they are; None stands for every item or every KC.
-        min_confidence: The least chance of being right at which a change is proposed.
-        seed: Chooses the students that are held out.
-    """
+) -> Refinement:
+    """The method "tracer" of `refine`, which describes the arguments."""
+    min_confidence = MIN_CONFIDENCE if min_confidence is None else min_confidence
     validation.probability(min_confidence, "the least confidence")
     if not isinstance(seed, int) or seed < 0:
         raise InputError(f"the seed must be a whole number from 0, not {shown(seed)}")
-    model = model or UNFITTED
-    data = StepLog.of(log, model)
-    original = data.mapping(model)
-    weighed = (data.students >= doubts.MIN_STUDENTS) & ~data.mixed
-    locks = locked if isinstance(locked, Locks) else Locks.of(locked, original)
-    search = _Search(data, weighed, locks, progress)
+    data, original, model = in_question(log, model, q)
+    # Steps that the model lists and `q` does not are traced, but are not in question.
+    asked = np.array([step in original.needs for step in data.steps])
+    weighed = (data.students >= doubts.MIN_STUDENTS) & ~data.mixed & asked
+    search = _Search(data, weighed, Locks.of(locked, original), rule_for(model, rule), progress)
     students, skipped = len(data.log.student.values), data.log.skipped
-    unchanged = Remapping(
-        METHOD, original, (), students=students, steps=len(data.log), skipped=skipped
+    unchanged = Refinement(
+        TRACER, original, (), students=students, steps=len(data.log), skipped=skipped
     )
     if not weighed.any():
         return attrs.evolve(unchanged, notes=tuple(doubts.notes(data, {}, weighed, 0)))
@@ -89,17 +92,18 @@ class _Search:
     whole: StepLog
     weighed: Flags
     locks: Locks
+    rule: Rule
     progress: Progress
 
     def refit(self, data: StepLog, edits: Edits, start: Model) -> Model:
         log = data.under(edits)
-        return fit(log, Conjunctive(), start=start, calibration=False, progress=self.progress).model
+        return fit(log, self.rule, start=start, calibration=False, progress=self.progress).model
 
-    def scales(self, data: StepLog, edits: Edits, model: Model) -> Scales:
+    def scales(self, data: StepLog, edits: Edits, model: Model) -> Scorer:
         weighed = self.weighed & (data.students > 0)
-        return Scales(data, edits, model, self.whole.log.kc_names, weighed, self.locks)
+        return Scorer(data, edits, model, self.whole.log.kc_names, weighed, self.locks)
 
-    def weigh(self, scales: Scales, steps: Sequence[int], stage: str) -> Mapping[int, Weights]:
+    def weigh(self, scales: Scorer, steps: Sequence[int], stage: str) -> Mapping[int, Options]:
         weights = {}
         for done, step in enumerate(steps, 1):
             weights[step] = scales.weigh(step)
@@ -143,12 +147,12 @@ class _Search:
         return {}, gains, held_out.compare(vetting, {}, before, before)
 
 
-def _confidence(weights: Weights, kc: str, given: frozenset[str]) -> float:
+def _confidence(weights: Options, kc: str, given: frozenset[str]) -> float:
     """The chance that the given mapping is wrong about this KC."""
     return abs((kc in given) - weights.chance_needed(kc))
 
 
-def _probable(data: StepLog, found: Edits, weights: Mapping[int, Weights], least: float) -> Edits:
+def _probable(data: StepLog, found: Edits, weights: Mapping[int, Options], least: float) -> Edits:
     """The changes that are probable enough. Half of a swap cannot take a step's last KC."""
     edits = {}
     for step, kcs in found.items():
@@ -160,7 +164,7 @@ def _probable(data: StepLog, found: Edits, weights: Mapping[int, Weights], least
 
 
 def _changes(
-    data: StepLog, edits: Edits, weights: Mapping[int, Weights], gains: Mapping[int, float]
+    data: StepLog, edits: Edits, weights: Mapping[int, Options], gains: Mapping[int, float]
 ) -> Iterator[Change]:
     for step in sorted(edits, key=lambda step: -gains[step]):
         given = data.given[step]

@@ -7,11 +7,13 @@ from typing import Self, TypeAlias
 import attrs
 import numpy as np
 
+from ckt_engine.errors import InputError, listed
+from ckt_engine.fit import UNFITTED
 from ckt_engine.log import Coded, Log, ProblemName
 from ckt_engine.log.shards import sharded
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Flags, offsets, pairs, stable_order
-from ckt_engine.remap.mapping import Step, StepMap
+from ckt_engine.refinement import Step, StepMap
 from ckt_engine.replay.entries import Entries
 
 Edits: TypeAlias = Mapping[int, frozenset[str]]
@@ -75,13 +77,14 @@ class StepLog:
 
     def mapping(self, model: Model) -> StepMap:
         """The model's steps, then the log's. A model's catalogue does not grow without cause."""
-        listed = StepMap.of_model(model).needs
+        known = StepMap.of_model(model).needs
         logged = {
             step: tuple(sorted(kcs)) for step, kcs in zip(self.steps, self.given, strict=True)
         }
         loose = (self.steps[at] for at in np.flatnonzero(self.mixed | self._optional()).tolist())
-        unlisted = frozenset(logged.keys() - listed.keys() if listed else loose)
-        return StepMap({**listed, **logged}, unlisted=unlisted)
+        mixed = frozenset(self.steps[at] for at in np.flatnonzero(self.mixed).tolist())
+        unlisted = frozenset(logged.keys() - known.keys() if known else loose)
+        return StepMap({**known, **logged}, unlisted=unlisted, mixed=mixed)
 
     def _optional(self) -> Flags:
         """For each step, whether some serving of its problem lacks one of the problem's KCs.
@@ -111,6 +114,32 @@ def steps_of(log: Log, model: Model) -> Coded[Step]:
     return log.items().map(as_listed)
 
 
-def mapping_of(log: Log, model: Model) -> StepMap:
-    """The mapping that the log is traced under: the model's, and the log's own for the rest."""
-    return StepLog.of(log, model).mapping(model)
+def mapping_of(log: Log, model: Model | None = None, q: StepMap | None = None) -> StepMap:
+    """`q`, its steps named as in the log; or else the model's mapping, and then the log's own."""
+    return in_question(log, model, q)[1]
+
+
+def in_question(log: Log, model: Model | None, q: StepMap | None) -> tuple[StepLog, StepMap, Model]:
+    """The answers to judge by, the mapping to judge, and the model that traces them under it."""
+    model = model or UNFITTED
+    if q is None:
+        data = StepLog.of(log, model)
+        return data, data.mapping(model), model
+    # A model may list a problem under its bare name, and so may a Q-matrix.
+    logged = {step.item: step for step in steps_of(log, with_mapping(model, q)).values}
+    if logged.keys().isdisjoint(q.items):
+        raise InputError(
+            f"none of the mapping's items, such as {listed(q.items, 1)}, is a step of the log, "
+            f"such as {listed(logged, 1)}: spell them alike"
+        )
+    q = StepMap({logged.get(step.item, step): kcs for step, kcs in q.needs.items()}, q.kcs)
+    model = with_mapping(model, q)
+    # The log's own KCs are of another KC model, and must not mix in.
+    return StepLog.of(attrs.evolve(log, kcs=Coded.constant((), len(log))), model), q, model
+
+
+def with_mapping(model: Model, mapping: StepMap) -> Model:
+    """The model with the mapping. KCs that it has no parameters for get typical ones."""
+    inherited = set().union(*(new for kc, new in mapping.renamed.items() if kc in model.kcs))
+    lacking = model.default is None and not inherited.union(model.kcs) >= set(mapping.kcs)
+    return mapping.into(model.evolve(default=UNFITTED.default) if lacking else model)

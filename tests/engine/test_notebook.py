@@ -6,8 +6,7 @@ from ckt_engine.display.notebook import ROWS, notebook_html
 from ckt_engine.evaluate import cross_validate, evaluate
 from ckt_engine.fit import fit
 from ckt_engine.log import log_of_events
-from ckt_engine.qmatrix import Change, Evidence, QMatrix, Refinement
-from ckt_engine.remap import Remapping, StepMap
+from ckt_engine.refinement import Change, Evidence, QMatrix, Refinement
 from ckt_engine.simulate import simulate
 from tests.builders import PUBLISHED, random_answers
 
@@ -21,10 +20,6 @@ Q = QMatrix.from_mapping({"6+3": ["add"], "4*8": ["multiply"]})
 
 RESULTS = {
     "refinement": (lambda: Refinement("auto", Q, CHANGES), Refinement.records),
-    "remapping": (
-        lambda: Remapping("log", StepMap.of_model(PUBLISHED), CHANGES),
-        Remapping.records,
-    ),
     "audit": (lambda: audit(LOG, MODEL), lambda found: found.by_kc),
     "curves": (lambda: curves(LOG, MODEL), lambda found: found.learning),
     "history": (lambda: history(LOG, MODEL, "student 0"), lambda found: found.records()),

@@ -1,24 +1,24 @@
 """The files that `ckt refine` writes: checked before the search, and written together after it."""
 
 import argparse
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
 import attrs
 
-from ckt_adapters.cli.model_options import rule_from
-from ckt_adapters.cli.refine_job import Job, with_mapping
 from ckt_adapters.files import FilePath
 from ckt_adapters.qmatrix import proposals_csv, q_csv
 from ckt_adapters.qmatrix.datashop_import import Template
+from ckt_adapters.qmatrix.inputs import Inputs
 from ckt_adapters.tables.sources import STANDARD_INPUT
-from ckt_engine import Model, model_to_json
+from ckt_engine import Model, Rule, model_to_json
 from ckt_engine.display.progress import Progress
 from ckt_engine.errors import InputError, listed
-from ckt_engine.fit import fit
+from ckt_engine.live.fingerprint import rule_for
 from ckt_engine.log import Log
-from ckt_engine.remap import Remapping, StepMap
+from ckt_engine.refinement import Refinement
+from ckt_engine.remap import refined_model
 
 KINDS = {
     "q": "the Q-matrix",
@@ -37,9 +37,11 @@ class Outputs:
     args: argparse.Namespace
     paths: dict[str, str]
     template: Template | None
+    start: Model
+    rule: Rule | None
 
     @classmethod
-    def of(cls, args: argparse.Namespace) -> Self:
+    def of(cls, args: argparse.Namespace, start: Model, rule: Rule | None) -> Self:
         page = args.html and str(args.html)
         named = (args.out_q, args.out_model, args.out_datashop, args.proposals, page)
         paths = {kind: path for kind, path in zip(KINDS, named, strict=True) if path is not None}
@@ -53,19 +55,19 @@ class Outputs:
         inputs = [*args.answers, args.q, args.model, args.template, args.apply, args.locks]
         if inputs.count(STANDARD_INPUT) > 1:
             raise InputError("standard input can stand for one file only; name the others")
-        return cls(args, paths, _template(args))
+        return cls(args, paths, _template(args), start, rule)
 
-    def rehearse(self, job: Job) -> None:
+    def rehearse(self, given: Inputs) -> None:
         """Raise now what writing would raise after a long search."""
         if "q" in self.paths:
-            q_csv(job.mapping)
-        if "model" in self.paths and self._refits(job):
-            rule_from(self.args, job.model)
+            q_csv(given.mapping)
+        if "model" in self.paths and self._log_to_fit(given):
+            rule_for(self.start, self.rule)
         if self.template:
-            self.template.filled(job.mapping, self.args.name, self.args.kc_model)
+            self.template.filled(given.mapping, self.args.name, self.args.kc_model)
 
     def render(
-        self, job: Job, result: Remapping, progress: Progress
+        self, given: Inputs, result: Refinement, progress: Progress
     ) -> tuple[dict[FilePath, Iterable[str]], list[str]]:
         """Each file's lines, and notes on them."""
         refined, paths = result.refined, self.paths
@@ -74,9 +76,9 @@ class Outputs:
         if "q" in paths:
             files[paths["q"]] = q_csv(refined)
         if "model" in paths:
-            model = self._model(job, refined, progress)
+            log = self._log_to_fit(given)
+            model, notes = refined_model(refined, self.start, log, self.rule, progress=progress)
             files[paths["model"]] = [model_to_json(model)]
-            notes += self._model_notes(job, refined, model)
         if self.template:
             made = self.template.filled(refined, self.args.name, self.args.kc_model)
             files[paths["datashop"]] = made.lines
@@ -89,37 +91,9 @@ class Outputs:
             files[paths["proposals"]] = proposals_csv(result.changes)
         return files, notes
 
-    def _refits(self, job: Job) -> bool:
-        return isinstance(job.answers, Log) and not self.args.keep_params
-
-    def _model(self, job: Job, refined: StepMap, progress: Progress) -> Model:
-        model = with_mapping(job.model, refined)
-        if not isinstance(job.answers, Log) or not self._refits(job):
-            return model
-        layer = self.args.model is None or job.model.calibration is not None
-        rule = rule_from(self.args, model)
-        return fit(job.answers, rule, start=model, calibration=layer, progress=progress).model
-
-    def _model_notes(self, job: Job, refined: StepMap, model: Model) -> Iterator[str]:
-        if self._refits(job):
-            yield "The model's parameters were refitted to all students, under the new mapping."
-        elif (self.args.model, self.args.params) == (
-            None,
-            None,
-        ) or model.default != job.model.default:
-            yield (
-                "KCs without parameters of their own got typical ones in the model, not estimates: "
-                "run `ckt fit` on a log, or pass --params."
-            )
-        if job.model.calibration and not model.calibration:
-            yield "The calibration layer belongs to the old mapping, and is left out of the model."
-        if refined.unlisted:
-            yield (
-                f"The model leaves {len(refined.unlisted):,} unchanged steps to the log's own KCs, "
-                "so that it audits as before; `ckt audit --save-model` lists them all."
-            )
-        if bare := [step.item for step, kcs in refined.needs.items() if not kcs]:
-            yield f"Left out of the model, since they have no KC: {listed(bare, 40)}."
+    def _log_to_fit(self, given: Inputs) -> Log | None:
+        answers = None if self.args.keep_params else given.answers
+        return answers if isinstance(answers, Log) else None
 
 
 def _template(args: argparse.Namespace) -> Template | None:

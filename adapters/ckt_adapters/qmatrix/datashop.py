@@ -14,7 +14,7 @@ from ckt_adapters.tables.table import Table, error_at
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.log.assemble import ONLY_STEP
 from ckt_engine.model import problem_id
-from ckt_engine.remap import Step, StepMap
+from ckt_engine.refinement import Step, StepMap
 
 MAX_STEPS = 2_000_000
 

@@ -21,7 +21,7 @@ from ckt_adapters.tables.sources import open_source
 from ckt_adapters.tables.table import error_at
 from ckt_adapters.writers import KC_SEPARATOR, guarded
 from ckt_engine.errors import InputError, shown
-from ckt_engine.remap import StepMap
+from ckt_engine.refinement import StepMap
 
 MAX_CHARACTERS = 2**29
 

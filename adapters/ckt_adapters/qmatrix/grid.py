@@ -13,7 +13,7 @@ from ckt_adapters.tables.delimited import SEPARATORS
 from ckt_adapters.tables.table import Batch, Table, error_at
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.numeric.arrays import Codes
-from ckt_engine.remap.first_attempts import MAX_CELLS
+from ckt_engine.refinement.tables import MAX_CELLS
 
 REMARKS = "remark remarks note notes comment comments description text stem"
 """A column with such a title is passed over, unless it holds mostly entries."""

@@ -9,9 +9,8 @@ from ckt_adapters.tables.table import Table, error_at
 from ckt_adapters.writers import csv_lines
 from ckt_engine.errors import InputError, shown
 from ckt_engine.log.rows import RIGHT
-from ckt_engine.qmatrix import Change, Evidence
-from ckt_engine.qmatrix.refinement import Action
-from ckt_engine.remap import Lock, Locks, StepMap
+from ckt_engine.refinement import Change, Evidence, Lock, Locks, StepMap
+from ckt_engine.refinement.changes import Action
 
 _NEEDED = ("accept", "action", "item", "kc")
 _FIGURES = ("confidence", "held_out_gain")

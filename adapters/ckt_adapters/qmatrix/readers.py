@@ -15,7 +15,7 @@ from ckt_adapters.readers.plain import SYNONYMS
 from ckt_adapters.tables.table import Table, error_at
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.log.rows import RIGHT, UNGRADED, WRONG
-from ckt_engine.qmatrix import QMatrix, Responses
+from ckt_engine.refinement import QMatrix, Responses, StepMap
 
 STUDENT_TITLES = " ".join([*SYNONYMS["student"], "examinee examinee_id respondent person id name"])
 ITEM_TITLES = " ".join([*SYNONYMS["problem"], *SYNONYMS["step"], "items item_name id"])
@@ -48,10 +48,10 @@ def read_responses(
     return Responses(students, grid.columns, np.where(grid.entries < 0, np.nan, grid.entries))
 
 
-def read_q(source: Any, *, kc_model: str | None = None, encoding: str | None = None) -> QMatrix:
+def read_q(source: Any, *, kc_model: str | None = None, encoding: str | None = None) -> StepMap:
     """A table with a row for each item and a column for each KC, or a DataShop KC-model export."""
     found = read_q_or_export(source, encoding)
-    return found if isinstance(found, QMatrix) else found.mapping(kc_model).to_q()
+    return found if isinstance(found, QMatrix) else found.mapping(kc_model)
 
 
 def read_q_or_export(source: Any, encoding: str | None) -> QMatrix | KCModelExport:

@@ -44,7 +44,7 @@ def simulation_page(data: Mapping[str, Any]) -> str:
 
 
 def refinement_page(data: Mapping[str, Any]) -> str:
-    """The page for `to_dict()` of a `Refinement` or a `Remapping`."""
+    """The page for `Refinement.to_dict()`."""
     return _page("refinement.html", Names({}), refinement=data, most=_MOST_EDITS)
 
 

@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from ckt_engine.errors import InputError
+from ckt_engine.numeric.arrays import Flags
 from ckt_engine.qmatrix.auto.checks import held_out_gains, undecided_cells
 from ckt_engine.qmatrix.auto.plausibility import RowPrior
 from ckt_engine.qmatrix.auto.pooled import PooledDina
@@ -18,7 +19,6 @@ from ckt_engine.qmatrix.auto.screen import misfit
 from ckt_engine.qmatrix.auto.search import Landscape, Walk
 from ckt_engine.qmatrix.profiles import require_enumerable
 from ckt_engine.qmatrix.protocol import Proposal, Task
-from ckt_engine.qmatrix.tables import Bools
 
 
 @attrs.frozen
@@ -65,7 +65,7 @@ def _temperature(landscape: Landscape) -> float:
     return max(1, 2 * (misfit(landscape.expect(best), best) - 1))
 
 
-def _keeping_kcs(confident: Bools, found: Bools) -> Bools:
+def _keeping_kcs(confident: Flags, found: Flags) -> Flags:
     """Fall back on the best matrix where half of a swap would leave an item without a KC."""
     return np.where(confident.any(axis=1, keepdims=True), confident, found)
 

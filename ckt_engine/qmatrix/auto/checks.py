@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.qmatrix.auto.pooled import PooledDina
 from ckt_engine.qmatrix.auto.search import Landscape
 from ckt_engine.qmatrix.profiles import Classes
 from ckt_engine.qmatrix.protocol import Task
-from ckt_engine.qmatrix.tables import Bools, Floats
 
 _FOLDS = 5
 _CLOSE = 2.0
@@ -15,7 +15,7 @@ _WORTH_A_REFIT = 10.0
 _MOST_REFITS = 40
 
 
-def held_out_gains(task: Task, refined: Bools) -> Floats:
+def held_out_gains(task: Task, refined: Flags) -> Floats:
     """Return, per item, the cross-validated log-likelihood that undoing its changes would lose."""
     changed = np.flatnonzero((refined != task.cells).any(axis=1))
     gains = np.zeros(len(refined))
@@ -39,7 +39,7 @@ def held_out_gains(task: Task, refined: Bools) -> Floats:
     return gains
 
 
-def undecided_cells(landscape: Landscape, refined: Bools) -> Bools:
+def undecided_cells(landscape: Landscape, refined: Flags) -> Flags:
     """Mark the cells whose flip the answers do not clearly speak against."""
     moves, here = landscape.moves(refined), landscape.fit(refined)
     flips = moves.rows != refined[moves.items]

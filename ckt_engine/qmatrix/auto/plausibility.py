@@ -6,8 +6,8 @@ from typing import Self
 import attrs
 import numpy as np
 
+from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.qmatrix.profiles import numbered
-from ckt_engine.qmatrix.tables import Bools, Floats
 
 _RIGHT_PER_WRONG = 19
 _NOVELTIES = 3.0 ** np.arange(8)
@@ -55,7 +55,7 @@ class RowPrior:
         by_count = np.logaddexp.reduce(groupings + np.log(weights), axis=1)
         return cls(new_row, np.append(-np.inf, by_count))
 
-    def log_chances(self, cells: Bools, item: int, rows: Bools) -> Floats:
+    def log_chances(self, cells: Flags, item: int, rows: Flags) -> Floats:
         """Return the log chance of the whole matrix, with each of the rows in the item's place."""
         others = np.delete(cells, item, axis=0)
         numbers, sizes = numbered(others), others.sum(axis=1)

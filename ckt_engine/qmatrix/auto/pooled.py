@@ -11,9 +11,9 @@ from typing import Self
 import attrs
 import numpy as np
 
+from ckt_engine.numeric.arrays import Codes, Flags, Floats
 from ckt_engine.qmatrix.dina import posterior
 from ckt_engine.qmatrix.profiles import Classes, Patterns, all_sets
-from ckt_engine.qmatrix.tables import Bools, Floats, Ints
 
 _KIND_MEANS = np.array([-1.4, -1.4, 0.0, 0.0])
 """Prior means, as log odds, of the guesses, the slips, the KC terms and the pair terms."""
@@ -65,7 +65,7 @@ class PooledDina:
     patterns: Patterns
     terms: Floats
     """Profiles by log-linear terms."""
-    kinds: Ints
+    kinds: Codes
 
     @classmethod
     def of(cls, answers: Floats, kcs: int) -> Self:
@@ -79,7 +79,7 @@ class PooledDina:
         kinds = np.repeat(np.arange(4), [items, items, kcs, pairs.shape[1]])
         return cls(Patterns.of(answers), np.hstack([centred, pairs]), kinds)
 
-    def fit(self, cells: Bools, start: Estimate | None = None) -> Fit:
+    def fit(self, cells: Flags, start: Estimate | None = None) -> Fit:
         """Climb by Fisher scoring, re-estimating the spreads at each step (MacKay's update)."""
         start = start or Estimate(_KIND_MEANS[self.kinds], np.full(4, 0.25))
         weights, classes = start.weights, Classes.of(cells)
@@ -149,7 +149,7 @@ class _Prior:
     precision: Floats
 
     @classmethod
-    def of(cls, kinds: Ints, variances: Floats) -> Self:
+    def of(cls, kinds: Codes, variances: Floats) -> Self:
         members = np.eye(4)[kinds]
         return cls._build(members, np.maximum(members.sum(axis=0), 1), variances)
 

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.qmatrix.auto.pooled import Expectation
 from ckt_engine.qmatrix.dina import TINY, success_chance
 from ckt_engine.qmatrix.profiles import ideal_answers, numbered
-from ckt_engine.qmatrix.tables import Bools, Floats
 
 _ITERATIONS = 6
 
 
-def quick_likelihoods(now: Expectation, item: int, rows: Bools) -> Floats:
+def quick_likelihoods(now: Expectation, item: int, rows: Flags) -> Floats:
     """Return the log-likelihood of the item's answers, given the other answers, under each row.
 
     Only the item's own guess and slip are fitted again.
@@ -31,7 +31,7 @@ def quick_likelihoods(now: Expectation, item: int, rows: Bools) -> Floats:
     return np.asarray(right @ np.log(success) + wrong @ np.log1p(-success))
 
 
-def misfit(now: Expectation, cells: Bools) -> float:
+def misfit(now: Expectation, cells: Flags) -> float:
     """Return a mean chi-squared of one degree: about 1 if DINA holds, and more if it does not.
 
     Under DINA, a student's score on the other items says nothing about an answer once the chance
@@ -57,7 +57,7 @@ def misfit(now: Expectation, cells: Bools) -> float:
     return float(np.mean(statistics)) if statistics else 1.0
 
 
-def _able_by_other_items(now: Expectation, item: int, rows: Bools) -> Floats:
+def _able_by_other_items(now: Expectation, item: int, rows: Flags) -> Floats:
     """Return patterns by rows: the chance of having the row's KCs, the item's answer unseen."""
     # Everyone has the empty set: its column is what the others are divided by.
     has = ideal_answers(np.arange(len(now.profile_shares)), np.append(numbered(rows), 0))

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
+from ckt_engine.numeric.arrays import Codes, Flags, Floats
 from ckt_engine.qmatrix.auto.plausibility import RowPrior, log_chance_of_faults
 from ckt_engine.qmatrix.auto.pooled import Estimate, Expectation, Fit, PooledDina
 from ckt_engine.qmatrix.auto.screen import quick_likelihoods
 from ckt_engine.qmatrix.profiles import Classes
 from ckt_engine.qmatrix.protocol import Task
-from ckt_engine.qmatrix.tables import Bools, Floats, Ints
 
 _REFITS = 12
 """How many of a matrix's neighbours are fitted in full."""
@@ -24,13 +24,13 @@ _RIVALLED_ROWS = 8
 class Moves:
     """The ways to flip one or two cells of one row, as parallel arrays."""
 
-    items: Ints
-    rows: Bools
+    items: Codes
+    rows: Flags
     quick_gains: Floats
     """A cheap estimate of each move's rise in log-likelihood."""
     log_priors: Floats
 
-    def applied(self, cells: Bools, chosen: Ints | int) -> Bools:
+    def applied(self, cells: Flags, chosen: Codes | int) -> Flags:
         moved = cells.copy()
         moved[self.items[chosen]] = self.rows[chosen]
         return moved
@@ -46,17 +46,17 @@ class Landscape:
     _fits: dict[bytes, Fit] = attrs.field(factory=dict, init=False)
     _moves: dict[bytes, Moves] = attrs.field(factory=dict, init=False)
 
-    def fit(self, cells: Bools, start: Estimate | None = None) -> Fit:
+    def fit(self, cells: Flags, start: Estimate | None = None) -> Fit:
         key = cells.tobytes()
         if key not in self._fits:
             self._fits[key] = self.model.fit(cells, start)
             self.task.progress("weighing mappings", len(self._fits), None)
         return self._fits[key]
 
-    def expect(self, cells: Bools) -> Expectation:
+    def expect(self, cells: Flags) -> Expectation:
         return self.model.expect(Classes.of(cells), self.fit(cells).estimate.weights)
 
-    def start(self) -> Bools:
+    def start(self) -> Flags:
         """Return the given matrix, with a first KC for each item that has none."""
         cells, single = self.task.cells.copy(), np.eye(self.task.cells.shape[1], dtype=bool)
         now = self.expect(self.task.cells)
@@ -65,10 +65,10 @@ class Landscape:
             cells[item] = rows[quick_likelihoods(now, item, rows).argmax()]
         return cells
 
-    def log_prior(self, cells: Bools) -> float:
+    def log_prior(self, cells: Flags) -> float:
         return float(self._log_priors(cells, 0, cells[:1])[0])
 
-    def moves(self, cells: Bools) -> Moves:
+    def moves(self, cells: Flags) -> Moves:
         key = cells.tobytes()
         if key not in self._moves:
             now = self.expect(cells)
@@ -77,8 +77,8 @@ class Landscape:
         return self._moves[key]
 
     def _row_moves(
-        self, cells: Bools, now: Expectation, item: int
-    ) -> tuple[Ints, Bools, Floats, Floats]:
+        self, cells: Flags, now: Expectation, item: int
+    ) -> tuple[Codes, Flags, Floats, Floats]:
         single = np.eye(cells.shape[1], dtype=bool)
         first, second = np.triu_indices(len(single))
         rows = cells[item] ^ (single[first] | single[second])
@@ -89,7 +89,7 @@ class Landscape:
         gains = likelihoods[1:] - likelihoods[0]
         return np.full(len(rows), item), rows, gains, self._log_priors(cells, item, rows)
 
-    def _log_priors(self, cells: Bools, item: int, rows: Bools) -> Floats:
+    def _log_priors(self, cells: Flags, item: int, rows: Flags) -> Floats:
         given, free = self.task.cells, int((~self.task.locked).sum())
         elsewhere = np.delete(cells != given, item, axis=0).sum()
         faults = elsewhere + (rows != given[item]).sum(axis=1)
@@ -103,16 +103,16 @@ class Walk:
 
     landscape: Landscape
     temperature: float
-    _met: dict[bytes, tuple[Bools, float]] = attrs.field(factory=dict, init=False)
+    _met: dict[bytes, tuple[Flags, float]] = attrs.field(factory=dict, init=False)
 
-    def climb(self) -> Bools:
+    def climb(self) -> Flags:
         """From the given matrix, take the best move until none is better."""
         cells = self.landscape.start()
         while (best := self._best_near(cells)) is not cells:
             cells = best
         return cells
 
-    def confidence(self, found: Bools) -> Floats:
+    def confidence(self, found: Flags) -> Floats:
         """Return each cell's chance of being wrong, among all the matrices that were met."""
         given = self.landscape.task.cells
         changed = np.flatnonzero((found != given).any(axis=1))
@@ -129,11 +129,11 @@ class Walk:
             total += weight
         return wrong / total
 
-    def _best_near(self, cells: Bools) -> Bools:
+    def _best_near(self, cells: Flags) -> Flags:
         start = self.landscape.fit(cells).estimate
         return max([cells, *self._promising(cells)], key=lambda each: self._score(each, start))
 
-    def _promising(self, cells: Bools) -> Iterator[Bools]:
+    def _promising(self, cells: Flags) -> Iterator[Flags]:
         moves = self.landscape.moves(cells)
         promise = moves.quick_gains / self.temperature + moves.log_priors
         promise -= self.landscape.log_prior(cells)
@@ -146,7 +146,7 @@ class Walk:
         if (together.any(axis=0) >= cells.any(axis=0)).all():
             yield together
 
-    def _score(self, cells: Bools, start: Estimate) -> float:
+    def _score(self, cells: Flags, start: Estimate) -> float:
         key = cells.tobytes()
         if key not in self._met:
             evidence = self.landscape.fit(cells, start).evidence / self.temperature

@@ -11,8 +11,8 @@ import pytest
 from ckt_adapters.files import load_model, save_model, write_all
 from ckt_adapters.qmatrix import q_csv, read_q
 from ckt_engine import Engine
-from ckt_engine.qmatrix import QMatrix
-from ckt_engine.remap import Step, StepMap, mapping_of
+from ckt_engine.refinement import QMatrix, Step, StepMap
+from ckt_engine.remap import mapping_of
 from tests.synthetic import mixed_log, write_plain
 
 ROWS = [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]] * 2
@@ -33,7 +33,7 @@ def _table():
     answers = able ^ (random.random(able.shape) < 0.1)
     rows = [["student", *RIGHT.items[::-1]], *([n, *1 * a[::-1]] for n, a in enumerate(answers))]
     Path("responses.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
-    write_all({"q.csv": q_csv(StepMap.of_q(RIGHT.flipped([("i3", "a")])))})
+    write_all({"q.csv": q_csv(RIGHT.flipped([("i3", "a")]))})
 
 
 @pytest.fixture
@@ -130,7 +130,7 @@ class TestResponses:
 
 def test_too_many_kcs_name_a_method_that_takes_them(ckt):
     names = [f"n{n}" for n in range(40)]
-    write_all({"q.csv": q_csv(StepMap.of_q(QMatrix(names, names, np.eye(40))))})
+    write_all({"q.csv": q_csv(QMatrix(names, names, np.eye(40)))})
     Path("responses.csv").write_text(f"student,{','.join(names)}\nada{',1' * 40}\n")
     run = ckt(*TABLE)
     assert run.code == 2
@@ -145,7 +145,7 @@ def test_a_log_gives_all_three_exports_and_the_audit_loads_the_model(ckt, truth)
     assert result["held_out"]["gain"] > 0
     assert StepMap.of_model(load_model("m2.json")).needs == truth.needs
     assert load_model("m2.json").kcs != load_model("model.json").kcs
-    assert StepMap.of_q(read_q("q2.csv")).needs == truth.needs
+    assert read_q("q2.csv").needs == truth.needs
     imported = read_q("import.txt", kc_model="refined").to_mapping()
     assert imported == {f"Unit U / {s.problem}": list(kcs) for s, kcs in truth.needs.items()}
     assert ckt("audit", "log.csv", "--model", "m2.json", "--json").json()["steps"] == 12_000
@@ -160,7 +160,7 @@ def test_a_log_needs_no_model(ckt, truth, parameters):
 def test_an_export_maps_a_log_and_is_its_own_template(ckt, truth):
     run = ckt("refine", "log.csv", "--q", "export.txt", "--out", "q2", "--out-datashop", "i.txt")
     assert run.code == 0
-    assert StepMap.of_q(read_q("q2")).needs == truth.needs
+    assert read_q("q2").needs == truth.needs
     assert "KC (refined)" in Path("i.txt").read_text()
 
 

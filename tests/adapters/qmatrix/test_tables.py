@@ -23,8 +23,7 @@ from ckt_adapters.qmatrix import (
     read_responses,
 )
 from ckt_engine import CktError, InputError
-from ckt_engine.qmatrix import Change, Evidence, QMatrix, Responses
-from ckt_engine.remap import StepMap
+from ckt_engine.refinement import Change, Evidence, QMatrix, Responses
 
 Q_TEXT = "item,add,carry\ni1,1,0\ni2,1,1\ni3,0,1\n"
 Q = QMatrix(["i1", "i2", "i3"], ["add", "carry"], [[1, 0], [1, 1], [0, 1]])
@@ -157,7 +156,7 @@ NAMES = st.lists(
 @given(NAMES, NAMES, st.randoms())
 def test_written_names_are_no_formulas_and_come_back(items, kcs, draw):
     q = QMatrix(items, kcs, [[draw.random() < 0.5 for _ in kcs] for _ in items])
-    written = "".join(q_csv(StepMap.of_q(q)))
+    written = "".join(q_csv(q))
     assert not any(cell[0] in "=+-@\t" for row in csv.reader(text(written)) for cell in row)
     assert read_q(text(written)) == q
 
@@ -167,10 +166,10 @@ def test_proposals_are_written_and_read_in_a_frozen_form():
     changes = [Change("i1", "carry", "add", sure), Change("i2", "add", "drop")]
     assert "".join(proposals_csv(changes)) == PROPOSALS
     edited = PROPOSALS.replace("yes,drop", "No,drop").replace(",", ";").replace(".", ",")
-    accepted, declined = read_proposals(text(edited), StepMap.of_q(Q))
+    accepted, declined = read_proposals(text(edited), Q)
     assert accepted == [Change("i1", "carry", "add", Evidence(0.9, {}, 2.5))]
     assert declined == changes[1:]
-    assert read_locks(text(edited), StepMap.of_q(Q)) == [("i2", "add")]
+    assert read_locks(text(edited), Q) == [("i2", "add")]
 
 
 @pytest.mark.parametrize(
@@ -179,18 +178,18 @@ def test_proposals_are_written_and_read_in_a_frozen_form():
         ("maybe,add,i3,add", "write yes or no"),
         ("yes,move,i3,add", "write add or drop"),
         ("yes,add,i9,add", "no item 'i9'"),
-        ("yes,add,i3,sub", "no KC 'sub'"),
+        ("yes,drop,i3,sub", "no KC 'sub'"),
         ("yes,add,i3,carry", "has it already"),
         ("no,add,i1,carry", "line 2 has this cell too"),
     ],
 )
 def test_a_proposal_that_does_not_fit_is_refused(row, message):
     with pytest.raises(InputError, match=f"line 4: .*{message}"):
-        read_proposals(text(PROPOSALS + row), StepMap.of_q(Q))
+        read_proposals(text(PROPOSALS + row), Q)
 
 
 def test_a_blank_in_a_table_of_locks_stands_for_all():
-    found = read_locks(text("Item,KC\ni1,add\ni2,\n,carry\n"), StepMap.of_q(Q))
+    found = read_locks(text("Item,KC\ni1,add\ni2,\n,carry\n"), Q)
     assert found == [("i1", "add"), ("i2", None), (None, "carry")]
 
 
@@ -215,8 +214,8 @@ JUNK = [b"", b",", b"\t", b";", b"\n", b"\r", b'"', b"\0", b"\xff", b"1", b"0", 
         (EXPORT, read_q),
         (R_TEXT, read_responses),
         (R_TEXT, lambda path: read_responses(path, items=Q.items).aligned_with(Q)),
-        (PROPOSALS, lambda path: read_proposals(path, StepMap.of_q(Q))),
-        (PROPOSALS, lambda path: read_locks(path, StepMap.of_q(Q))),
+        (PROPOSALS, lambda path: read_proposals(path, Q)),
+        (PROPOSALS, lambda path: read_locks(path, Q)),
     ],
 )
 def test_damaged_files_give_only_our_errors_which_name_the_file(tmp_path, sample, read):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ckt_adapters.report import refinement_page
-from ckt_engine.qmatrix import Ambiguity, Change, Evidence, QMatrix, Refinement
+from ckt_engine.refinement import Ambiguity, Change, Evidence, QMatrix, Refinement
 from tests.adapters.report.reading import by_id, check_figures, parsed, rows, text
 
 
@@ -52,4 +52,4 @@ def test_the_refine_command_writes_a_page_that_matches_its_json(paged, ckt, tmp_
 
 
 def test_a_refinement_without_changes_says_so():
-    assert "suggest no change" in text(parsed(refinement_page(refinement())))
+    assert "proposes no change" in text(parsed(refinement_page(refinement())))

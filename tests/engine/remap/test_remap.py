@@ -11,8 +11,8 @@ from ckt_engine import Conjunctive, Event, InputError, Model, Params
 from ckt_engine.errors import UnknownIdError
 from ckt_engine.fit import UNFITTED
 from ckt_engine.log import log_of_events
-from ckt_engine.qmatrix import Change
-from ckt_engine.remap import Step, StepMap, first_attempts, mapping_of, remap
+from ckt_engine.refinement import Change, Step, StepMap
+from ckt_engine.remap import first_attempts, mapping_of, remap
 from ckt_engine.remap.background import Background, log_odds
 from ckt_engine.remap.held_out import gains_by_step, held_out_rows, log_likelihoods
 from ckt_engine.remap.steps import StepLog
@@ -179,7 +179,7 @@ def test_any_item_name_stands_for_one_step(item):
 
 def test_steps_that_would_share_a_name_are_refused():
     with pytest.raises(InputError, match="both be called"):
-        StepMap({Step("a :: b"): ("k",), Step("a", "b"): ("k",)}).to_q()
+        StepMap({Step("a :: b"): ("k",), Step("a", "b"): ("k",)}).to_mapping()
 
 
 def test_a_changed_mapping_keeps_the_models_settings():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ckt_engine.errors import InputError, UnknownIdError
-from ckt_engine.qmatrix import QMatrix, Responses
+from ckt_engine.refinement import QMatrix, Responses
 
 
 def test_a_mapping_survives_a_round_trip():
@@ -72,6 +72,6 @@ def test_items_that_do_not_match_are_named_on_both_sides():
 
 
 @pytest.mark.parametrize("cell", [("nope", "a"), ("item0", "nope")])
-def test_an_unknown_cell_is_named(truth, cell):
+def test_an_unknown_cell_is_named(cell):
     with pytest.raises(UnknownIdError, match="'nope'"):
-        truth.flipped([cell])
+        QMatrix.from_mapping({"item0": ["a"]}).flipped([cell])

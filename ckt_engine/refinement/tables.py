@@ -1,4 +1,4 @@
-"""The two named tables that refinement reads: validated here, and trusted after."""
+"""The two tables of a test: validated here, and trusted after."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,35 +6,28 @@ from typing import Any, Self
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
-from ckt_engine.errors import InputError, UnknownIdError, listed
+from ckt_engine.errors import InputError, listed
+from ckt_engine.numeric.arrays import Floats
+from ckt_engine.refinement.mapping import Step, StepMap
 
-Bools = NDArray[np.bool_]
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
-Cell = tuple[str, str]
-"""An item and a KC."""
+MAX_CELLS = 25_000_000
+"""In a table of students by items, or of items by KCs."""
 
 _BY_VALUE = attrs.cmp_using(eq=lambda a, b: np.array_equal(a, b, equal_nan=True))
 
 
-@attrs.frozen(init=False)
-class QMatrix:
-    """Which KCs each item needs: `cells` has a row per item and a column per KC.
+class QMatrix(StepMap):
+    """A mapping given as a table: `cells` has a row per item and a column per KC.
 
     An item may have no KC, since that is one of the faults that refinement repairs.
     """
 
-    items: tuple[str, ...]
-    kcs: tuple[str, ...]
-    cells: Bools = attrs.field(eq=_BY_VALUE, hash=False)
-
     def __init__(self, items: Iterable[str], kcs: Iterable[str], cells: Any) -> None:
         items, kcs = _names(items, "item"), _names(kcs, "KC")
-        needed = _zeros_and_ones(cells, ("item", items), ("KC", kcs), allow_missing=False) == 1
-        needed.flags.writeable = False
-        self.__attrs_init__(items, kcs, needed)
+        table = _zeros_and_ones(cells, ("item", items), ("KC", kcs), allow_missing=False)
+        rows = (tuple(sorted(kcs[at] for at in np.flatnonzero(row))) for row in table)
+        super().__init__(dict(zip(map(Step.of, items), rows, strict=True)), kcs)
 
     @classmethod
     def from_mapping(cls, mapping: Mapping[str, Iterable[str]]) -> Self:
@@ -45,31 +38,6 @@ class QMatrix:
         rows = [set(needed) for needed in mapping.values()]
         kcs = sorted(set().union(*rows), key=str)
         return cls(mapping, kcs, [[kc in row for kc in kcs] for row in rows])
-
-    def to_mapping(self) -> dict[str, list[str]]:
-        """Return {item: its KCs}."""
-        return {
-            item: [self.kcs[column] for column in np.flatnonzero(row)]
-            for item, row in zip(self.items, self.cells, strict=True)
-        }
-
-    def mask(self, cells: Iterable[Cell]) -> Bools:
-        """Return an array shaped like `cells` that is true at the given (item, KC) pairs."""
-        rows = {item: row for row, item in enumerate(self.items)}
-        columns = {kc: column for column, kc in enumerate(self.kcs)}
-        marked = np.zeros_like(self.cells)
-        for cell in cells:
-            item, kc = as_cell(cell)
-            if item not in rows:
-                raise UnknownIdError(f"no item {item!r}: the Q-matrix has {listed(self.items)}")
-            if kc not in columns:
-                raise UnknownIdError(f"no KC {kc!r}: the Q-matrix has {listed(self.kcs)}")
-            marked[rows[item], columns[kc]] = True
-        return marked
-
-    def flipped(self, cells: Iterable[Cell]) -> Self:
-        """Return a copy in which each of the given (item, KC) pairs has the other value."""
-        return type(self)(self.items, self.kcs, self.cells ^ self.mask(cells))
 
 
 @attrs.frozen(init=False)
@@ -88,7 +56,7 @@ class Responses:
         table.flags.writeable = False
         self.__attrs_init__(students, items, table)
 
-    def aligned_with(self, q: QMatrix) -> Floats:
+    def aligned_with(self, q: StepMap) -> Floats:
         """Return the answers with their columns in the order of the Q-matrix's items."""
         columns = {item: column for column, item in enumerate(self.items)}
         mapped = set(q.items)
@@ -103,14 +71,6 @@ class Responses:
                 "Give both tables the same items, spelt alike; their order is free"
             )
         return self.answers[:, [columns[item] for item in q.items]]
-
-
-def as_cell(cell: object) -> Cell:
-    """Check that a caller's value is an (item, KC) pair."""
-    match cell:
-        case (str(item), str(kc)):
-            return item, kc
-    raise InputError(f"{cell!r} is not a cell: give an (item, KC) pair of strings")
 
 
 def _names(given: Iterable[str], kind: str) -> tuple[str, ...]:

@@ -1,13 +1,15 @@
 """Cells that a user has put out of refinement's reach."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Self, TypeAlias
 
 import attrs
+import numpy as np
 
 from ckt_engine.errors import InputError, shown
-from ckt_engine.qmatrix import Cell, QMatrix
-from ckt_engine.remap.mapping import StepMap
+from ckt_engine.numeric.arrays import Flags
+from ckt_engine.refinement.changes import Change
+from ckt_engine.refinement.mapping import StepMap
 
 Lock: TypeAlias = tuple[str | None, str | None]
 """An item and a KC. None stands for every item, or every KC."""
@@ -25,10 +27,24 @@ class Locks:
     def holds(self, item: str, kc: str) -> bool:
         return not self.held.isdisjoint([(item, kc), (item, None), (None, kc)])
 
-    def cells(self, q: QMatrix) -> Iterator[Cell]:
-        """The locked cells of a Q-matrix."""
-        if self.held:
-            yield from ((item, kc) for item in q.items for kc in q.kcs if self.holds(item, kc))
+    def cells(self, q: StepMap) -> Flags:
+        """Which cells of a Q-matrix are locked."""
+        if not self.held:
+            return np.zeros_like(q.cells)
+        return np.array([[self.holds(item, kc) for kc in q.kcs] for item in q.items])
+
+    def kcs(self, mapping: StepMap) -> set[str]:
+        """The KCs that no split or merge can touch: it would take them from a locked step."""
+        kept = {kc for item, kc in self.held if item is None and kc is not None}
+        for item, locked in self.held:
+            if item is not None:
+                kept.update(kc for kc in mapping.needs[mapping.step(item)] if locked in (None, kc))
+        return kept
+
+    def forbids(self, change: Change, mapping: StepMap) -> bool:
+        if change.regroups:
+            return not self.kcs(mapping).isdisjoint(change.kcs)
+        return self.holds(*change.cell)
 
 
 def _checked(lock: object, mapping: StepMap) -> Lock:

@@ -19,7 +19,7 @@ _SAFE_LEAD = 4.0
 
 
 @attrs.frozen(eq=False)
-class Weights:
+class Options:
     """Sets of KCs for one step, the given one first.
 
     A set is listed again for each cause other than a KC that it was paired with.
@@ -68,7 +68,7 @@ def faults_of(option: frozenset[str], given: frozenset[str], other_cause: bool) 
     return [missing - swapped / 2, spurious - swapped / 2, other_cause]
 
 
-def with_learnt_rates(weights: Mapping[int, Weights], steps: int) -> Mapping[int, Weights]:
+def with_learnt_rates(weights: Mapping[int, Options], steps: int) -> Mapping[int, Options]:
     """Estimate the rates by EM: where many steps have a fault, one more is less of a surprise.
 
     Of the `steps`, those without weights count as sound.

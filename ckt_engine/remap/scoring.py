@@ -9,11 +9,11 @@ import numpy as np
 from ckt_engine.live.validation import MAX_KCS_PER_STEP
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Flags, Floats, run_starts
+from ckt_engine.refinement import Locks
 from ckt_engine.remap.background import Background
-from ckt_engine.remap.locks import Locks
+from ckt_engine.remap.options import Options, faults_of
 from ckt_engine.remap.shortlist import shortlists
 from ckt_engine.remap.steps import Edits, StepLog
-from ckt_engine.remap.weights import Weights, faults_of
 from ckt_engine.replay import Planned
 from ckt_engine.replay.forward import Parameters
 from ckt_engine.rules import Conjunctive, success
@@ -23,7 +23,7 @@ _SWAPPED_IN = 3
 _BLOCK = 2**20
 
 
-class Scales:
+class Scorer:
     """A log traced under one mapping and model, ready to weigh changes to any step."""
 
     def __init__(
@@ -43,7 +43,7 @@ class Scales:
         expected = self.background.expected
         self._shortlists = shortlists(traced, data.number, weighed, expected, self._locked)
 
-    def weigh(self, step: int) -> Weights:
+    def weigh(self, step: int) -> Options:
         given, rows = self._data.given[step], self._data.rows_of(step)
         now, correct = self._edits.get(step, given), self._data.log.correct[rows]
         options = [
@@ -78,7 +78,7 @@ class Scales:
         costs = np.array([len(kcs - given) * choice for kcs in sets])
         costs[len(options) :] += _STAND_IN
         faults = [faults_of(kcs, given, at >= len(options)) for at, kcs in enumerate(sets)]
-        return Weights(sets, evidence, np.array(faults), costs)
+        return Options(sets, evidence, np.array(faults), costs)
 
     def _locked(self, step: int, kc: str) -> bool:
         return bool(self._locks.held) and self._locks.holds(self._data.steps[step].item, kc)

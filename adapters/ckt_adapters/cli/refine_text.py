@@ -1,0 +1,107 @@
+"""The result of `ckt refine`, as text."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from ckt_adapters.cli.output import skipped_rows, table
+from ckt_adapters.cli.refine_outputs import KINDS
+from ckt_engine.errors import listed
+from ckt_engine.refinement import APPLIED, Ambiguity, Change, Evidence, HeldOut, Refinement
+from ckt_engine.refinement.result import counted
+
+_PROPOSALS_SHOWN = 50
+_ITEMS_SHOWN = 4
+_AMBIGUITIES_SHOWN = 8
+
+
+def refinement_text(result: Refinement, outputs: Mapping[str, str]) -> str:
+    written = [f"Wrote {KINDS[kind]} to {path}." for kind, path in outputs.items()]
+    parts = [
+        result.summary + (f"\n{skipped_rows(result.skipped)}" if result.skipped else ""),
+        *_proposals(result),
+        _held_out(result.held_out) if result.held_out and result.changes else "",
+        _ambiguities(result.ambiguities),
+        "\n".join(result.notes),
+        "\n".join(written) or "Nothing was written: name a file with --out or --proposals.",
+    ]
+    if result.changes[1:] and result.method != APPLIED:
+        parts.append("To make only some changes, add --accept and the item or KC for each.")
+    return "\n\n".join(filter(None, parts))
+
+
+def _proposals(result: Refinement) -> Iterator[str]:
+    groups: dict[str | Change, list[Change]] = defaultdict(list)
+    for change in result.changes:
+        groups[change.item or change].append(change)
+    for changes in list(groups.values())[:_PROPOSALS_SHOWN]:
+        first = changes[0]
+        if first.regroups:
+            lines = _regrouping(first)
+        else:
+            lines = _edits(changes, result.original.needs[result.original.step(first.item)])
+        yield "\n".join(line.rstrip().replace("\n", "\\n") for line in lines)
+    if len(groups) > _PROPOSALS_SHOWN:
+        yield f"{len(groups) - _PROPOSALS_SHOWN:,} more items change: see --proposals or --json."
+
+
+def _edits(changes: Sequence[Change], given: Sequence[str]) -> Iterator[str]:
+    """One item's changes, as a diff."""
+    edited = [change.kc for change in changes]
+    width = min(max(map(len, edited)), 40)
+    yield changes[0].item
+    yield from (f"    {kc}" for kc in given if kc not in edited)
+    for change in sorted(changes, key=lambda change: change.action == "add"):
+        sign = "+" if change.action == "add" else "-"
+        yield f"  {sign} {change.kc:{width}}  {_evidence(change.evidence)}"
+        if change.evidence.reason:
+            yield f"      {change.evidence.reason}"
+
+
+def _regrouping(change: Change) -> Iterator[str]:
+    by = f" by {change.factor}" if change.factor else ""
+    yield f"{change.action} {' and '.join(change.kcs)}{by}  {_evidence(change.evidence)}"
+    if change.evidence.reason:
+        yield f"  {change.evidence.reason}"
+    for side in change.sides:
+        right = "" if side.success is None else f", {side.success:.0%} right"
+        yield f"  > {side.kc}" + (
+            f": {counted(len(side.items), 'step')}{right}" if side.items else ""
+        )
+        if side.when or side.items:
+            yield f"      {side.when or listed(side.items, _ITEMS_SHOWN)}"
+
+
+def _ambiguities(edits: Sequence[Ambiguity]) -> str:
+    if not edits:
+        return ""
+    rows = [
+        [edit.item, edit.action, edit.kc, "no answers could" if edit.structural else "too close"]
+        for edit in edits[:_AMBIGUITIES_SHOWN]
+    ]
+    rest = "\nThe rest are in --json." if len(edits) > len(rows) else ""
+    return (
+        f"The data cannot tell whether to make {counted(len(edits), 'edit')}, not proposed:\n"
+        f"{table(['item', 'edit', 'KC', 'why not'], rows, 60)}{rest}"
+    )
+
+
+def _evidence(evidence: Evidence) -> str:
+    parts = []
+    if (confidence := evidence.confidence) is not None:
+        parts.append("confidence " + (">99%" if confidence > 0.99 else f"{confidence:.0%}"))
+    if evidence.held_out_gain is not None:
+        parts.append(f"held-out gain {evidence.held_out_gain:+,.1f}")
+    if evidence.votes:
+        agreeing = [method for method, agrees in evidence.votes.items() if agrees]
+        names = f" ({', '.join(agreeing)})" if agreeing else ""
+        parts.append(f"votes {len(agreeing)} of {len(evidence.votes)}{names}")
+    return ", ".join(parts)
+
+
+def _held_out(held_out: HeldOut) -> str:
+    ends = held_out.interval
+    interval = f" (95% interval {ends[0]:,.1f} to {ends[1]:,.1f})" if ends else ""
+    return (
+        f"On {counted(held_out.students, 'student')} held out from the search, the changes raise "
+        f"the log-likelihood of {held_out.log_likelihood:,.1f} by {held_out.gain:,.1f}{interval}."
+    )

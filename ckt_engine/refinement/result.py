@@ -1,0 +1,167 @@
+"""What refinement hands back."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import attrs
+
+from ckt_engine.display.notebook import notebook_html
+from ckt_engine.errors import UnknownIdError, listed, shown
+from ckt_engine.refinement.changes import Ambiguity, Cell, Change, as_cell
+from ckt_engine.refinement.mapping import Step, StepMap
+from ckt_engine.refinement.tables import QMatrix
+
+TRACER = "tracer"
+"""The method for logs, which follows students as they learn."""
+APPLIED = "apply"
+"""The method of a result whose changes a person chose."""
+
+
+@attrs.frozen
+class HeldOut:
+    """How the tracer predicts students who were kept from a change's search and from its fits.
+
+    Attributes:
+        log_likelihood: Under the given mapping, refitted.
+        gain: What all the proposals together add to it, in nats, with a 95% `interval` over
+            students. These students also vetted the proposals, so new ones will gain less.
+    """
+
+    students: int
+    steps: int
+    log_likelihood: float
+    gain: float
+    interval: tuple[float, float] | None
+
+
+@attrs.frozen(repr=False)
+class Refinement:
+    """Changes proposed to a mapping, with their evidence. From a log, the best come first.
+
+    Attributes:
+        ambiguities: Edits of the refined mapping that the answers cannot rule out.
+        notes: Sentences on how far the result can be trusted.
+        students, steps, skipped: The students and first attempts used, and the rows that were not.
+        weighed: How many items had answers enough to be judged, where some may not have.
+        curves: For each split or merge, by its KC, the learning curves `before` and `after`.
+    """
+
+    method: str
+    original: StepMap
+    changes: tuple[Change, ...]
+    ambiguities: tuple[Ambiguity, ...] = ()
+    notes: tuple[str, ...] = ()
+    held_out: HeldOut | None = None
+    students: int = 0
+    steps: int = 0
+    skipped: Mapping[str, int] = attrs.Factory(dict)
+    weighed: int | None = None
+    curves: Mapping[str, Mapping[str, list[dict[str, Any]]]] = attrs.Factory(dict)
+
+    def __repr__(self) -> str:
+        return f"<Refinement: {self.summary}>"
+
+    @cached_property
+    def refined(self) -> StepMap:
+        """The mapping with every proposal applied."""
+        return self.original.changed(self.changes, may_empty=True)
+
+    def chosen(self, accepted: Iterable[Change | Cell | str]) -> list[Change]:
+        """The proposals that these cells, items or KCs name. Changes pass as they are."""
+        named: dict[Cell | str, list[Change]] = {}
+        for change in self.changes:
+            names: list[Cell | str] = [change.cell, change.subject, *change.partners]
+            for name in names:
+                named.setdefault(name, []).append(change)
+        changes = []
+        for each in accepted:
+            if isinstance(each, Change):
+                changes.append(each)
+            elif (name := each if isinstance(each, str) else as_cell(each)) in named:
+                changes += named[name]
+            else:
+                subjects = listed(dict.fromkeys(change.subject for change in self.changes))
+                raise UnknownIdError(
+                    f"no change was proposed for {shown(name)}: it is not among {subjects or 'any'}"
+                )
+        return list(dict.fromkeys(changes))
+
+    def apply(self, accepted: Iterable[Change | Cell | str]) -> StepMap:
+        """The original mapping with only these changes, or the proposals that they name, made."""
+        return self.original.changed(self.chosen(accepted))
+
+    @property
+    def summary(self) -> str:
+        items, kcs = len(self.original.needs), counted(len(self.original.kcs), "KC")
+        basis = f"{counted(self.steps, 'answer')} by {counted(self.students, 'student')}"
+        if self.weighed == 0 and not self.changes:
+            return f"Too few students answered any one step to judge the mapping, in {basis}."
+        verb = "Applied" if self.method == APPLIED else f"The method {self.method} proposes"
+        if self.changes:
+            what = f"{counted(len(self.changes), 'change')} to {len(self.diff):,} of"
+        elif self.weighed is not None and self.weighed < items:
+            what = f"no change to the {self.weighed:,} that it could judge of"
+        else:
+            what = "no change to"
+        ending = f", from {basis}" if self.steps else ""
+        return f"{verb} {what} {counted(items, 'item')} with {kcs}{ending}."
+
+    @cached_property
+    def diff(self) -> list[dict[str, Any]]:
+        """For each changed item, its KCs before and after."""
+        old, new = self.original.needs, self.refined.needs
+        edited = [self.original.steps[change.item] for change in self.changes if change.item]
+        return [
+            {"item": step.item, "before": list(old[step]), "after": list(new[step])}
+            for step in dict.fromkeys([*edited, *old])
+            if old[step] != new[step]
+        ]
+
+    def records(self) -> list[dict[str, Any]]:
+        """A flat record for each change, for a data frame."""
+        return [change.record() for change in self.changes]
+
+    def _repr_html_(self) -> str:
+        return notebook_html([self.summary, *self.notes], {"records()": self.records()})
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain records, ready for `json.dumps`."""
+        whole = {"refined": self.refined.to_mapping()} if isinstance(self.original, QMatrix) else {}
+        return {
+            "summary": self.summary,
+            "method": self.method,
+            "students": self.students,
+            "steps": self.steps,
+            "skipped": dict(self.skipped),
+            "items": len(self.original.needs),
+            "weighed": self.weighed,
+            "kcs": len(self.original.kcs),
+            "changes": list(map(self._change, self.changes)),
+            "held_out": None if self.held_out is None else attrs.asdict(self.held_out),
+            "ambiguities": [self._place(edit) | attrs.asdict(edit) for edit in self.ambiguities],
+            "notes": list(self.notes),
+            "diff": self.diff,
+            **whole,
+        }
+
+    def _change(self, change: Change) -> dict[str, Any]:
+        record = {**self._place(change), "kc": change.kc, "action": change.action}
+        if change.regroups:
+            record |= {
+                "partners": list(change.partners),
+                "into": list(change.into),
+                "factor": change.factor,
+                "sides": [attrs.asdict(side) for side in change.sides],
+                "curves": self.curves.get(change.kc),
+            }
+        return record | {"evidence": attrs.asdict(change.evidence)}
+
+    def _place(self, edit: Change | Ambiguity) -> dict[str, Any]:
+        if not edit.item:
+            return dict.fromkeys(["item", *Step._fields])
+        return {"item": edit.item, **self.original.steps[edit.item]._asdict()}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

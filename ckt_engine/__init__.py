@@ -1,7 +1,7 @@
 """Conjunctive knowledge tracing: fair blame when a step needs several skills.
 
 This module is the live path, and imports no numpy. The offline tools are in `ckt_engine.replay`,
-`.audit`, `.fit`, `.evaluate`, `.simulate`, `.qmatrix` and `.testing`.
+`.audit`, `.fit`, `.evaluate`, `.simulate`, `.refinement` and `.testing`.
 """
 
 from ckt_engine.engine import Engine
@@ -15,15 +15,25 @@ from ckt_engine.live.codec import (
     state_to_json,
 )
 from ckt_engine.model import Lesson, Model, Params
-from ckt_engine.rules import KC, BlameHardest, Conjunctive, NoisyAnd, Rule, Standard, where
+from ckt_engine.rules import (
+    KC,
+    BlameHardest,
+    Conjunctive,
+    NoisyAnd,
+    Parameter,
+    Rule,
+    Standard,
+    where,
+)
 from ckt_engine.selection import Decision, Problem, Selector, Student
-from ckt_engine.state import Event, State, Update
+from ckt_engine.state import Change, Event, Standing, State, Update
 from ckt_engine.store import MemoryStore, Store
 from ckt_engine.tracer import Tracer
 
 __all__ = [
     "KC",
     "BlameHardest",
+    "Change",
     "CktError",
     "Conjunctive",
     "Decision",
@@ -34,11 +44,13 @@ __all__ = [
     "MemoryStore",
     "Model",
     "NoisyAnd",
+    "Parameter",
     "Params",
     "Problem",
     "Rule",
     "Selector",
     "Standard",
+    "Standing",
     "State",
     "Store",
     "Student",

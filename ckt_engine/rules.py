@@ -7,7 +7,7 @@ replay, and on differentiable numbers in fitting. Only branching on a value need
 import math
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, ClassVar, Protocol, TypeAlias, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import attrs
 
@@ -15,21 +15,59 @@ Number: TypeAlias = Any
 """A float, an array of floats, or a differentiable array: whatever has arithmetic."""
 
 
-@attrs.define
+class Parameter(NamedTuple):
+    """A number of a rule's own that is fitted for each KC: where it starts, and its bounds."""
+
+    start: float
+    low: float
+    high: float
+
+
+@attrs.define(init=False, repr=False, eq=False, slots=False)
 class KC:
-    """One KC of a step, as a rule sees it. `known` is always strictly between 0 and 1."""
+    """One KC of a step, as a rule sees it. `known` is always strictly between 0 and 1.
+
+    Whatever else the rule declares is an attribute too.
+    """
 
     known: Number
     learn: Number
     guess: Number
     slip: Number
 
+    def __init__(
+        self, known: Number, learn: Number, guess: Number, slip: Number, **declared: Number
+    ) -> None:
+        self.known, self.learn, self.guess, self.slip = known, learn, guess, slip
+        if declared:
+            vars(self).update(declared)
+
+    def replace(self, **changes: Number) -> "KC":
+        return KC(**vars(self) | changes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, KC) and vars(self) == vars(other)
+
+    def __repr__(self) -> str:
+        return f"KC({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, declared: str) -> Number: ...
+
 
 @runtime_checkable
 class Rule(Protocol):
     """Any class with these two methods is a rule. The tracer adds the safeguards.
 
-    It may also have `claims`: the names of the optional laws that `ckt check` should hold it to.
+    It may also declare:
+        parameters: A `Parameter` for each number of its own.
+        memory: The first value of each number that it keeps for a student and KC. Then
+            `remember(kcs, correct)` gives the new ones: a mapping for each KC.
+        reads: "elapsed", the days since the last answer on the KC, and "score", from 0 to 1.
+            `predict` is never shown the score.
+        settings: What tells it from other rules of its class; by default, its attributes.
+        claims: The names of the optional laws that `ckt check` should hold it to.
     """
 
     def predict(self, kcs: Sequence[KC]) -> Number:

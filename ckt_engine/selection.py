@@ -4,11 +4,11 @@ import hashlib
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from typing import Any, Literal, Protocol, Self, TypeAlias, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
 
 import attrs
 
-from ckt_engine.errors import RuleError, shown
+from ckt_engine.errors import RuleError, listed, shown
 
 Score: TypeAlias = float | tuple[float, ...]
 """Higher is better. A tuple is compared element by element."""
@@ -48,6 +48,10 @@ class Student:
         mastered: The KCs mastered.
         served: How often each problem has been served; a problem never served is absent.
         predict: Given a problem's id and a step, the chance of a right first attempt.
+        attempts: The first attempts on each KC; a KC never tried is absent.
+        stuck: The KCs that ten or more attempts have not mastered.
+        due: In a review, the KCs that are due, each with how far its expected success falls short.
+        blocked: The KCs that must wait, each with its prerequisites that are not mastered.
     """
 
     id: str
@@ -55,6 +59,10 @@ class Student:
     mastered: frozenset[str]
     served: Mapping[str, int]
     predict: Callable[[str, str], float]
+    attempts: Mapping[str, int] = attrs.Factory(dict)
+    stuck: frozenset[str] = frozenset()
+    due: Mapping[str, float] = attrs.Factory(dict)
+    blocked: Mapping[str, frozenset[str]] = attrs.Factory(dict)
 
 
 @runtime_checkable
@@ -64,8 +72,8 @@ class Selector(Protocol):
     It may also have `explain(problem, student) -> str`, which words a decision's reason.
     """
 
-    def score(self, problem: Problem, student: Student) -> Score:
-        """How good this eligible problem would be as the student's next."""
+    def score(self, problem: Problem, student: Student) -> Score | None:
+        """How good this eligible problem would be as the student's next. None declines it."""
 
 
 @attrs.frozen
@@ -74,16 +82,58 @@ class Decision:
 
     Attributes:
         problem: The problem chosen, or None.
-        status: `selected`; `mastered`, when nothing is left to learn among the candidates; or
-            `exhausted`, when KCs remain but every problem for them has been served.
+        status: `selected`; `mastered`, when nothing is left to learn among the candidates; or,
+            when KCs remain, what became of the problems for them: `exhausted` if all have been
+            served, `blocked` if the rest wait for prerequisites, `declined` if the selector
+            takes none.
         reason: Why, in a sentence.
-        kcs: The unmastered KCs that the problem practises, or that remain; else those mastered.
+        kcs: The unmastered KCs that the problem practises, or that remain; if blocked, the
+            prerequisites; if mastered, those mastered.
+        view: Names the serving. Pass it to `observe` with each answer.
+        steps: The problem's steps that are still to be answered.
+        stuck: The KCs in hand on which the student is stuck, and may need a teacher.
     """
 
     problem: str | None
-    status: Literal["selected", "mastered", "exhausted"]
+    status: Literal["selected", "mastered", "exhausted", "blocked", "declined"]
     reason: str
     kcs: frozenset[str]
+    view: str | None = None
+    steps: tuple[str, ...] = ()
+    stuck: frozenset[str] = frozenset()
+
+
+class Sifted(NamedTuple):
+    """The candidates that pass each test in turn.
+
+    Attributes:
+        useful: They practise a KC that is wanted.
+        available: They are also new to the student, unless repeats are on.
+        eligible: They also have no KC that waits for a prerequisite.
+    """
+
+    useful: list[Problem]
+    available: list[Problem]
+    eligible: list[Problem]
+
+
+def sift(
+    candidates: Iterable[Problem], student: Student, wanted: Set[str], *, repeats: bool
+) -> Sifted:
+    """Eligibility, the same live and in an audit."""
+    waiting = student.blocked.keys()
+    useful = [problem for problem in candidates if not wanted.isdisjoint(problem.kcs)]
+    available = useful if repeats else [p for p in useful if p.id not in student.served]
+    eligible = [p for p in available if waiting.isdisjoint(p.kcs)] if waiting else available
+    return Sifted(useful, available, eligible)
+
+
+def needed_first(
+    prerequisites: Mapping[str, Sequence[str]], mastered: Set[str], met: Set[str]
+) -> dict[str, frozenset[str]]:
+    """For each KC that is not yet mastered and has any, its prerequisites that are not met."""
+    lacking = {kc: frozenset(needed).difference(met) for kc, needed in prerequisites.items()}
+    return {kc: needed for kc, needed in lacking.items() if needed and kc not in mastered}
 
 
 def choose(
@@ -95,33 +145,55 @@ def choose(
     repeats: bool = False,
     seed: int = 0,
 ) -> Decision:
-    """The best-scored candidate that practises an unmastered KC (one of `goals`, if given)."""
+    """The best-scored eligible candidate for an unmastered KC (one of `goals`, if given)."""
     wanted = frozenset(student.known if goals is None else goals) - student.mastered
-    useful = [problem for problem in candidates if not wanted.isdisjoint(problem.kcs)]
-    if not useful:
-        done = _kcs_of(candidates) & student.mastered
-        return Decision(None, "mastered", "nothing is left to learn among the candidates", done)
-    eligible = useful if repeats else [p for p in useful if p.id not in student.served]
-    if not eligible:
-        left = _kcs_of(useful) & wanted
-        reason = f"every problem for {_listed(left)} has been served, and repeats are off"
-        return Decision(None, "exhausted", reason, left)
+    sifted = sift(candidates, student, wanted, repeats=repeats)
+    scores = [selector.score(problem, student) for problem in sifted.eligible]
+    if all(score is None for score in scores):
+        return _nothing(student, candidates, wanted, sifted)
 
-    scores = [selector.score(problem, student) for problem in eligible]
-    best = _highest(scores, selector)
-    tied = [eligible[at] for at, score in enumerate(scores) if score == best]
+    best = _highest([score for score in scores if score is not None], selector)
+    tied = [sifted.eligible[at] for at, score in enumerate(scores) if score == best]
     chosen = _break_tie(tied, student, seed)
     kcs = chosen.kcs & wanted
     explain = getattr(selector, "explain", None)
     why = explain(chosen, student) if explain else f"it has the highest score, {best}"
-    among = f"{len(eligible)} eligible" + (f", {len(tied)} tied" if len(tied) > 1 else "")
-    return Decision(chosen.id, "selected", f"it practises {_listed(kcs)}; {why} ({among})", kcs)
+    among = f"{len(scores)} eligible" + (f", {len(tied)} tied" if len(tied) > 1 else "")
+    return Decision(chosen.id, "selected", f"it practises {_names(kcs)}; {why} ({among})", kcs)
+
+
+def check_selector(selector: Selector) -> Selector:
+    if isinstance(selector, type) or not callable(getattr(selector, "score", None)):
+        raise RuleError(
+            f"{shown(selector)} is not a selector: pass an instance with a score method, "
+            "such as FewestUnmastered()"
+        )
+    return selector
 
 
 def stable_hash(*parts: object) -> int:
     """A 64-bit hash that, unlike `hash`, is the same in every process."""
     text = "\0".join(map(str, parts))
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
+
+
+def _nothing(
+    student: Student, candidates: Sequence[Problem], wanted: Set[str], sifted: Sifted
+) -> Decision:
+    if not sifted.useful:
+        done = _kcs_of(candidates) & student.mastered
+        return Decision(None, "mastered", "nothing is left to learn among the candidates", done)
+    left = _kcs_of(sifted.useful) & wanted
+    if not sifted.available:
+        reason = f"every problem for {_names(left)} has been served, and repeats are off"
+        return Decision(None, "exhausted", reason, left)
+    if not sifted.eligible:
+        held_up = _kcs_of(sifted.available) & student.blocked.keys()
+        first = frozenset().union(*(student.blocked[kc] for kc in held_up))
+        reason = f"the problems for {_names(held_up)} wait until {_names(first)} is mastered"
+        return Decision(None, "blocked", reason, first)
+    reason = f"the selector declined every eligible problem for {_names(left)}"
+    return Decision(None, "declined", reason, left)
 
 
 def _highest(scores: list[Score], selector: Selector) -> Score:
@@ -156,6 +228,5 @@ def _kcs_of(problems: Iterable[Problem]) -> frozenset[str]:
     return frozenset().union(*(problem.kcs for problem in problems))
 
 
-def _listed(kcs: Set[str], most: int = 5) -> str:
-    names = ", ".join(sorted(kcs)[:most])
-    return names if len(kcs) <= most else f"{names} and {len(kcs) - most} more"
+def _names(kcs: Set[str]) -> str:
+    return listed(sorted(kcs), 5, str)

@@ -50,6 +50,8 @@ class Random:
         return "it was drawn at random"
 
 
+DEFAULT_SELECTOR: Selector = FewestUnmastered()
+
 BUILT_IN_SELECTORS: Mapping[str, Callable[[], Selector]] = MappingProxyType(
     {
         "fewest-unmastered": FewestUnmastered,

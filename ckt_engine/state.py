@@ -5,29 +5,31 @@ class takes twice as long to build.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
-from ckt_engine.layered import Layered
-from ckt_engine.live.calibration import Track
+from ckt_engine.live.calibration import Form
+from ckt_engine.live.servings import Recent
+from ckt_engine.model import problem_id
 
-RECENT_SERVINGS = 32
-"""A later attempt is known for a retry while its view is among this many most recent ones."""
+STUCK_AFTER = 10
+"""First attempts without mastery that count as wheel-spinning (Beck and Gong 2013)."""
 
-STEPS_PER_SERVING = 256
-"""A serving remembers this many of its latest steps."""
-
-Belief: TypeAlias = tuple[float, float]
-"""(known, proven): the chance of knowing a KC, and the highest threshold at which it is mastered.
-
-A right answer proves the new value. An error can only lower what is proven, so it never promotes.
-"""
-
-Serving: TypeAlias = tuple[str, str | None, int, tuple[str, ...]]
-"""(problem id, view, number among the student's servings from 1, steps answered)."""
+Kind: TypeAlias = Literal["answer", "assign", "reset"]
 
 
 class Event(NamedTuple):
-    """One answer as it arrived, with the KCs that it was traced under. `time` is Unix seconds."""
+    """One answer as it arrived, with the KCs that it was traced under; or a teacher's override.
+
+    Attributes:
+        time: Unix seconds.
+        score: Partial credit, strictly between 0 and 1. `correct` then says whether it passes.
+        learn: False for a placement answer, which shows what is known and teaches nothing.
+        meta: The host's own tags.
+        may_retry: False if, having no view, the answer counts even after an error on its step.
+        kind: An override has KCs but no problem or step, and stays out of fits and audits.
+        known, mastered: What an assignment sets. With `mastered`, `known` is only a bound on K.
+        reason: The teacher's words.
+    """
 
     problem: str
     step: str
@@ -37,16 +39,28 @@ class Event(NamedTuple):
     unit: str | None = None
     time: float | None = None
     event_id: str | None = None
+    score: float | None = None
+    learn: bool = True
+    meta: Mapping[str, Any] | None = None
+    may_retry: bool | None = None
+    kind: Kind = "answer"
+    known: float | None = None
+    mastered: bool | None = None
+    reason: str | None = None
+
+    @property
+    def credit(self) -> float:
+        return float(self.correct) if self.score is None else self.score
 
 
 class Update(NamedTuple):
-    """What one answer did to each KC of its step.
+    """What one event did to each of its KCs.
 
     Attributes:
-        before: The chance of knowing each KC before the answer.
+        before: The chance of knowing each KC just before, forgetting included.
         after: The same after it, learning included.
         at_fault: After an error, the chance that each KC was executed wrongly; else empty.
-        serving: The number of the student's serving that the answer belongs to, from 1.
+        serving: The number of the student's serving that an answer belongs to, from 1.
         retry: Whether the step had been answered in this serving, so that nothing changed.
     """
 
@@ -57,48 +71,99 @@ class Update(NamedTuple):
     retry: bool
 
 
+class Belief(NamedTuple):
+    """What a state keeps about one KC.
+
+    Attributes:
+        known: The chance of knowing it, just after its last event.
+        proven: The highest threshold at which it is mastered; so one state serves every lesson.
+        attempts: The first attempts that needed it.
+        time: The latest time among its events, if the model or the rule reads time.
+        memory: What the rule remembers, if it declares any.
+        vouched: How much of `proven` rests on a teacher's word, and needs no confirming.
+    """
+
+    known: float
+    proven: float
+    attempts: int = 0
+    time: float | None = None
+    memory: Mapping[str, float] | None = None
+    vouched: float = 0.0
+
+
 class State(NamedTuple):
-    """One student, immutable. It holds what they have met, and never their history.
+    """One student. It holds what they have met, never their history, and is never altered.
 
     Attributes:
         fingerprint: Of the model and rule that the state was started under.
         beliefs: A belief for each KC met.
         served: How often each of the model's problems has been served.
-        recent: The latest servings, in order of last use, newest first.
-        servings: How many servings there have been.
+        recent: The latest servings, by which retries are known.
         form: The running sums that a calibration layer reads; empty without one.
     """
 
     fingerprint: str
-    beliefs: Layered[Belief]
-    served: Layered[int]
-    recent: tuple[Serving, ...]
-    servings: int
-    form: Layered[Track]
+    beliefs: Mapping[str, Belief]
+    served: Mapping[str, int]
+    recent: Recent
+    form: Form
 
 
-def note_answer(
-    recent: tuple[Serving, ...], servings: int, problem: str, step: str, view: str | None
-) -> tuple[tuple[Serving, ...], int, bool]:
-    """Place an answer in a serving: the new `recent`, its number, and whether this is a retry.
+class Standing(NamedTuple):
+    """Where a student stands on one KC, for a progress bar or a teacher.
 
-    With a view, a step answered before in that view is a retry. Without one every answer counts,
-    and another problem or a repeated step opens a serving.
+    Attributes:
+        stuck: Ten or more first attempts have not led to mastery.
+        due: It is mastered, but has faded so far that it needs review.
     """
-    if recent and recent[0][1] is None:
-        last_problem, _, number, steps = recent[0]
-        recent = recent[1:]  # Without a view, a serving that is left cannot be returned to.
-        if view is None and last_problem == problem and step not in steps:
-            return ((problem, None, number, _with(step, steps)), *recent), number, False
-    if view is not None:
-        for at, (open_problem, open_view, number, steps) in enumerate(recent):
-            if open_view == view and open_problem == problem:
-                retry = step in steps
-                serving = (problem, view, number, steps if retry else _with(step, steps))
-                return (serving, *recent[:at], *recent[at + 1 :]), number, retry
-        recent = recent[: RECENT_SERVINGS - 1]
-    return ((problem, view, servings + 1, (step,)), *recent), servings + 1, False
+
+    known: float
+    threshold: float
+    mastered: bool
+    attempts: int
+    stuck: bool
+    due: bool
 
 
-def _with(step: str, steps: tuple[str, ...]) -> tuple[str, ...]:
-    return (step, *steps[: STEPS_PER_SERVING - 1])
+class Change(NamedTuple):
+    """What one event did to one KC: a line of a student's history."""
+
+    kc: str
+    time: float | None
+    before: float
+    after: float
+    kind: Kind
+    problem: str | None
+    step: str | None
+    correct: bool | None
+    score: float | None
+    event_id: str | None
+    reason: str | None
+
+    @classmethod
+    def of(cls, event: Event, update: Update, kc: str) -> Self:
+        answered = event.kind == "answer"
+        return cls(
+            kc=kc,
+            time=event.time,
+            before=update.before[kc],
+            after=update.after[kc],
+            kind=event.kind,
+            problem=problem_id(event.problem, event.unit) if answered else None,
+            step=event.step if answered else None,
+            correct=event.correct if answered else None,
+            score=event.credit if answered else None,
+            event_id=event.event_id,
+            reason=event.reason,
+        )
+
+
+def place(recent: Recent, event: Event) -> tuple[Recent, bool]:
+    """Put an answer in its serving, and say whether it is a retry. A reset ends the serving."""
+    if event.kind != "answer":
+        return Recent(recent.servings, seen=recent.seen) if event.kind == "reset" else recent, False
+    problem = problem_id(event.problem, event.unit)
+    if event.view is not None:
+        return recent.in_view(problem, event.view, event.step)
+    full_marks = event.correct and event.score is None
+    return recent.without_view(problem, event.step, full_marks, event.may_retry is not False)

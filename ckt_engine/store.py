@@ -3,11 +3,14 @@
 import itertools
 import threading
 from collections.abc import Collection, Iterable, Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import attrs
 
+from ckt_engine.live import validation
 from ckt_engine.state import Event, State, Update
+
+RETRACTED, REGRADED = "retracted", "regraded"
 
 LOADED = "log:"
 """Begins the ids and views that are made up for answers loaded from a log."""
@@ -18,12 +21,13 @@ class Record(NamedTuple):
 
     Attributes:
         update: The first result. Only an event with an id can ask for it again, and has one.
-        amendment: `retracted` if the answer does not count; `regraded` if its opposite does.
+        amendment: `retracted` if the event does not count; `regraded` if the opposite answer
+            does; and `regraded to 0.6` if that score does.
     """
 
     event: Event
     update: Update | None
-    amendment: Literal["retracted", "regraded"] | None = None
+    amendment: str | None = None
 
 
 class Snapshot(NamedTuple):
@@ -74,11 +78,27 @@ class Store(Protocol):
 
 def counted(records: Iterable[Record]) -> list[Event]:
     """The events to trace: without those retracted, and with each regrade applied."""
-    return [
-        event if amendment is None else event._replace(correct=not event.correct)
-        for event, _, amendment in records
-        if amendment != "retracted"
-    ]
+    return [_as_it_counts(record) for record in records if record.amendment != RETRACTED]
+
+
+def regrading(event: Event, correct: bool, score: float | None) -> str | None:
+    """The amendment that gives an answer this outcome."""
+    if (correct, score) == (event.correct, event.score):
+        return None
+    if score is None and event.score is None:
+        return REGRADED
+    return f"{REGRADED} to {float(correct) if score is None else score}"
+
+
+def _as_it_counts(record: Record) -> Event:
+    event = record.event
+    if event.may_retry is None:  # Stored in format 1, where only a view made a retry.
+        event = event._replace(may_retry=False)
+    if record.amendment is None:
+        return event
+    credit = record.amendment.partition(" to ")[2] or not event.correct
+    correct, score = validation.outcome(None, float(credit))
+    return event._replace(correct=correct, score=score)
 
 
 @attrs.define
@@ -102,8 +122,8 @@ class MemoryStore:
         with self._lock:
             history = self._students.get(student) or _History()
             state, covered = history.states.get(fingerprint, (None, 0))
-            fields = history.version, state, history.records[covered:], history.by_id.get(event_id)
-            return tuple.__new__(Snapshot, fields)
+            first = history.by_id.get(event_id)
+            return Snapshot(history.version, state, history.records[covered:], first)
 
     def commit(self, student: str, version: int, record: Record | None, state: State) -> bool:
         with self._lock:

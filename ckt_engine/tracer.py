@@ -1,25 +1,22 @@
-"""The pure step function: a state and an answer give a new state and an explanation."""
+"""The pure step function: a state and an event give a new state and an explanation."""
 
-from collections.abc import Iterable, Mapping, Sized
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
-from ckt_engine.errors import RuleError, UnknownIdError, shown
-from ckt_engine.layered import Layered
-from ckt_engine.live import validation
-from ckt_engine.live.calibration import advance
-from ckt_engine.live.fingerprint import calibration_for, fingerprint, rule_for, rule_name
+from ckt_engine.live import events, overrides
+from ckt_engine.live.calibration import Form, advance
+from ckt_engine.live.catalogue import Catalogue
+from ckt_engine.live.checked_rule import CheckedRule
+from ckt_engine.live.events import Time
+from ckt_engine.live.evidence import AT_FAULT, proven_after
+from ckt_engine.live.fingerprint import calibration_for, fingerprint, rule_for
+from ckt_engine.live.reading import Reader
+from ckt_engine.live.servings import Recent
 from ckt_engine.model import Model, problem_id
 from ckt_engine.rules import KC, Rule, at_fault
-from ckt_engine.state import Belief, Event, State, Update, note_answer
-
-ROUNDING = 1e-9
-"""How far outside [0, 1] a rule's result may stray before the rule is taken to be broken."""
-
-
-_Need: TypeAlias = tuple[str, Belief, float, float, float]
-"""One KC of a step: its name, the belief before any answer, and its learn, guess and slip."""
-
-_new = tuple.__new__  # Builds a named tuple in half the time of calling its class.
+from ckt_engine.selection import Decision, Selector
+from ckt_engine.selectors import DEFAULT_SELECTOR
+from ckt_engine.state import Belief, Change, Event, Standing, State, Update, place
 
 
 class Tracer:
@@ -27,65 +24,73 @@ class Tracer:
 
     A state traced under another model can be carried on, since its values go by KC name. It keeps
     its old fingerprint, to show that `rebuild` would give other values.
+
+    Methods that take `time` allow for forgetting up to then; without it, no time has passed.
     """
 
     def __init__(self, model: Model, rule: Rule | None = None) -> None:
         self.model = model
         self.rule = rule_for(model, rule)
         self.fingerprint = fingerprint(model, self.rule)
-        self._calibration = calibration_for(model, self.rule)
-        self._range = model.margin, 1 - model.margin
-        needed = {kc for steps in model.problems.values() for kcs in steps.values() for kc in kcs}
-        self._kcs = {kc: self._need(kc) for kc in [*model.kcs, *sorted(needed)]}
-        self._priors = {kc: start for kc, start, *_ in self._kcs.values()}
-        self._steps = {
-            problem: {step: self._needs(kcs) for step, kcs in steps.items()}
-            for problem, steps in model.problems.items()
-        }
-        nothing: Layered[Any] = Layered({}, {})
-        self._start = State(self.fingerprint, nothing, nothing, (), 0, nothing)
+        self._rule = CheckedRule(self.rule, model)
+        self._layer = calibration_for(model, self.rule)
+        self._reader = Reader(model, self._rule, self._layer)
+        self._confirms = self._layer is not None and model.min_success > 0
 
     def start(self) -> State:
         """The state of a student who has answered nothing."""
-        return self._start
+        return State(self.fingerprint, {}, {}, Recent(), {})
 
     def step(
         self,
         state: State,
         problem: str,
         step: str,
-        correct: bool,
+        correct: bool | None = None,
         *,
+        score: float | None = None,
         view: str | int | None = None,
         kcs: Iterable[str] | None = None,
         unit: str | None = None,
+        time: Time | None = None,
+        learn: bool = True,
     ) -> tuple[State, Update]:
-        """Trace one answer. `kcs` is for a step that the model does not map."""
-        if correct is not True and correct is not False:
-            correct = validation.outcome(correct)
-        if view is not None:
-            view = validation.view_name(view)
-        listed, needs = self._locate(problem, step, kcs, unit)
-        if unit is not None:
-            problem = problem_id(problem, unit)
-        return self._advance(state, problem, listed, step, needs, correct, view)
+        """Trace one answer. The arguments are those of `Engine.observe`."""
+        event = events.answer(
+            self.model, problem, step, correct, score, kcs, view, unit, time, learn
+        )
+        return self.apply(self._carried(state), event)
+
+    def apply(self, state: State, event: Event) -> tuple[State, Update]:
+        """Trace a new event, under the KCs that it names."""
+        if event.kind != "answer":
+            return self._override(state, event, event.kcs)
+        if not event.kcs:
+            raise events.unknown_step(self.model, event.problem, event.step, event.unit)
+        return self._answer(state, event, event.kcs)
 
     def rebuild(self, events: Iterable[Event], state: State | None = None) -> State:
-        """Trace stored events, from the start or on from `state`.
-
-        A step that has left the model is traced under the KCs it was stored with, less any for
-        which the model has no parameters now.
-        """
-        model = self.model
-        state = self._start if state is None else state
-        for problem, step, correct, kcs, view, unit, _, _ in events:
-            listed = model.listed_as(problem, unit)
-            needs = self._steps[listed].get(step) if listed else None
-            if needs is None:
-                needs = self._needs(kc for kc in kcs if model.default or kc in model.kcs)
-            full = problem_id(problem, unit)
-            state, _ = self._advance(state, full, listed, step, needs, correct, view)
+        """Trace stored events, from the start or on from `state`."""
+        state = self.start() if state is None else self._carried(state)
+        for event in events:
+            state, _ = self._retrace(state, event)
         return state
+
+    def history(self, events: Iterable[Event], kc: str | None = None) -> Iterator[Change]:
+        """What each stored event that counts did to each of its KCs, or to one."""
+        state = self.start()
+        for event in events:
+            state, update = self._retrace(state, event)
+            if not update.retry:
+                yield from (Change.of(event, update, it) for it in update.after if kc in (None, it))
+
+    def kcs(
+        self, problem: str, step: str, kcs: Iterable[str] | None = None, unit: str | None = None
+    ) -> tuple[str, ...]:
+        """The KCs that a step is traced under."""
+        if found := events.step_kcs(self.model, problem, step, unit, kcs):
+            return found
+        raise events.unknown_step(self.model, problem, step, unit)
 
     def predict(
         self,
@@ -95,134 +100,153 @@ class Tracer:
         *,
         kcs: Iterable[str] | None = None,
         unit: str | None = None,
+        time: Time | None = None,
     ) -> float:
         """The chance of a right first attempt at a step; calibrated, if the model has the layer."""
-        _, needs = self._locate(problem, step, kcs, unit)
-        records = [KC(state.beliefs.find(name, start)[0], *rates) for name, start, *rates in needs]
-        predicted = self._predicted(records)
-        if self._calibration is None:
-            return predicted
-        full, names = problem_id(problem, unit), [name for name, *_ in needs]
-        return self._calibration.predict(predicted, state.form, full, step, names)
+        names = self.kcs(problem, step, kcs, unit)
+        offset = self._layer.offset(problem_id(problem, unit), step) if self._layer else None
+        return self._reader.success(self._carried(state), names, events.seconds(time), offset)
 
-    def kcs(
-        self, problem: str, step: str, kcs: Iterable[str] | None = None, unit: str | None = None
-    ) -> tuple[str, ...]:
-        """The KCs that a step is traced under."""
-        return tuple(name for name, *_ in self._locate(problem, step, kcs, unit)[1])
+    def progress(
+        self, state: State, *, lesson: str | None = None, time: Time | None = None
+    ) -> dict[str, Standing]:
+        """Where the student stands on a lesson's KCs; else on the model's, and any other met."""
+        state, now = self._carried(state), events.seconds(time)
+        goals = self._reader.goals(state, lesson).items()
+        return {kc: self._reader.standing(state, kc, threshold, now) for kc, threshold in goals}
 
-    def mastery(self, state: State) -> dict[str, float]:
-        """The chance of knowing each of the model's KCs, and any other that the student has met."""
-        return {kc: known for kc, (known, _) in self._beliefs(state).items()}
+    def mastery(
+        self, state: State, *, lesson: str | None = None, time: Time | None = None
+    ) -> dict[str, float]:
+        """The chance of knowing each KC of `progress`."""
+        state = self._carried(state)
+        return self._reader.known(state, self._reader.goals(state, lesson), events.seconds(time))
 
     def mastered(
-        self, state: State, thresholds: Mapping[str, float] | None = None
-    ) -> frozenset[str]:
-        """The KCs mastered, at the model's threshold or at their own in `thresholds`."""
-        own, usual = thresholds or {}, self.model.threshold
-        beliefs = self._beliefs(state).items()
-        return frozenset(kc for kc, (_, proven) in beliefs if proven >= own.get(kc, usual))
-
-    def _advance(
         self,
         state: State,
-        problem: str,
-        listed: str | None,
-        step: str,
-        needs: tuple[_Need, ...],
-        correct: bool,
-        view: str | None,
-    ) -> tuple[State, Update]:
-        stamp, beliefs, served, recent, servings, form = state
-        recent, serving, retry = note_answer(recent, servings, problem, step, view)
-        if serving > servings:
-            servings = serving
-            if listed is not None:
-                served = served.with_changes({listed: served.find(listed, 0) + 1})
+        thresholds: Mapping[str, float] | None = None,
+        *,
+        lesson: str | None = None,
+    ) -> frozenset[str]:
+        """The KCs of `progress` that are mastered. `thresholds` gives some of them their own."""
+        state = self._carried(state)
+        goals = self._reader.goals(state, lesson)
+        own = {kc: threshold for kc, threshold in (thresholds or {}).items() if kc in goals}
+        return self._reader.mastered(state, {**goals, **own})
 
-        kcs, before, changes = [], {}, {}
-        for name, start, learn, guess, slip in needs:
-            changes[name] = belief = beliefs.find(name, start)
-            before[name] = known = belief[0]
-            kcs.append(KC(known, learn, guess, slip))
+    def select(
+        self,
+        state: State,
+        candidates: Iterable[str] | None = None,
+        *,
+        student: str = "",
+        lesson: str | None = None,
+        selector: Selector | None = None,
+        repeats: bool | None = None,
+        resume: bool = False,
+        review: bool = False,
+        time: Time | None = None,
+        seed: int = 0,
+    ) -> Decision:
+        """Choose the next problem, as `Engine.select` does. `student` and `seed` settle ties."""
+        state, now = self._carried(state), events.seconds(time)
+        seen = self._reader.student(state, student, lesson, now, review)
+        return self._catalogue.decide(
+            DEFAULT_SELECTOR if selector is None else selector,
+            seen,
+            state.recent,
+            candidates,
+            lesson=lesson,
+            repeats=repeats,
+            resume=resume,
+            seed=seed,
+        )
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        return Catalogue(self.model)
+
+    def _carried(self, state: State) -> State:
+        if state.fingerprint == self.fingerprint or not self.model.renamed:
+            return state
+        return overrides.carried_over(self.model, state)
+
+    def _retrace(self, state: State, event: Event) -> tuple[State, Update]:
+        """A step that has left the model goes by its stored KCs, less any without parameters."""
+        model = self.model
+        kcs = model.mapped(event.problem, event.step, event.unit) or [
+            kc for kc in model.successors(event.kcs) if model.default or kc in model.kcs
+        ]
+        return (self._answer if event.kind == "answer" else self._override)(state, event, kcs)
+
+    def _answer(self, state: State, event: Event, names: Sequence[str]) -> tuple[State, Update]:
+        recent, retry = place(state.recent, event)
+        served = self._count_serving(state, recent, event)
+        beliefs, kcs = self._reader.recall(state, names, event.time, learn=event.learn)
+        before = {name: kcs[at].known for at, name in enumerate(names)}
         if retry or not kcs:
-            state = State(stamp, beliefs, served, recent, servings, form)
-            return state, Update(before, dict(before), {}, serving, retry)
+            state = state._replace(served=served, recent=recent)
+            return state, Update(before, dict(before), {}, recent.number, retry)
 
-        if self._calibration is not None:
-            form = advance(form, before, self._predicted(kcs), correct)
-        values = self.rule.update(kcs, correct)
-        if type(values) is not list or len(values) != len(kcs):
-            check_count(values, len(kcs), self.rule)
-        margin, top = self._range
-        promotes = correct or self.model.promote_on_error
-        after = {}
-        for at, name in enumerate(before):
-            known = values[at]
-            if type(known) is not float or not margin <= known <= top:
-                known = within_margin(known, margin, self.rule)
-            after[name] = known
-            proven = known if promotes else changes[name][1]
-            changes[name] = (known, known if known < proven else proven)
-        if correct or len(kcs) == 1:
-            blame = {} if correct else {name: 1.0}
+        blame = {} if event.correct else dict(zip(names, at_fault(kcs), strict=True))
+        changed, after = {}, {}
+        for at, belief in enumerate(self._weigh(beliefs, kcs, event)):
+            changed[names[at]], after[names[at]] = belief, belief.known
+        form = self._track(state.form, names, kcs, event)
+        state = State(state.fingerprint, {**state.beliefs, **changed}, served, recent, form)
+        if self._confirms:
+            state = self._confirm(state, [kc for kc in names if blame.get(kc, 1) > AT_FAULT])
+        return state, Update(before, after, blame, recent.number, False)
+
+    def _count_serving(self, state: State, recent: Recent, event: Event) -> Mapping[str, int]:
+        opened = recent.servings > state.recent.servings
+        if opened and (problem := self.model.listed_as(event.problem, event.unit)):
+            return {**state.served, problem: state.served.get(problem, 0) + 1}
+        return state.served
+
+    def _weigh(self, beliefs: list[Belief], kcs: list[KC], event: Event) -> list[Belief]:
+        """Each KC's belief after the answer, by the rule and the safeguards."""
+        rule, promotes = self._rule, event.correct or self.model.promote_on_error
+        values = rule.update(kcs, event.correct, event.score)
+        memories = rule.remember(kcs, event.correct, event.score) if rule.declared.memory else None
+        weighed = []
+        for at, belief in enumerate(beliefs):
+            proven = proven_after(belief.proven, kcs[at].known, values[at], promotes)
+            time = self._reader.latest(belief, event.time)
+            memory, vouched = memories[at] if memories else None, min(belief.vouched, proven)
+            weighed.append(Belief(values[at], proven, belief.attempts + 1, time, memory, vouched))
+        return weighed
+
+    def _track(self, form: Form, names: Sequence[str], kcs: list[KC], event: Event) -> Form:
+        if self._layer is None:
+            return form
+        return advance(form, names, self._rule.predict(kcs), event.credit)
+
+    def _confirm(self, state: State, judged: Sequence[str]) -> State:
+        """A KC on which the student is not expected to succeed is not mastered, whatever its K."""
+        doubted = {
+            kc: state.beliefs[kc]._replace(proven=state.beliefs[kc].vouched)
+            for kc in judged
+            if self._reader.success(state, [kc]) < self.model.min_success
+        }
+        return state._replace(beliefs={**state.beliefs, **doubted}) if doubted else state
+
+    def _override(self, state: State, event: Event, names: Sequence[str]) -> tuple[State, Update]:
+        state = state._replace(recent=place(state.recent, event)[0])
+        if not event.kcs:
+            names = list(state.beliefs)
+        before = self._reader.known(state, names, event.time)
+        if event.kind == "reset":
+            state = overrides.after_reset(self.model, state, names)
         else:
-            blame = dict(zip(before, at_fault(kcs)))  # noqa: B905 - a keyword slows the call.
-        state = _new(State, (stamp, beliefs.with_changes(changes), served, recent, servings, form))
-        return state, _new(Update, (before, after, blame, serving, False))
-
-    def _predicted(self, kcs: list[KC]) -> float:
-        return within_margin(self.rule.predict(kcs), 0.0, self.rule)
-
-    def _locate(
-        self, problem: str, step: str, kcs: Iterable[str] | None, unit: str | None
-    ) -> tuple[str | None, tuple[_Need, ...]]:
-        """The problem's key in the model, if any, and the step's KCs: the model's, else `kcs`."""
-        if unit is None:
-            try:
-                return problem, self._steps[problem][step]
-            except (KeyError, TypeError):
-                pass
-        else:
-            validation.identifier(unit, "unit")
-        listed = self.model.listed_as(validation.identifier(problem, "problem"), unit)
-        steps = {} if listed is None else self._steps[listed]
-        if validation.identifier(step, "step") in steps:
-            return listed, steps[step]
-        if kcs is not None:
-            return listed, self._needs(validation.kc_set(kcs))
-        if listed is None:
-            raise UnknownIdError(
-                f"unknown problem {shown(problem)}: add it to the model, or pass the step's kcs"
-            )
-        raise UnknownIdError(
-            f"unknown step {shown(step)} of problem {shown(problem)}, which has "
-            f"{shown(list(steps))}: add it to the model, or pass its kcs"
-        )
-
-    def _needs(self, kcs: Iterable[str]) -> tuple[_Need, ...]:
-        return tuple(self._kcs.get(kc) or self._need(kc) for kc in kcs)
-
-    def _need(self, kc: str) -> _Need:
-        params, prior = self.model.params(kc), self.model.prior(kc)
-        return kc, (prior, prior), params.learn, params.guess, params.slip
-
-    def _beliefs(self, state: State) -> dict[str, Belief]:
-        return self._priors | state.beliefs.to_dict()
-
-
-def check_count(values: object, kcs: int, rule: Rule) -> None:
-    if not isinstance(values, Sized):
-        raise RuleError(f"the rule {rule_name(rule)} must give a list, not {shown(values)}")
-    if len(values) != kcs:
-        raise RuleError(f"the rule {rule_name(rule)} gave {len(values)} values for {kcs} KCs")
-
-
-def within_margin(known: float, margin: float, rule: Rule) -> float:
-    """Hold a rule's result off 0 and 1. What is no probability at all is an error, not clamped."""
-    if not hasattr(known, "__float__") or not -ROUNDING <= known <= 1 + ROUNDING:
-        raise RuleError(
-            f"the rule {rule_name(rule)} gave {known}, which is not a probability; "
-            "`ckt check` finds the smallest input that shows this"
-        )
-    return margin if known < margin else 1 - margin if known > 1 - margin else float(known)
+            beliefs = dict(state.beliefs)
+            for kc in names:
+                belief = self._reader.belief(state, kc)
+                now = belief._replace(
+                    known=before[kc], time=self._reader.latest(belief, event.time)
+                )
+                beliefs[kc] = overrides.assigned(self.model, kc, now, event)
+            state = state._replace(beliefs=beliefs)
+        after = self._reader.known(state, names, event.time)
+        return state, Update(before, after, {}, state.recent.servings, False)

@@ -20,7 +20,7 @@ PUBLISHED = Model(
 def one_kc_log(*histories, kc="a"):
     """A student for each history of outcomes."""
     return log_of_events(
-        (f"s{number}", Event("p", "answer", bool(correct), (kc,)))
+        (f"s{number}", Event("p", "answer", bool(correct), (kc,), may_retry=False))
         for number, outcomes in enumerate(histories)
         for correct in outcomes
     )

@@ -9,7 +9,7 @@ import pytest
 
 ENGINE = Path(__file__).parents[1] / "ckt_engine"
 CALIBRATED_MODEL = Path(__file__).parent / "samples/model-1.json"
-OUTSIDE = {"ckt_adapters", "csv", "io", "logging", "multiprocessing", "os", "pathlib", "pickle"}
+OUTSIDE = {"ckt_adapters", "csv", "io", "multiprocessing", "os", "pathlib", "pickle"}
 OUTSIDE |= {"shutil", "socket", "sqlite3", "subprocess", "tempfile", "time", "urllib"}
 EXTRAS = {
     "dask",

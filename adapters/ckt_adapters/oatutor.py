@@ -12,7 +12,7 @@ from ckt_adapters.files import MAX_MODEL_BYTES, FilePath
 from ckt_engine import Lesson, Model, Params
 from ckt_engine.errors import InputError, ModelError, shown
 from ckt_engine.live import validation
-from ckt_engine.live.codec import parse_json
+from ckt_engine.live.strict_json import parse_json
 
 SKILLS = "skillModel.json"
 PLANS = "coursePlans.json"

@@ -12,7 +12,7 @@ from itertools import compress
 from ckt_adapters.files import FilePath, written_whole
 from ckt_engine.errors import InputError, shown
 from ckt_engine.log.events import as_served
-from ckt_engine.state import STEPS_PER_SERVING, Event
+from ckt_engine.state import Event
 
 KC_SEPARATOR = "~~"
 
@@ -76,14 +76,14 @@ def allow_long_fields() -> None:
 
 def _log_rows(answers: Iterable[tuple[str, Event]]) -> Iterator[list[str]]:
     name, kcs = lru_cache(2**16)(_name_cell), lru_cache(2**16)(_kcs_cell)
-    long_servings: dict[tuple[str, int], set[str]] = {}
-    for order, (student, event, (_, _, number, steps), retry) in enumerate(as_served(answers), 1):
-        view = str(number)
-        if len(steps) == STEPS_PER_SERVING and not retry:
-            # The live path counts a step again once it has forgotten it. So must the replay.
-            answered = long_servings.setdefault((student, number), set(steps[1:]))
-            view += f"-{order}" if event.step in answered else ""
-            answered.add(event.step)
+    answered: dict[str, tuple[int, set[str]]] = {}
+    for order, (student, event, number, retry) in enumerate(as_served(answers), 1):
+        if answered.get(student, (0,))[0] != number:
+            answered[student] = number, set()
+        # The live path counts a step again once it has forgotten it. So must the replay.
+        forgotten = not retry and event.step in answered[student][1]
+        view = f"{number}-{order}" if forgotten else str(number)
+        answered[student][1].add(event.step)
         yield [
             *(name(student), name(event.unit or ""), name(event.problem), view, name(event.step)),
             *(kcs(tuple(event.kcs)), "1" if event.correct else "0", str(order)),

@@ -69,7 +69,8 @@ def concatenate_model(model: Model, combinations: Iterable[Iterable[str]] = ()) 
 def _combined(model: Model, names: Sequence[str]) -> Params:
     if len(names) == 1:
         return model.params(names[0])
-    kcs = [KC(model.prior(name), *attrs.astuple(model.params(name))[1:]) for name in names]
+    each = {name: model.params(name) for name in names}
+    kcs = [KC(model.prior(name), its.learn, its.guess, its.slip) for name, its in each.items()]
     all_known = math.prod(kc.known for kc in kcs)
     all_known_next = math.prod(learned(kc, kc.known) for kc in kcs)
     no_slip = max(math.prod(1 - kc.slip for kc in kcs), _ROOM)

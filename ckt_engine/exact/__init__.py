@@ -127,7 +127,9 @@ def drift(model: Model, answers: Iterable[tuple[str, Event]], rule: Rule | None 
         joint = Joint.start(
             {kc: attrs.evolve(model.params(kc), prior=tracer.model.prior(kc)) for kc in met}
         )
-        for problem, step, correct, kcs, view, unit, _, _ in history:
+        for event in history:
+            problem, step, correct = event.problem, event.step, event.correct
+            kcs, view, unit = event.kcs, event.view, event.unit
             state, update = tracer.step(
                 state, problem, step, correct, view=view, kcs=kcs, unit=unit
             )

@@ -95,7 +95,7 @@ def fit(
     shards = logs.map(partial(Planned.of, kcs=kcs))
 
     fallback = start.default or Params(*TYPICAL)
-    first = np.array([attrs.astuple(start.kcs.get(kc, fallback)) for kc in [*kcs, ""]])
+    first = np.array([attrs.astuple(start.kcs.get(kc, fallback))[:4] for kc in [*kcs, ""]])
     objective = Objective(shards.map(partial(Likelihood, rule=rule, margin=start.margin)), space)
     # Far less than the noise in the estimates, which costs about half a unit for each parameter.
     tolerance = 0.005 * len(kcs) + 1e-7 * census.steps

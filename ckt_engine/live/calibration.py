@@ -1,4 +1,4 @@
-"""A logistic layer that sharpens predictions. It never changes mastery.
+"""A logistic layer that sharpens predictions and confirms mastery. It never changes K.
 
 It adds to the tracer's log-odds an offset for the step, the mean offset of the step's KCs, and
 running summaries of the student's answers: all of them, and those on each of these KCs.
@@ -12,7 +12,6 @@ from typing import Self, TypeAlias
 import attrs
 
 from ckt_engine.errors import InputError, shown
-from ckt_engine.layered import Layered
 from ckt_engine.live import validation
 from ckt_engine.rules import Number
 
@@ -33,9 +32,13 @@ Track: TypeAlias = tuple[float, ...]
 """The number of answers; then, for each memory, the running sums of the two `signals`."""
 
 
-def signals(predicted: Number, correct: Number) -> tuple[Number, Number]:
-    """What an answer adds to a track: the tracer's residual, and the outcome itself."""
-    return correct - predicted, correct - 0.5
+Form: TypeAlias = dict[str, Track]
+"""A student's tracks: one for each KC met, and one for all their answers."""
+
+
+def signals(predicted: Number, credit: Number) -> tuple[Number, Number]:
+    """What an answer adds to a track: the tracer's residual, and the credit itself, from 0 to 1."""
+    return credit - predicted, credit - 0.5
 
 
 def features(track: Sequence[Number], memories: Sequence[float]) -> list[Number]:
@@ -45,16 +48,14 @@ def features(track: Sequence[Number], memories: Sequence[float]) -> list[Number]
     return [seen[0] ** 0.5, *means]
 
 
-def advance(
-    form: Layered[Track], kcs: Iterable[str], predicted: float, correct: bool
-) -> Layered[Track]:
+def advance(form: Form, kcs: Iterable[str], predicted: float, credit: float) -> Form:
     """The student's tracks after one answer."""
-    added, changes = signals(predicted, correct), {}
+    added, changes = signals(predicted, credit), {}
     for key in WHOLE_STUDENT, *kcs:
         (count, *sums), memories = _track(form, key)
         sums = [total * memories[at // 2] + added[at % 2] for at, total in enumerate(sums)]
         changes[key] = (count + 1, *sums)
-    return form.with_changes(changes)
+    return form | changes
 
 
 def track_length(key: str) -> int:
@@ -99,15 +100,15 @@ class Calibration:
         return sum(self.kcs.get(kc, 0.0) for kc in kcs) / len(kcs)
 
     def predict(
-        self, predicted: float, form: Layered[Track], problem: str, step: str, kcs: Sequence[str]
+        self, predicted: float, form: Form, kcs: Sequence[str], offset: float | None = None
     ) -> float:
-        """Correct the tracer's prediction for one step."""
+        """Correct the tracer's prediction for a step with this offset, or for a typical step."""
         chance = min(max(predicted, SUREST), 1 - SUREST)
         by_kc = zip(*(features(*_track(form, kc)) for kc in kcs), strict=True)
         inputs = [1.0, math.log(chance / (1 - chance)), *features(*_track(form, WHOLE_STUDENT))]
         inputs += [sum(values) / len(kcs) for values in by_kc]
         log_odds = sum(weight * value for weight, value in zip(self.weights, inputs, strict=True))
-        log_odds += (self.offset(problem, step) or 0.0) + self.kc_offset(kcs)
+        log_odds += (offset or 0.0) + self.kc_offset(kcs)
         return (1 + math.tanh(log_odds / 2)) / 2
 
 
@@ -115,8 +116,8 @@ def _memories(key: str) -> Sequence[float]:
     return STUDENT_MEMORIES if key == WHOLE_STUDENT else KC_MEMORIES
 
 
-def _track(form: Layered[Track], key: str) -> tuple[Track, Sequence[float]]:
-    return form.find(key, ()) or (0.0,) * track_length(key), _memories(key)
+def _track(form: Form, key: str) -> tuple[Track, Sequence[float]]:
+    return form.get(key) or (0.0,) * track_length(key), _memories(key)
 
 
 def _weight(value: object) -> float:

@@ -4,10 +4,10 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Set
 from functools import cached_property, partial
-from types import FunctionType, MethodType
 
-from ckt_engine.errors import ModelError, RuleError, shown
+from ckt_engine.errors import ModelError, RuleError, listed, shown
 from ckt_engine.live.calibration import Calibration
+from ckt_engine.live.declarations import Declared
 from ckt_engine.model import Model
 from ckt_engine.rules import BUILT_IN_RULES, Conjunctive, Rule, Standard
 
@@ -16,15 +16,19 @@ _MAX_SETTINGS_DEPTH = 8  # Also ends the walk through a rule that refers to itse
 
 def rule_for(model: Model, rule: Rule | None = None) -> Rule:
     """The rule given, else the model's, else conjunctive. A model never causes an import."""
-    if rule is None:
-        name = model.rule or "conjunctive"
-        if name not in BUILT_IN_RULES:
-            raise ModelError(
-                f"the model was fitted under the rule {shown(name)}, which is not built in: "
-                "pass that rule yourself (rule= in Python, --rule in a command)"
-            )
-        return BUILT_IN_RULES[name]()
-    return _checked(rule)
+    name = model.rule or "conjunctive"
+    if rule is None and name not in BUILT_IN_RULES:
+        raise ModelError(
+            f"the model was fitted under the rule {shown(name)}, which is not built in: "
+            "pass that rule yourself",
+            option="rule",
+        )
+    chosen = BUILT_IN_RULES[name]() if rule is None else _checked(rule)
+    own = Declared.of(chosen).parameters
+    # A model may be traced under other rules than its own, which pass over its parameters.
+    if rule is None or (own and model.rule in (None, rule_name(chosen))):
+        _check_spelling(model, chosen, own.keys())
+    return chosen
 
 
 def compared_rules(more: Iterable[Rule] = ()) -> dict[str, Rule]:
@@ -50,15 +54,30 @@ def rule_name(rule: Rule) -> str:
 
 
 def rule_identity(rule: Rule) -> str:
-    """The rule's name and, where it has any, its settings: its instance attributes."""
-    settings = _settings(rule, _MAX_SETTINGS_DEPTH)
+    """The rule's name and its settings: those that it declares, else its instance attributes."""
+    declared = getattr(rule, "settings", None)
+    settings = _spelled_by_name(declared if isinstance(declared, Mapping) else _attributes(rule))
     return rule_name(rule) + (f"({settings})" if settings else "")
 
 
 def fingerprint(model: Model, rule: Rule) -> str:
-    """A stamp of all that shapes a student's state. Thresholds and lessons only read it."""
-    content = model.to_dict() | {"rule": rule_identity(rule), "threshold": None, "lessons": None}
+    """A stamp of all that shapes a student's state, and of nothing that only reads it."""
+    content = model.to_dict() | {"rule": [rule_identity(rule), _spelled(Declared.of(rule))]}
+    for reader in "threshold", "lessons", "prerequisites":
+        content.pop(reader, None)
+    if calibration_for(model, rule) is None:
+        del content["min_success"]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _check_spelling(model: Model, rule: Rule, declared: Set[str]) -> None:
+    for kc, params in [*model.kcs.items(), ("default", model.default)]:
+        if params and (strays := sorted(params.own.keys() - declared)):
+            raise ModelError(
+                f"KC {shown(kc)} has {listed(strays)}, which the rule {rule_name(rule)} does not "
+                "declare: mend the spelling, or pass the rule that does",
+                option="rule",
+            )
 
 
 def _checked(rule: Rule) -> Rule:
@@ -74,22 +93,27 @@ def _qualified(named: object) -> str:
     return f"{getattr(named, '__module__', '')}:{getattr(named, '__qualname__', '')}"
 
 
-def _settings(instance: object, depth: int) -> str:
-    slots = (slot for kind in type(instance).__mro__ for slot in getattr(kind, "__slots__", ()))
-    fields = getattr(instance, "_fields", ())
-    names = {*getattr(instance, "__dict__", ()), *slots, *fields} - {"__weakref__", "__dict__"}
-    names -= {n for n in names if isinstance(getattr(type(instance), n, None), cached_property)}
-    return ", ".join(
-        f"{name}={_spelled(getattr(instance, name, None), depth - 1)}" for name in sorted(names)
-    )
+def _attributes(instance: object) -> dict[str, object]:
+    kind = type(instance)
+    slots = (slot for base in kind.__mro__ for slot in getattr(base, "__slots__", ()))
+    names = {*getattr(instance, "__dict__", ()), *slots, *getattr(kind, "_fields", ())}
+    return {
+        name: getattr(instance, name, None)
+        for name in names - {"__weakref__", "__dict__"}
+        if not isinstance(getattr(kind, name, None), cached_property)
+    }
 
 
-def _spelled(value: object, depth: int) -> str:
-    """Like repr, but free of memory addresses and of the order of sets."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
+def _spelled_by_name(values: Mapping[str, object], depth: int = _MAX_SETTINGS_DEPTH) -> str:
+    return ", ".join(f"{name}={_spelled(values[name], depth - 1)}" for name in sorted(values))
+
+
+def _spelled(value: object, depth: int = _MAX_SETTINGS_DEPTH) -> str:
+    """Like repr, but free of memory addresses and of the order of sets. A function is its name."""
     if depth <= 0:
         return "..."
+    if hasattr(value, "tolist"):
+        value = value.tolist()
     if isinstance(value, Mapping):
         value = [*value.items()]
     if isinstance(value, list | tuple | Set):
@@ -97,14 +121,8 @@ def _spelled(value: object, depth: int) -> str:
         return f"[{', '.join(sorted(parts) if isinstance(value, Set) else parts)}]"
     if isinstance(value, partial):
         return _spelled([value.func, value.args, value.keywords], depth)
-    if isinstance(value, MethodType):
-        return _spelled([value.__func__, value.__self__], depth)
-    if isinstance(value, FunctionType):  # Its name alone does not tell two closures apart.
-        captured = [cell.cell_contents for cell in value.__closure__ or ()]
-        numbers = [c for c in value.__code__.co_consts if isinstance(c, int | float)]
-        return _qualified(value) + _spelled([captured, value.__defaults__, numbers], depth)
     if hasattr(value, "__qualname__"):
         return _qualified(value)
     if " at 0x" in repr(value):
-        return f"{_qualified(type(value))}({_settings(value, depth)})"
+        return f"{_qualified(type(value))}({_spelled_by_name(_attributes(value), depth)})"
     return repr(value)

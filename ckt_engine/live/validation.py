@@ -9,7 +9,14 @@ from typing import Any
 from ckt_engine.errors import InputError, shown
 
 MAX_KCS_PER_STEP = 256
-"""Real steps have up to a few dozen. Fitting costs the square of a step's width."""
+"""Real steps have up to a few dozen."""
+
+MAX_TAGS = 32
+MAX_TEXT = 2000
+"""The most characters in a tag or a teacher's reason."""
+
+PASS_MARK = 0.5
+"""A lower score is an error: it never promotes, and counts as a failure where rates are given."""
 
 _LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
@@ -55,13 +62,53 @@ def probability(value: object, what: str) -> float:
     return chance
 
 
-def outcome(value: object) -> bool:
+def flag(value: object, what: str) -> bool:
     if value not in (0, 1):
-        raise InputError(
-            f"correct must be True or False, not {shown(value)}; "
-            "compare a partial score with your pass mark first"
-        )
+        raise InputError(f"{what} must be True or False, not {shown(value)}")
     return bool(value)
+
+
+def outcome(correct: object, score: object = None) -> tuple[bool, float | None]:
+    """Whether an answer passes, and its score if that is partial."""
+    if score is None:
+        if correct not in (0, 1):
+            raise InputError(
+                f"correct must be True or False, not {shown(correct)}; "
+                "for partial credit, give a score from 0 to 1 in its place"
+            )
+        return bool(correct), None
+    credit = probability(score, "score")
+    passes = credit >= PASS_MARK
+    if correct is not None and flag(correct, "correct") != passes:
+        raise InputError(f"correct={correct} contradicts score={credit}: give only one of them")
+    return passes, credit if 0 < credit < 1 else None
+
+
+def tags(meta: object) -> dict[str, Any] | None:
+    """A host's own tags: a few names, each with text, a number or a flag."""
+    given = mapping(meta, "meta")
+    if len(given) > MAX_TAGS:
+        raise InputError(f"meta may have up to {MAX_TAGS} names, not {len(given):,}")
+    checked = {text(name, "each name in meta"): _tag(given[name], name) for name in given}
+    return checked or None
+
+
+def text(value: object, what: str) -> str:
+    words = identifier(value, what)
+    if len(words) > MAX_TEXT:
+        raise InputError(f"{what} may have up to {MAX_TEXT:,} characters, not {len(words):,}")
+    return words
+
+
+def _tag(value: object, name: str) -> object:
+    what = f"meta[{shown(name)}]"
+    if isinstance(value, str):
+        return value and text(value, what)
+    if value is None or (isinstance(value, int) and abs(value) < 2**63):
+        return value
+    if isinstance(value, Real):
+        return number(value, what)
+    raise InputError(f"{what} must be text, a number or a flag, not {shown(value)}")
 
 
 def view_name(view: object) -> str:

@@ -12,8 +12,10 @@ import attrs
 import numpy as np
 
 from ckt_engine.display.progress import Progress, silent
-from ckt_engine.engine import Engine, check_same, until_written
+from ckt_engine.engine import Engine
 from ckt_engine.errors import EventConflictError, LogError, shown
+from ckt_engine.live.events import check_same
+from ckt_engine.live.writing import until_written
 from ckt_engine.log import Log
 from ckt_engine.log.events import as_served
 from ckt_engine.log.log import nothing_to_trace
@@ -83,10 +85,7 @@ class _Loader:
                 state = tracer.rebuild(counted([item]), state)
                 records.append(item)
             else:
-                problem, step, correct, kcs, view, unit, _, _ = item
-                state, update = tracer.step(
-                    state, problem, step, correct, view=view, kcs=kcs, unit=unit
-                )
+                state, update = tracer.apply(state, item)
                 records.append(Record(item, update))
         if not store.rewrite(student, version, records, state):
             return False

@@ -5,23 +5,24 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ckt_engine.live.servings import Recent
 from ckt_engine.log.assemble import log_of_rows
 from ckt_engine.log.columns import Coded, known
 from ckt_engine.log.log import Log, ProblemName
 from ckt_engine.log.rows import LATER, TRACED, Rows
-from ckt_engine.model import problem_id
-from ckt_engine.state import Event, Serving, note_answer
+from ckt_engine.state import Event, place
 
 
-def as_served(answers: Iterable[tuple[str, Event]]) -> Iterator[tuple[str, Event, Serving, bool]]:
-    """Each (student, event) with its serving as the live path has it, and whether it is a retry."""
-    standing: dict[str, tuple[tuple[Serving, ...], int]] = {}
+def as_served(answers: Iterable[tuple[str, Event]]) -> Iterator[tuple[str, Event, int, bool]]:
+    """Each (student, answer) with its serving's number, as live, and whether it is a retry.
+
+    Overrides are left out.
+    """
+    standing: dict[str, Recent] = {}
     for student, event in answers:
-        recent, servings = standing.get(student, ((), 0))
-        problem = problem_id(event.problem, event.unit)
-        recent, number, retry = note_answer(recent, servings, problem, event.step, event.view)
-        standing[student] = recent, max(number, servings)
-        yield student, event, recent[0], retry
+        standing[student], retry = place(standing.get(student) or Recent(), event)
+        if event.kind == "answer":
+            yield student, event, standing[student].number, retry
 
 
 def log_of_events(answers: Iterable[tuple[str, Event]]) -> Log:
@@ -29,13 +30,13 @@ def log_of_events(answers: Iterable[tuple[str, Event]]) -> Log:
     students: dict[str, int] = {}
     items: dict[tuple[str, str | None, str, tuple[str, ...]], int] = {}
     numbers, times, ids = array("i"), array("d"), []
-    for student, event, (_, _, serving, _), retry in as_served(answers):
-        problem, step, correct, kcs, _, unit, time, event_id = event
+    for student, event, serving, retry in as_served(answers):
         who = students.setdefault(student, len(students))
-        what = items.setdefault((problem, unit or None, step, tuple(kcs)), len(items))
-        numbers.extend((who, what, bool(correct), serving, LATER if retry else TRACED))
-        times.append(np.nan if time is None else time)
-        ids.append(event_id or "")
+        key = event.problem, event.unit or None, event.step, tuple(event.kcs)
+        what = items.setdefault(key, len(items))
+        numbers.extend((who, what, bool(event.correct), serving, LATER if retry else TRACED))
+        times.append(np.nan if event.time is None else event.time)
+        ids.append(event.event_id or "")
     student_codes, item_codes, outcome, view, attempt = np.array(numbers).reshape(-1, 5).T
     item, line = Coded(item_codes, list(items)), np.arange(1, len(ids) + 1, dtype=np.int32)
     return log_of_rows(

@@ -6,8 +6,9 @@ from functools import partial
 import attrs
 
 from ckt_engine.display.progress import Progress, silent
-from ckt_engine.engine import Engine, until_written
+from ckt_engine.engine import Engine
 from ckt_engine.errors import EventConflictError, shown
+from ckt_engine.live.writing import until_written
 from ckt_engine.state import Event
 from ckt_engine.store import Store, counted
 

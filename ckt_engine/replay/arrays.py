@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ckt_engine.live.checked_rule import check_count, within_margin
 from ckt_engine.numeric.arrays import Floats
 from ckt_engine.replay.plan import Plan
 from ckt_engine.rules import BUILT_IN_RULES, KC, Number, Rule
-from ckt_engine.tracer import check_count, within_margin
 
 NOT_FOR_ARRAYS = (TypeError, ValueError)
 """What `if`, `min`, `math.exp` or a change in place raise when a rule is given arrays."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ckt_engine.live.checked_rule import check_count, within_margin
 from ckt_engine.model import PARAMETERS, Model
 from ckt_engine.numeric.arrays import Codes, Floats
 from ckt_engine.replay.arrays import array_fault, as_floats, as_records
@@ -19,7 +20,6 @@ from ckt_engine.rules import (
     after_error,
     success,
 )
-from ckt_engine.tracer import check_count, within_margin
 
 _MAIN_RULES = (Standard, Conjunctive)
 

@@ -9,11 +9,11 @@ import attrs
 import numpy as np
 
 from ckt_engine.errors import shown
+from ckt_engine.live.checked_rule import ROUNDING
 from ckt_engine.live.validation import MAX_KCS_PER_STEP
 from ckt_engine.rules import KC, Rule
 from ckt_engine.testing import strategies
 from ckt_engine.testing.laws import TOLERANCE, BrokenLawError, Cases, NoResultError, calling
-from ckt_engine.tracer import ROUNDING
 
 PREDICT = "predict(kcs)"
 RIGHT = "update(kcs, correct=True)"

@@ -11,8 +11,9 @@ from typing import TypeVar
 import attrs
 from hypothesis import strategies as st
 
+from ckt_engine.live.consistency import TEXTBOOK_MARGIN
 from ckt_engine.live.validation import MAX_KCS_PER_STEP
-from ckt_engine.model import TEXTBOOK_MARGIN, Model, Params
+from ckt_engine.model import Model, Params
 from ckt_engine.rules import KC
 from ckt_engine.state import Event
 

@@ -9,8 +9,9 @@ from ckt_adapters.readers import read_log
 from ckt_adapters.tables.delimited import open_table
 from ckt_adapters.writers import csv_lines, write_log
 from ckt_engine.errors import InputError
+from ckt_engine.live.servings import RECENT_STEPS
 from ckt_engine.log import log_of_events
-from ckt_engine.state import STEPS_PER_SERVING, Event
+from ckt_engine.state import Event
 
 ODD = ["=1+1", "-3x", "'", "'-", "''=", " a", "a ", " ", "a\nb", "\r", ".", "NA", "007", "[]"]
 NAMES = st.sampled_from([*ODD, '["a"]', "student", "\ufeff", "\0"]) | st.text(
@@ -74,7 +75,7 @@ def test_only_the_optional_columns_in_use_are_written(path):
 
 
 def test_a_step_that_the_live_path_forgot_and_counted_again_is_counted_again(path):
-    steps = [*range(STEPS_PER_SERVING + 2), 0, 0]
+    steps = [*range(RECENT_STEPS + 2), 0, 0]
     answers = [("s", Event("p", str(step), True, ("k",), "1")) for step in steps]
     write_log(answers, path)
     assert read_log(path).step.tolist() == log_of_events(answers).step.tolist()

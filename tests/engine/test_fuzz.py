@@ -9,15 +9,14 @@ import pytest
 from ckt_engine import Engine, Model, Params
 from ckt_engine.errors import InputError, ModelError, StateError
 from ckt_engine.live.codec import (
-    MAX_JSON_DEPTH,
     decode_state,
     encode_state,
     model_from_json,
     model_to_json,
-    parse_json,
     state_from_json,
     state_to_json,
 )
+from ckt_engine.live.strict_json import MAX_JSON_DEPTH, parse_json
 from ckt_engine.model import Lesson
 
 TRIES = 1500

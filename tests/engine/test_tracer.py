@@ -1,6 +1,5 @@
 import math
-import operator
-from functools import cached_property, partial
+from functools import cached_property
 
 import pytest
 from hypothesis import given
@@ -8,8 +7,7 @@ from hypothesis import strategies as st
 
 from ckt_engine import Conjunctive, Event, Model, Params, Standard, Tracer, encode_state
 from ckt_engine.errors import ModelError, RuleError
-from ckt_engine.layered import Layered
-from ckt_engine.state import RECENT_SERVINGS
+from ckt_engine.live.servings import RECENT_STEPS
 from ckt_engine.testing import strategies
 from tests.builders import PUBLISHED, USUAL
 
@@ -19,17 +17,17 @@ ONE_KC = Model({"a": USUAL}, {"p": {"s": ["a"], "t": ["a"]}, "q": {"s": ["a"]}})
 def run(tracer, outcomes):
     state, updates = tracer.start(), []
     for correct in outcomes:
-        state, update = tracer.step(state, "p", "s", correct)
+        state, update = tracer.step(state, "p", "s", correct, view=len(updates))
         updates.append(update)
     return state, updates
 
 
-def servings(*answers):
+def servings(*answers, correct=False):
     """Each answer's serving number, negative for a retry."""
     tracer = Tracer(ONE_KC)
     state, numbers = tracer.start(), []
     for problem, step, view in answers:
-        state, update = tracer.step(state, problem, step, False, view=view)
+        state, update = tracer.step(state, problem, step, correct, view=view)
         numbers.append(-update.serving if update.retry else update.serving)
     return numbers
 
@@ -88,7 +86,7 @@ def test_mastery_follows_its_definition(data):
             assert model.margin <= known <= 1 - model.margin
             if known < model.threshold:
                 expected.discard(kc)
-            elif event.correct:
+            elif event.correct and not update.retry:
                 expected.add(kc)
         assert tracer.mastered(state) == expected
 
@@ -115,9 +113,12 @@ def test_a_step_leaves_the_old_state_as_it_was():
     assert encode_state(state) == encoded
 
 
-def test_without_views_another_problem_or_a_repeated_step_opens_a_serving():
-    answers = ["ps", "pt", "ps", "qs", "pt"]
-    assert servings(*((problem, step, None) for problem, step in answers)) == [1, 1, 2, 3, 4]
+@pytest.mark.parametrize(
+    ("correct", "numbers"), [(True, [1, 1, 2, 3, 4]), (False, [1, 1, -1, 2, 3])]
+)
+def test_without_views_a_repeat_is_a_retry_after_an_error_and_else_a_serving(correct, numbers):
+    answers = [(problem, step, None) for problem, step in ["ps", "pt", "ps", "qs", "pt"]]
+    assert servings(*answers, correct=correct) == numbers
 
 
 def test_in_a_view_a_later_attempt_is_a_retry_even_after_other_problems():
@@ -125,10 +126,8 @@ def test_in_a_view_a_later_attempt_is_a_retry_even_after_other_problems():
     assert servings(*answers, ("p", "s", 2)) == [1, 2, 3, -1, 1, 4]
 
 
-@pytest.mark.parametrize(
-    ("between", "retry"), [(RECENT_SERVINGS - 1, True), (RECENT_SERVINGS, False)]
-)
-def test_a_view_is_remembered_for_the_stated_number_of_servings(between, retry):
+@pytest.mark.parametrize(("between", "retry"), [(1000, True), (RECENT_STEPS, False)])
+def test_a_view_is_remembered_for_the_stated_number_of_steps(between, retry):
     others = [("q", "s", view) for view in range(between)]
     assert (servings(("p", "s", 1), *others, ("p", "s", 1))[-1] < 0) == retry
 
@@ -142,7 +141,7 @@ def test_state_stops_growing_however_long_the_history(varies):
         events = (event._replace(**{varies: f"{number:05}"}) for number in range(answers))
         return len(encode_state(tracer.rebuild(events)))
 
-    assert size(3000) == size(600)
+    assert size(3000) == size(1100)
 
 
 @pytest.mark.parametrize(
@@ -194,33 +193,19 @@ def test_the_fingerprint_follows_whatever_shapes_the_state():
     assert stamp(ONE_KC.evolve(threshold=0.8)) == stamp()
 
 
-@given(st.lists(st.dictionaries(st.integers(0, 80).map(str), st.integers(), max_size=30)))
-def test_layered_maps_behave_as_copied_dicts(changes):
-    versions = [(Layered({}, {}), {})]
-    for change in changes:
-        layered, plain = versions[-1]
-        versions.append((layered.with_changes(change), plain | change))
-    for layered, plain in versions:
-        assert dict(layered) == plain
-        assert layered.find("7", None) == plain.get("7")
-
-
-def test_the_fingerprint_sees_into_functions_and_past_cached_properties():
+def test_the_fingerprint_goes_by_declared_settings_and_past_cached_properties():
     class Decaying:
         predict, update = Standard.predict, Standard.update
 
-        def __init__(self, decay):
-            self.decay = decay
+        def __init__(self, by):
+            self.decay = lambda known: known * by
+            self.settings = {"by": by}
 
         @cached_property
         def half(self):
             return self.decay(0.5)
 
-    def scaled(by):
-        return lambda known: known * by
-
-    decays = [partial(operator.mul, 0.5), partial(operator.mul, 1), scaled(0.5), scaled(1)]
-    rules = list(map(Decaying, decays))
+    rules = [Decaying(0.5), Decaying(1)]
     stamps = [Tracer(ONE_KC, rule).fingerprint for rule in rules]
-    assert len(set(stamps)) == len(rules)
+    assert stamps[0] != stamps[1]
     assert [rule.half and Tracer(ONE_KC, rule).fingerprint for rule in rules] == stamps

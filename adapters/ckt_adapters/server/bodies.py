@@ -85,7 +85,7 @@ class Mastery(BaseModel):
 
 class Decision(BaseModel):
     problem: str | None
-    status: Literal["selected", "mastered", "exhausted"]
+    status: Literal["selected", "mastered", "exhausted", "blocked", "declined"]
     reason: str
     kcs: list[str]
 

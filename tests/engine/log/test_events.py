@@ -2,8 +2,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckt_engine import Model, Params
+from ckt_engine.live.servings import RECENT_STEPS
 from ckt_engine.log import log_of_events
-from ckt_engine.state import RECENT_SERVINGS, Event
+from ckt_engine.state import Event
 from ckt_engine.tracer import Tracer
 
 EVENTS = st.builds(
@@ -42,7 +43,7 @@ def test_servings_and_retries_are_those_of_the_live_path(answers):
 
 
 def test_a_view_that_the_live_path_has_forgotten_is_a_new_serving():
-    views = [*range(RECENT_SERVINGS + 1), 0]
+    views = [*range(RECENT_STEPS + 1), 0]
     log = log_of_events(("s", Event("p", "a", True, ("k",), str(view))) for view in views)
     assert len(log) == log.servings == len(views)
 

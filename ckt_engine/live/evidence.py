@@ -1,0 +1,56 @@
+"""The arithmetic that the tracer adds to any rule. Like a rule, it runs on floats and on arrays."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from ckt_engine.rules import KC, Number, where
+
+DAY = 86_400
+AT_FAULT = 0.5
+"""After an error, mastery is judged again only for KCs that are likelier than this at fault."""
+
+Updater: TypeAlias = Callable[[Sequence[KC], bool], Sequence[Number]]
+
+
+def larger(one: Number, other: Number) -> Number:
+    return where(one >= other, one, other)
+
+
+def smaller(one: Number, other: Number) -> Number:
+    return where(one <= other, one, other)
+
+
+def held(known: Number, margin: float) -> Number:
+    """The margin: a chance stays off 0 and 1, so that evidence can still move it."""
+    return where(known < margin, margin, where(known > 1 - margin, 1 - margin, known))
+
+
+def faded(known: Number, days: Number, forget: Number, speed: Number) -> Number:
+    """Forgetting: quick at first, and ever slower."""
+    return known * (1 + speed * days) ** -forget
+
+
+def after_shared_error(update: Updater, kcs: Sequence[KC]) -> list[Number]:
+    """Shared errors earn nothing: a KC rises no further than it would on an error of its own.
+
+    Otherwise KCs that share the blame for every error would learn their way toward mastery.
+    """
+    alone = [update([kc], False)[0] for kc in kcs]
+    ceilings = map(larger, [kc.known for kc in kcs], alone)
+    return list(map(smaller, update(kcs, False), ceilings))
+
+
+def partly(score: Number, if_right: Number, if_wrong: Number) -> Number:
+    """Partial credit: so much of a right answer, and the rest of an error."""
+    return score * if_right + (1 - score) * if_wrong
+
+
+def proven_after(proven: Number, before: Number, after: Number, promotes: bool) -> Number:
+    """The highest threshold at which a KC is mastered after an answer, before confirmation.
+
+    An error can only lower it. A right answer proves the new value, and one that raises K takes
+    nothing away, however far K had faded.
+    """
+    if not promotes:
+        return smaller(proven, after)
+    return where(after < before, after, larger(proven, after))

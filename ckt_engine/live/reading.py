@@ -1,0 +1,148 @@
+"""Reading a state at some moment: what a rule, a teacher and a selector each see of it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+
+from ckt_engine.live.calibration import Calibration
+from ckt_engine.live.checked_rule import CheckedRule
+from ckt_engine.live.evidence import DAY, faded, held
+from ckt_engine.model import Model
+from ckt_engine.rules import KC
+from ckt_engine.selection import Student, needed_first
+from ckt_engine.state import STUCK_AFTER, Belief, Standing, State
+
+
+class Reader:
+    """`now` is in Unix seconds. None, or a moment before a KC's latest event, means no delay."""
+
+    def __init__(self, model: Model, rule: CheckedRule, layer: Calibration | None) -> None:
+        self._model, self._rule, self._layer = model, rule, layer
+        needed = {kc for steps in model.problems.values() for kcs in steps.values() for kc in kcs}
+        self._starts = {kc: self._start(kc) for kc in [*model.kcs, *sorted(needed)]}
+        self._reads_elapsed = "elapsed" in rule.declared.reads
+        self._timed = model.forgets or self._reads_elapsed
+        self._plain = not (self._timed or rule.declared.parameters or rule.declared.memory)
+
+    def belief(self, state: State, kc: str) -> Belief:
+        return state.beliefs.get(kc) or self._starts.get(kc) or self._start(kc)
+
+    def latest(self, belief: Belief, now: float | None) -> float | None:
+        """The KC's time after an event. A late one does not turn the clock back."""
+        if now is None or not self._timed:
+            return belief.time
+        return now if belief.time is None else max(now, belief.time)
+
+    def recall(
+        self, state: State, names: Iterable[str], now: float | None, *, learn: bool = True
+    ) -> tuple[list[Belief], list[KC]]:
+        """The beliefs about some KCs, and the same KCs as the rule is to see them."""
+        beliefs, kcs = [], []
+        for name in names:
+            belief, params = self.belief(state, name), self._model.params(name)
+            kc = KC(belief.known, params.learn if learn else 0.0, params.guess, params.slip)
+            if not self._plain:
+                kc = kc.replace(
+                    known=self._faded(name, belief, now), **self._own(name, belief, now)
+                )
+            beliefs.append(belief)
+            kcs.append(kc)
+        return beliefs, kcs
+
+    def success(
+        self,
+        state: State,
+        names: Sequence[str],
+        now: float | None = None,
+        offset: float | None = None,
+    ) -> float:
+        """The expected success on a step with these KCs: a typical one, unless it has an offset."""
+        predicted = self._rule.predict(self.recall(state, names, now)[1])
+        if self._layer is None:
+            return predicted
+        return self._layer.predict(predicted, state.form, names, offset)
+
+    def goals(self, state: State, lesson: str | None) -> Mapping[str, float]:
+        """The KCs to report on, each with its threshold."""
+        if lesson is not None:
+            return self._model.goals(lesson)
+        return dict.fromkeys([*self._starts, *state.beliefs], self._model.threshold)
+
+    def known(self, state: State, names: Iterable[str], now: float | None) -> dict[str, float]:
+        return {kc: self._faded(kc, self.belief(state, kc), now) for kc in names}
+
+    def mastered(self, state: State, goals: Mapping[str, float]) -> frozenset[str]:
+        return frozenset(kc for kc in goals if self.belief(state, kc).proven >= goals[kc])
+
+    def standing(self, state: State, kc: str, threshold: float, now: float | None) -> Standing:
+        belief = self.belief(state, kc)
+        known, mastered = self._faded(kc, belief, now), belief.proven >= threshold
+        stuck = belief.attempts >= STUCK_AFTER and not mastered
+        due = mastered and self._overdue(state, kc, threshold, now) > 0
+        return Standing(known, threshold, mastered, belief.attempts, stuck, due)
+
+    def student(
+        self, state: State, student: str, lesson: str | None, now: float | None, review: bool
+    ) -> Student:
+        """The student as a selector sees them: every KC, at the lesson's threshold if any."""
+        own = {} if lesson is None else self._model.goals(lesson)
+        goals = {**self.goals(state, None), **own}
+        mastered = self.mastered(state, goals)
+        attempts = {kc: belief.attempts for kc, belief in state.beliefs.items()}
+        reviewed = mastered.intersection(own or goals) if review else ()
+        overdue = {kc: self._overdue(state, kc, goals[kc], now) for kc in reviewed}
+        # A prerequisite from another lesson is met once that lesson would call it mastered.
+        met = mastered if lesson is None else self.mastered(state, {**self._lowest, **own})
+
+        def predict(problem: str, step: str) -> float:
+            offset = self._layer.offset(problem, step) if self._layer else None
+            return self.success(state, self._model.problems[problem][step], now, offset)
+
+        return Student(
+            id=student,
+            known=self.known(state, goals, now),
+            mastered=mastered,
+            served=dict(state.served),
+            predict=predict,
+            attempts=attempts,
+            stuck=frozenset(kc for kc in attempts if attempts[kc] >= STUCK_AFTER) - mastered,
+            due={kc: shortfall for kc, shortfall in overdue.items() if shortfall > 0},
+            blocked=needed_first(self._model.prerequisites, mastered, met),
+        )
+
+    @cached_property
+    def _lowest(self) -> dict[str, float]:
+        needed = {kc for kcs in self._model.prerequisites.values() for kc in kcs}
+        return {kc: self._model.lowest_threshold(kc) for kc in needed}
+
+    def _overdue(self, state: State, kc: str, threshold: float, now: float | None) -> float:
+        """How far time has taken the expected success under `min_success`."""
+        belief, bar = self.belief(state, kc), self._model.min_success
+        if not self._timed or belief.time is None:
+            return 0.0
+        # With a large slip, even fresh knowledge falls short. Then K itself must have faded.
+        if self.success(state, [kc]) < bar and self._faded(kc, belief, now) >= threshold:
+            return 0.0
+        return bar - self.success(state, [kc], now)
+
+    def _start(self, kc: str) -> Belief:
+        prior = self._model.prior(kc)
+        return Belief(known=prior, proven=prior)
+
+    def _faded(self, kc: str, belief: Belief, now: float | None) -> float:
+        if not (days := _days(belief, now)):
+            return belief.known
+        model = self._model
+        forget = params.forget if (params := model.kcs.get(kc, model.default)) else 0.0
+        return float(held(faded(belief.known, days, forget, model.forget_speed), model.margin))
+
+    def _own(self, kc: str, belief: Belief, now: float | None) -> dict[str, float]:
+        declared, remembered = self._rule.declared, belief.memory or {}
+        return {
+            **declared.values(self._model.params(kc)),
+            **{name: remembered.get(name, first) for name, first in declared.memory.items()},
+            **({"elapsed": _days(belief, now)} if self._reads_elapsed else {}),
+        }
+
+
+def _days(belief: Belief, now: float | None) -> float:
+    return 0.0 if now is None or belief.time is None else max(now - belief.time, 0.0) / DAY

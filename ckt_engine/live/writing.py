@@ -1,0 +1,30 @@
+"""Writing to a student whom other workers may be changing too."""
+
+import logging
+from collections.abc import Callable, Iterator
+
+from ckt_engine.errors import StoreUnavailableError, shown
+
+MAX_ATTEMPTS = 500
+"""How often a write is tried while other processes keep changing the same student.
+
+Each round has a winner, so among n busy processes a write takes about n tries, and some far more.
+"""
+
+logger = logging.getLogger("ckt_engine")
+
+
+def attempts(student: str) -> Iterator[int]:
+    """Loop over this, and leave the loop once a write succeeds. It raises if none does."""
+    for number in range(1, MAX_ATTEMPTS + 1):
+        yield number
+        logger.debug("Contention: try %d of a write lost to another writer", number)
+    raise StoreUnavailableError(
+        f"student {shown(student)} was changed by others {MAX_ATTEMPTS} times in a row; "
+        "nothing was stored, so try again"
+    )
+
+
+def until_written(student: str, attempt: Callable[[], bool]) -> None:
+    """Repeat a read and a write until nobody else has changed the student between the two."""
+    any(attempt() for _ in attempts(student))

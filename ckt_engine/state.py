@@ -108,6 +108,10 @@ class State(NamedTuple):
     recent: Recent
     form: Form
 
+    @property
+    def servings(self) -> int:
+        return self.recent.servings
+
 
 class Standing(NamedTuple):
     """Where a student stands on one KC, for a progress bar or a teacher.

@@ -1,8 +1,10 @@
 """Small made-up models and logs that several test modules use."""
 
+import math
 import random
+from types import MappingProxyType
 
-from ckt_engine import Event, Model, Params
+from ckt_engine import Event, Model, Parameter, Params
 from ckt_engine.log import log_of_events
 
 USUAL = Params(prior=0.3, learn=0.1, guess=0.2, slip=0.1)
@@ -47,3 +49,25 @@ def random_answers(seed, students=30, longest=40, units=(None,)):
             event = Event(problem, step, draw.random() < 0.75, needs, view, unit, 1e9 + 10 * at)
             answers.append((f"student {student}", event))
     return model, answers
+
+
+class Tally:
+    """A rule that declares everything: a parameter, a memory, and both things to read."""
+
+    parameters = MappingProxyType({"weight": Parameter(0.5, 0.0, 1.0)})
+    memory = MappingProxyType({"credit": 0.0})
+    reads = ("elapsed", "score")
+
+    def predict(self, kcs):
+        return math.prod(self._chance(kc, kc.credit / (1 + kc.elapsed)) for kc in kcs)
+
+    def remember(self, kcs, correct):
+        return [{"credit": kc.credit / (1 + kc.elapsed) + kc.score} for kc in kcs]
+
+    def update(self, kcs, correct):
+        memories = self.remember(kcs, correct)
+        return [self._chance(kc, new["credit"]) for kc, new in zip(kcs, memories, strict=True)]
+
+    @staticmethod
+    def _chance(kc, credit):
+        return 1 - 0.8 / (1 + kc.weight * credit**2)

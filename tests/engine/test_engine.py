@@ -85,7 +85,7 @@ def test_numpy_outcomes_are_outcomes():
         ({"problem": "9-1", "kcs": ["add", "subtract"]}, "unknown KC 'subtract'"),
         ({"problem": "9-1", "kcs": "add"}, "must be a list"),
         ({"problem": "9-1", "kcs": []}, "from 1 to 256"),
-        ({"correct": 0.9}, "pass mark"),
+        ({"correct": 0.9}, "give a score"),
         ({"correct": "false"}, "True or False"),
         ({"correct": None}, "True or False"),
         ({"time": "yesterday"}, "time must be"),
@@ -112,7 +112,7 @@ def test_threads_lose_and_double_no_answer():
     def deliver(thread):
         for number in range(300):
             engine.observe(f"s{number % 2}", "p", "s", True, event_id=f"shared {number}")
-            engine.observe(f"s{number % 2}", "p", "s", False)
+            engine.observe(f"s{number % 2}", "p", "s", True)
 
     try:
         with ThreadPoolExecutor(6) as pool:

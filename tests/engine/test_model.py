@@ -58,7 +58,7 @@ def test_an_impossible_model_is_refused_with_the_place(arguments, cause):
         ("", "not valid JSON"),
         ("[]", "must map names"),
         ('{"kcs": {}}', "has no 'format'"),
-        ('{"format": 2, "new": 1}', "format 2 is unknown"),
+        ('{"format": 3, "new": 1}', "format 3 is unknown"),
         ('{"format": 1, "treshold": 0.9}', "unknown key 'treshold'"),
         ('{"format": 1, "kcs": {"a": {"prior": 0.3}}}', "KC 'a' has no 'learn'"),
         ('{"format": 1, "kcs": {"a": {}, "a": {}}}', "'a' appears twice"),
@@ -97,4 +97,44 @@ def test_the_shortest_model_file_takes_the_defaults():
 
 def test_the_frozen_model_of_format_1_opens_whole():
     text = (SAMPLES / "model-1.json").read_text(encoding="utf-8")
+    stored = json.loads(text) | {"format": 2, "min_success": 0.8}
+    stored["lessons"]["products"]["repeats"] = False
+    assert model_from_json(text).to_dict() == stored
+
+
+def test_a_textbook_model_of_format_1_stays_textbook():
+    stored = json.loads((SAMPLES / "model-1.json").read_text(encoding="utf-8"))
+    textbook = Model.from_dict(stored | {"margin": 1e-12, "promote_on_error": True})
+    assert textbook == Model.from_dict(stored).textbook()
+
+
+def test_the_frozen_model_of_format_2_opens_whole():
+    text = (SAMPLES / "model-2.json").read_text(encoding="utf-8")
     assert model_from_json(text).to_dict() == json.loads(text)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"prerequisites": {"add": ["multiply"], "multiply": ["add"]}}, "cycle.*'add'"),
+        ({"prerequisites": {"add": ["add"]}}, "cycle.*'add'"),
+        ({"prerequisites": {"add": ["count"]}}, "prerequisites: unknown KC 'count'"),
+        ({"renamed": {"plus": ["sum"]}}, "renamed: unknown KC 'sum'"),
+        ({"renamed": {"a": ["b"], "b": ["a"]}}, "renamed: there is a cycle"),
+        ({"renamed": {"plus": "add"}}, "list of names"),
+        ({"min_success": 1}, "min_success"),
+        ({"forget_speed": 0}, "forget_speed"),
+        ({"course": ""}, "course"),
+    ],
+)
+def test_impossible_links_and_settings_are_refused_by_name(change, cause):
+    with pytest.raises(ModelError, match=cause):
+        PUBLISHED.evolve(**change)
+
+
+def test_successors_follow_chains_splits_and_merges():
+    renamed = {"a": ["b"], "b": ["c", "d"], "e": ["d"], "f": ["f", "g"]}
+    model = Model(default=Params(0.3, 0.1, 0.2, 0.1), renamed=renamed)
+    assert model.successors(["a"]) == ("c", "d")
+    assert model.successors(["e", "d", "x"]) == ("d", "x")
+    assert model.successors(["f"]) == ("f", "g")

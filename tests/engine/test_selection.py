@@ -109,7 +109,7 @@ def test_bad_candidates_are_refused(arguments, cause):
         engine_for({"a": 0.3}, {"p": ["a"]}).select("ada", **arguments)
 
 
-@pytest.mark.parametrize("score", [math.nan, (1, math.nan), None])
+@pytest.mark.parametrize("score", [math.nan, (1, math.nan), [1]])
 def test_a_score_that_cannot_be_ranked_is_an_error(score):
     class Broken:
         def score(self, problem, student):

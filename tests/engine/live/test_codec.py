@@ -19,9 +19,9 @@ from ckt_engine import (
 )
 from ckt_engine.errors import StateError
 from ckt_engine.testing import strategies
-from tests.builders import PUBLISHED, USUAL
+from tests.builders import PUBLISHED, USUAL, Tally
 
-SAMPLES = Path(__file__).parents[1] / "samples"
+SAMPLES = Path(__file__).parents[2] / "samples"
 
 
 @given(st.data())
@@ -46,7 +46,7 @@ def test_a_saved_state_goes_by_name_under_a_model_with_a_new_kc():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 2}, "upgrade ckt-engine"),
+        ({"format": 3}, "upgrade ckt-engine"),
         ({"beliefs": {"add": [1.5, 0.5]}}, "not a probability"),
         ({"served": {"p": -1}}, "whole number"),
         ({"form": {"add": [1.0]}}, "summaries"),
@@ -64,7 +64,20 @@ def test_the_frozen_states_of_format_1_open_whole_and_predict_as_they_did():
     text = (SAMPLES / "state-1.json").read_text()
     state = decode_state((SAMPLES / "state-1.msgpack").read_bytes())
     assert state == state_from_json(text)
-    assert json.loads(state_to_json(state)) == json.loads(text)
+    stored = json.loads(text)
+    assert {kc: [it.known, it.proven] for kc, it in state.beliefs.items()} == stored["beliefs"]
+    assert (state.served, state.servings) == (stored["served"], stored["servings"])
+    assert state.beliefs["multiply"].attempts == 2
     tracer = Tracer(model_from_json((SAMPLES / "model-1.json").read_bytes()))
-    assert state.fingerprint == tracer.fingerprint
+    retry = tracer.step(state, "3*4+5", "answer", True, view=1)[1]
+    assert (retry.retry, retry.serving) == (True, 1)
     assert tracer.predict(state, "3*4+5", "answer") == pytest.approx(0.666898220)
+
+
+def test_the_frozen_states_of_format_2_open_whole_and_still_know_their_retries():
+    text = (SAMPLES / "state-2.json").read_text()
+    state = decode_state((SAMPLES / "state-2.msgpack").read_bytes())
+    assert state == state_from_json(text)
+    assert json.loads(state_to_json(state)) == json.loads(text)
+    tracer = Tracer(model_from_json((SAMPLES / "model-2.json").read_bytes()), Tally())
+    assert tracer.step(state, "4*8", "answer", True, view="é")[1].retry

@@ -49,8 +49,12 @@ def auc(rank: Codes, correct: Flags, weights: Floats | None = None) -> float:
     return float(right @ (wrong.cumsum() - wrong / 2) / pairs) if pairs else math.nan
 
 
+def tenth_of(predicted: Floats) -> Codes:
+    return np.clip(predicted * BINS, 0, BINS - 1).astype(np.int8)
+
+
 def _calibration_table(predicted: Floats, correct: Flags) -> list[dict[str, Any]]:
-    tenth = np.clip((predicted * BINS).astype(int), 0, BINS - 1)
+    tenth = tenth_of(predicted)
     steps, expected, observed = (np.bincount(tenth, x).tolist() for x in (None, predicted, correct))
     return [
         {

@@ -15,6 +15,7 @@ COMMANDS = {
     "demo": "audit a simulated class; needs no file",
     "inspect": "show how a log is read: format, columns, KC models, rows skipped",
     "audit": "count the practice that a log spent on skills already mastered",
+    "curves": "draw each KC's learning curve, and say whether it is learnt",
     "replay": "write each KC's value before and after every step of a log",
     "fit": "estimate parameters from a log, and write a model file",
     "evaluate": "score a model's predictions, or compare rules by cross-validation",

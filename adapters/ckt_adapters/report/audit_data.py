@@ -44,7 +44,6 @@ def audit_data(
     origin = origin or Origin()
     affected = _ranked(found.by_student, "blame_caused", "unnecessary_conjunctive")
     checked = curves(log, model)
-    learning = _grouped(checked.learning, "kc")
     warnings = origin.parameters.get("fit", {}).get("warnings", [])
     unnecessary = found.rules["conjunctive"].unnecessary
     parts = {
@@ -61,7 +60,7 @@ def audit_data(
         "labels": {f"Student {n}": row["student"] for n, row in enumerate(found.by_student, 1)},
         "errors_promote": model.promote_on_error,
         "few_students": FEW_STUDENTS,
-        "kcs": len(learning),
+        "kcs": len(checked.by_kc),
         "kcs_with_warnings": len(_grouped(warnings, "kc")),
         "parts": {name: {"problems": n, "share": n / found.problems} for name, n in parts.items()},
         "units": _listing(found.by_unit),
@@ -71,14 +70,7 @@ def audit_data(
         "timelines": [timeline.to_dict() for timeline in drawn],
         "unmastered": _listing(_ranked(found.by_kc, "left_unmastered_conjunctive")),
         "calibration": checked.calibration,
-        "curves": _listing(
-            [
-                {"kc": kc, "points": learning[kc]}
-                for row in found.by_kc
-                if (kc := row["kc"]) in learning
-            ],
-            CURVES,
-        ),
+        "curves": _listing(checked.by_kc, CURVES) | {"verdicts": checked.verdicts},
         "warnings": {kind: _listing(rows) for kind, rows in _grouped(warnings, "kind").items()},
         "skipped": _listing([{"reason": why, "rows": n} for why, n in found.skipped.items()]),
     }

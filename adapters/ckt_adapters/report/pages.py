@@ -18,13 +18,13 @@ with needs_extra("analysis"):
     from markupsafe import Markup, escape
 
 _THRESHOLD_HEIGHT = 2 / 3
-_MOST_EDITS = 500
+_MOST_EDITS = _MOST_CURVES = 500
 
 FORMS: Mapping[str, Callable[[Any], str]] = {
     "count": "{:,}".format,
     "percent": percent,
     "confidence": lambda chance: ">99%" if chance > 0.99 else f"{chance:.0%}",
-    "level": "{:.0%}".format,
+    "level": "{:z.0%}".format,
     "duration": duration,
     "mean": "{:,.1f}".format,
     "threshold": lambda value: f"{value:.2f}" if round(value, 2) == value else str(value),
@@ -36,6 +36,11 @@ def audit_page(data: Mapping[str, Any], *, show_ids: bool = False) -> str:
     labels = {student: label for label, student in data["report"]["labels"].items()}
     names = Names({} if show_ids else labels)
     return _page("audit.html", names, audit=data, report=data["report"], show_ids=show_ids)
+
+
+def curves_page(data: Mapping[str, Any]) -> str:
+    """The page for `Curves.to_dict()`."""
+    return _page("learning.html", Names({}), found=data, most=_MOST_CURVES)
 
 
 def simulation_page(data: Mapping[str, Any]) -> str:

@@ -1,18 +1,16 @@
-"""Curves, timelines and curricula: what an audit's page needs beyond the counts."""
+"""Timelines and curricula: what an audit's page needs beyond the counts."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 import pytest
 
-from ckt_engine import Conjunctive, Event, Model
-from ckt_engine.audit import audit, curves, history, timelines, with_problems
+from ckt_engine import Event, Model
+from ckt_engine.audit import audit, history, timelines, with_problems
 from ckt_engine.audit.curriculum import LESSON_PROBLEMS, MOST_AFFECTED
 from ckt_engine.audit.timeline import KCS, PROBLEMS
 from ckt_engine.errors import UnknownIdError
-from ckt_engine.evaluate import evaluate
 from ckt_engine.log import log_of_events
 from ckt_engine.log.shards import LocalShards
-from ckt_engine.replay import replay
 from tests.builders import PUBLISHED, USUAL, random_answers
 
 
@@ -30,32 +28,11 @@ def served(*problems):
     )
 
 
-def test_a_learning_curve_averages_each_students_nth_step_with_the_kc(sample):
-    seen, points = Counter(), defaultdict(list)
-    for row in replay(*sample, Conjunctive()).records():
-        seen[row["student"], row["kc"]] += 1
-        if (nth := seen[row["student"], row["kc"]]) <= 6:
-            points[row["kc"], nth].append((row["correct"], row["predicted"]))
-    found = curves(*sample, opportunities=6).learning
-    assert [(point["kc"], point["opportunity"]) for point in found] == sorted(points)
-    for point in found:
-        steps = points[point["kc"], point["opportunity"]]
-        means = [sum(column) / len(steps) for column in zip(*steps, strict=True)]
-        assert point["steps"] == len(steps)
-        assert [point["observed"], point["predicted"]] == pytest.approx(means, abs=1e-6)
-
-
-def test_the_calibration_is_that_of_an_evaluation(sample):
-    expected = evaluate(*sample).tracer.calibration
-    assert curves(*sample).calibration == [pytest.approx(row, abs=1e-6) for row in expected]
-
-
 def test_shards_give_what_the_whole_log_gives_even_if_one_is_empty(sample):
     log, model = sample
     shards = LocalShards([log.take(log.student.codes % 3 == part) for part in (2, 3, 0, 1)])
     students, found = ["student 5", "student 0"], audit(log, model)
     bare = model.evolve(problems={})
-    assert curves(shards, model) == curves(log, model)
     assert timelines(shards, model, students) == timelines(log, model, students)
     assert with_problems(shards, bare, found) == with_problems(log, bare, found)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from ckt_engine.live import events, overrides
-from ckt_engine.live.calibration import Form, advance
+from ckt_engine.live.calibration import advance
 from ckt_engine.live.catalogue import Catalogue
 from ckt_engine.live.checked_rule import CheckedRule
 from ckt_engine.live.events import Time
@@ -183,18 +183,17 @@ class Tracer:
     def _answer(self, state: State, event: Event, names: Sequence[str]) -> tuple[State, Update]:
         recent, retry = place(state.recent, event)
         served = self._count_serving(state, recent, event)
-        beliefs, kcs = self._reader.recall(state, names, event.time, learn=event.learn)
-        before = {name: kcs[at].known for at, name in enumerate(names)}
+        kcs, before = self._reader.recall(state, names, event.time, event.learn)
         if retry or not kcs:
             state = state._replace(served=served, recent=recent)
             return state, Update(before, dict(before), {}, recent.number, retry)
 
-        blame = {} if event.correct else dict(zip(names, at_fault(kcs), strict=True))
-        changed, after = {}, {}
-        for at, belief in enumerate(self._weigh(beliefs, kcs, event)):
-            changed[names[at]], after[names[at]] = belief, belief.known
-        form = self._track(state.form, names, kcs, event)
-        state = State(state.fingerprint, {**state.beliefs, **changed}, served, recent, form)
+        beliefs, after = self._weigh(state, names, kcs, event)
+        blame = {} if event.correct else _blame(names, kcs)
+        form = state.form
+        if self._layer is not None:
+            form = advance(form, names, self._rule.predict(kcs), event.credit)
+        state = State(state.fingerprint, beliefs, served, recent, form)
         if self._confirms:
             state = self._confirm(state, [kc for kc in names if blame.get(kc, 1) > AT_FAULT])
         return state, Update(before, after, blame, recent.number, False)
@@ -205,23 +204,23 @@ class Tracer:
             return {**state.served, problem: state.served.get(problem, 0) + 1}
         return state.served
 
-    def _weigh(self, beliefs: list[Belief], kcs: list[KC], event: Event) -> list[Belief]:
-        """Each KC's belief after the answer, by the rule and the safeguards."""
+    def _weigh(
+        self, state: State, names: Sequence[str], kcs: list[KC], event: Event
+    ) -> tuple[dict[str, Belief], dict[str, float]]:
+        """All beliefs after the answer, by the rule and the safeguards; and the new values."""
         rule, promotes = self._rule, event.correct or self.model.promote_on_error
         values = rule.update(kcs, event.correct, event.score)
         memories = rule.remember(kcs, event.correct, event.score) if rule.declared.memory else None
-        weighed = []
-        for at, belief in enumerate(beliefs):
-            proven = proven_after(belief.proven, kcs[at].known, values[at], promotes)
-            time = self._reader.latest(belief, event.time)
-            memory, vouched = memories[at] if memories else None, min(belief.vouched, proven)
-            weighed.append(Belief(values[at], proven, belief.attempts + 1, time, memory, vouched))
-        return weighed
-
-    def _track(self, form: Form, names: Sequence[str], kcs: list[KC], event: Event) -> Form:
-        if self._layer is None:
-            return form
-        return advance(form, names, self._rule.predict(kcs), event.credit)
+        beliefs, after = {**state.beliefs}, {}
+        for at, name in enumerate(names):
+            old = self._reader.belief(state, name)
+            after[name] = known = values[at]
+            proven = proven_after(old.proven, kcs[at].known, known, promotes)
+            time = self._reader.latest(old, event.time)
+            memory = memories[at] if memories else None
+            vouched = old.vouched and min(old.vouched, proven)
+            beliefs[name] = Belief(known, proven, old.attempts + 1, time, memory, vouched)
+        return beliefs, after
 
     def _confirm(self, state: State, judged: Sequence[str]) -> State:
         """A KC on which the student is not expected to succeed is not mastered, whatever its K."""
@@ -250,3 +249,7 @@ class Tracer:
             state = state._replace(beliefs=beliefs)
         after = self._reader.known(state, names, event.time)
         return state, Update(before, after, {}, state.recent.servings, False)
+
+
+def _blame(names: Sequence[str], kcs: Sequence[KC]) -> dict[str, float]:
+    return {names[0]: 1.0} if len(kcs) == 1 else dict(zip(names, at_fault(kcs), strict=True))

@@ -33,10 +33,10 @@ class Reader:
         return now if belief.time is None else max(now, belief.time)
 
     def recall(
-        self, state: State, names: Iterable[str], now: float | None, *, learn: bool = True
-    ) -> tuple[list[Belief], list[KC]]:
-        """The beliefs about some KCs, and the same KCs as the rule is to see them."""
-        beliefs, kcs = [], []
+        self, state: State, names: Iterable[str], now: float | None, learn: bool = True
+    ) -> tuple[list[KC], dict[str, float]]:
+        """Some KCs as the rule is to see them, and the chance of knowing each."""
+        kcs, known = [], {}
         for name in names:
             belief, params = self.belief(state, name), self._model.params(name)
             kc = KC(belief.known, params.learn if learn else 0.0, params.guess, params.slip)
@@ -44,9 +44,9 @@ class Reader:
                 kc = kc.replace(
                     known=self._faded(name, belief, now), **self._own(name, belief, now)
                 )
-            beliefs.append(belief)
             kcs.append(kc)
-        return beliefs, kcs
+            known[name] = kc.known
+        return kcs, known
 
     def success(
         self,
@@ -56,7 +56,7 @@ class Reader:
         offset: float | None = None,
     ) -> float:
         """The expected success on a step with these KCs: a typical one, unless it has an offset."""
-        predicted = self._rule.predict(self.recall(state, names, now)[1])
+        predicted = self._rule.predict(self.recall(state, names, now)[0])
         if self._layer is None:
             return predicted
         return self._layer.predict(predicted, state.form, names, offset)

@@ -11,6 +11,38 @@ from ckt_engine.selection import Problem, Selector, Student, stable_hash
 
 
 @attrs.frozen
+class ExpectedGain:
+    """The most chances to learn: start boldly, and retreat to simpler steps as errors come.
+
+    A step teaches a KC, and tells the tracer about it, mostly when its other KCs are known. So each
+    unmastered KC of each step counts for the chance of that. Ties go to the shorter problem.
+
+    Attributes:
+        caution: That chance is raised to this power, since a step beyond the student also misleads.
+        optimism: An untried KC is taken to be known. Each attempt keeps this share of the excess.
+    """
+
+    caution: float = 3.0
+    optimism: float = 0.8
+
+    def score(self, problem: Problem, student: Student) -> tuple[float, int]:
+        gain = 0.0
+        for kcs in problem.steps.values():
+            # Over the KCs so far: the chance that all are ready, and the chances to learn one.
+            all_ready, chances = 1.0, 0.0
+            for kc in kcs:
+                if kc not in student.mastered:
+                    excess = self.optimism ** student.attempts.get(kc, 0)
+                    ready = (1 - (1 - student.known[kc]) * (1 - excess)) ** self.caution
+                    all_ready, chances = all_ready * ready, chances * ready + all_ready
+            gain += chances
+        return gain, -len(problem.steps)
+
+    def explain(self, problem: Problem, student: Student) -> str:
+        return f"it gives the most chances to learn, {self.score(problem, student)[0]:.2f}"
+
+
+@attrs.frozen
 class FewestUnmastered:
     """One new thing at a time: fewest unmastered KCs, then fewest KCs on the widest step."""
 
@@ -54,6 +86,7 @@ DEFAULT_SELECTOR: Selector = FewestUnmastered()
 
 BUILT_IN_SELECTORS: Mapping[str, Callable[[], Selector]] = MappingProxyType(
     {
+        "expected-gain": ExpectedGain,
         "fewest-unmastered": FewestUnmastered,
         "maximize-unmastered": MaximizeUnmastered,
         "random": Random,

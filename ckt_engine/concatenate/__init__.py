@@ -5,10 +5,11 @@ Every step then has one KC, at the price of no transfer between combinations.
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 import attrs
 
+from ckt_engine.errors import ModelError, listed, shown
 from ckt_engine.live.validation import kc_set
 from ckt_engine.log import Coded, Log
 from ckt_engine.model import Lesson, Model, Params
@@ -40,7 +41,8 @@ def concatenate_model(model: Model, combinations: Iterable[Iterable[str]] = ()) 
     """The model with one KC on each step. A KC that never occurs alone is dropped.
 
     A combination is known when all its KCs are, and gets the parameters that make this exact for
-    a first opportunity.
+    a first opportunity. It waits for the prerequisites of all of them. The model's rule and its
+    calibration layer were fitted to other KCs, and are left out.
 
     Args:
         combinations: More steps' KCs than the model lists, such as `log.kcs.values`.
@@ -49,27 +51,50 @@ def concatenate_model(model: Model, combinations: Iterable[Iterable[str]] = ()) 
     steps += [kc_set(kcs) for kcs in combinations if kcs]
     used = {kc for kcs in steps for kc in kcs}
     steps += [(kc,) for kc in model.kcs if kc not in used]
-    return Model(
-        {concatenated_name(kcs): _combined(model, kcs) for kcs in dict.fromkeys(steps)},
-        {
+    alone = {kcs[0] for kcs in steps if len(kcs) == 1}
+    successors = {old: alone.intersection(model.successors([old])) for old in model.renamed}
+    needed = {concatenated_name(kcs): _prerequisites(model, kcs, alone) for kcs in steps}
+    return model.evolve(
+        kcs={concatenated_name(kcs): _combined(model, kcs) for kcs in dict.fromkeys(steps)},
+        problems={
             problem: {step: [concatenated_name(kcs)] for step, kcs in its_steps.items()}
             for problem, its_steps in model.problems.items()
         },
-        default=model.default,
-        threshold=model.threshold,
-        margin=model.margin,
-        promote_on_error=model.promote_on_error,
         lessons={
-            name: Lesson(lesson.problems, _thresholds(model, lesson))
+            name: attrs.evolve(lesson, thresholds=_thresholds(model, lesson))
             for name, lesson in model.lessons.items()
         },
+        prerequisites={kc: first for kc, first in needed.items() if first},
+        renamed={old: _each_alone(new) for old, new in successors.items() if new},
+        rule=None,
+        calibration=None,
     )
 
 
+def _each_alone(kcs: Iterable[str]) -> list[str]:
+    return [concatenated_name([kc]) for kc in sorted(kcs)]
+
+
+def _prerequisites(model: Model, names: Sequence[str], alone: Set[str]) -> list[str]:
+    needed = {first for name in names for first in model.prerequisites.get(name, ())}
+    if lost := sorted(needed - alone):
+        raise ModelError(
+            f"the prerequisite {listed(lost)} never occurs alone, so once KCs are concatenated "
+            "nobody could master it: remove it from the prerequisites"
+        )
+    return _each_alone(needed)
+
+
 def _combined(model: Model, names: Sequence[str]) -> Params:
-    if len(names) == 1:
-        return model.params(names[0])
     each = {name: model.params(name) for name in names}
+    for name, params in each.items():
+        if params.own:
+            raise ModelError(
+                f"KC {shown(name)} has a rule's own parameters, {listed(params.own)}, which cannot "
+                "be combined: fit that rule to the log from concatenate_log"
+            )
+    if len(names) == 1:
+        return each[names[0]]
     kcs = [KC(model.prior(name), its.learn, its.guess, its.slip) for name, its in each.items()]
     all_known = math.prod(kc.known for kc in kcs)
     all_known_next = math.prod(learned(kc, kc.known) for kc in kcs)
@@ -80,6 +105,7 @@ def _combined(model: Model, names: Sequence[str]) -> Params:
         learn=min((all_known_next - all_known) / (1 - all_known), 1.0),
         guess=min(max(guess, 0.0), no_slip * (1 - _ROOM)),
         slip=1 - no_slip,
+        forget=sum(params.forget for params in each.values()),
     )
 
 

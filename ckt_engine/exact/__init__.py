@@ -5,17 +5,18 @@ A rule keeps one number per KC and forgets this. Here every combination has its 
 """
 
 import functools
-from collections.abc import Iterable, Mapping
-from typing import Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
 
 from ckt_engine.errors import InputError, UnknownIdError, shown
 from ckt_engine.live import validation
+from ckt_engine.live.evidence import DAY, faded, partly
 from ckt_engine.model import Model, Params
 from ckt_engine.numeric.arrays import Floats
-from ckt_engine.rules import KC, Conjunctive, Rule
+from ckt_engine.rules import Conjunctive, Rule
 from ckt_engine.state import Event
 from ckt_engine.tracer import Tracer
 
@@ -56,19 +57,38 @@ class Joint:
         """The chance of a right answer to a step that needs these KCs."""
         return float((self.chances * self._success(self._axes(kcs))).sum())
 
-    def after(self, kcs: Iterable[str], correct: bool) -> Self:
-        """The chances after this answer, learning included."""
-        axes = self._axes(kcs)
+    def after(
+        self,
+        kcs: Iterable[str],
+        correct: bool | None = None,
+        *,
+        score: float | None = None,
+        learn: bool = True,
+    ) -> Self:
+        """The chances after an answer, learning included. The arguments are as in `observe`."""
+        axes, (correct, score) = self._axes(kcs), validation.outcome(correct, score)
         success = self._success(axes)
-        chances = self.chances * (success if validation.outcome(correct) else 1 - success)
+        if score is None:
+            chances = self._given(success if correct else 1 - success)
+        else:
+            chances = partly(score, self._given(success), self._given(1 - success))
+        for axis, params in axes.items() if learn else ():
+            _move(chances, axis, params.learn, to=1)
+        return type(self)(self.kcs, chances)
+
+    def after_gap(self, kc: str, days: float, forget_speed: float = 1.0) -> Self:
+        """The chances once a KC has gone unpractised for so long, and may have been forgotten."""
+        [(axis, params)] = self._axes([kc]).items()
+        chances = self.chances.copy()
+        _move(chances, axis, 1 - faded(1.0, max(days, 0), params.forget, forget_speed), to=0)
+        return type(self)(self.kcs, chances)
+
+    def _given(self, likelihood: Floats) -> Floats:
+        chances = self.chances * likelihood
         if not chances.any():
             raise InputError("the parameters make this answer impossible: raise guess or slip")
         chances /= chances.sum()
-        for axis, params in axes.items():
-            by_state = chances.swapaxes(0, axis)
-            by_state[1] += by_state[0] * params.learn
-            by_state[0] *= 1 - params.learn
-        return type(self)(self.kcs, chances)
+        return chances
 
     def _axes(self, kcs: Iterable[str]) -> dict[int, Params]:
         names, needed = list(self.kcs), validation.kc_set(kcs)
@@ -111,47 +131,63 @@ def drift(model: Model, answers: Iterable[tuple[str, Event]], rule: Rule | None 
 
     The rule runs without the safeguards, so that the difference is its own.
     """
-    tracer = Tracer(model.textbook(), Conjunctive() if rule is None else rule)
+    bare = model.textbook().evolve(calibration=None)
+    tracer = Tracer(bare, Conjunctive() if rule is None else rule)
     histories: dict[str, list[Event]] = {}
     for student, event in answers:
+        if event.kind != "answer":
+            raise InputError(
+                f"student {shown(student)} has an override, which exact tracing cannot weigh: "
+                "pass the answers alone"
+            )
         kcs = tracer.kcs(event.problem, event.step, event.kcs, event.unit)
         histories.setdefault(student, []).append(event._replace(kcs=kcs))
     if not histories:
         raise InputError("there are no answers to trace")
 
-    values: list[tuple[float, float]] = []
-    prediction_gaps = []
-    for history in histories.values():
-        met = sorted({kc for event in history for kc in event.kcs})
-        state = tracer.start()
-        joint = Joint.start(
-            {kc: attrs.evolve(model.params(kc), prior=tracer.model.prior(kc)) for kc in met}
-        )
-        for event in history:
-            problem, step, correct = event.problem, event.step, event.correct
-            kcs, view, unit = event.kcs, event.view, event.unit
-            state, update = tracer.step(
-                state, problem, step, correct, view=view, kcs=kcs, unit=unit
-            )
-            if not update.retry:
-                before = [_record(model.params(kc), update.before[kc]) for kc in kcs]
-                prediction_gaps.append(abs(tracer.rule.predict(before) - joint.predict(kcs)))
-                joint = joint.after(kcs, correct)
-                exact = joint.mastery()
-                values += [(update.after[kc], exact[kc]) for kc in kcs]
-
-    ours, truth = np.array(values).T
+    steps = [step for history in histories.values() for step in _both_ways(tracer, history)]
+    ours = np.concatenate([step.ours for step in steps])
+    truth = np.concatenate([step.exact for step in steps])
     gaps = abs(ours - truth)
     return Drift(
-        steps=len(prediction_gaps),
+        steps=len(steps),
         mean=float(gaps.mean()),
         p99=float(np.quantile(gaps, 0.99)),
         worst=float(gaps.max()),
         bias=float((ours - truth).mean()),
         disputed=float(((ours >= model.threshold) != (truth >= model.threshold)).mean()),
-        prediction=float(np.mean(prediction_gaps)),
+        prediction=float(np.mean([step.prediction_gap for step in steps])),
     )
 
 
-def _record(params: Params, known: float) -> KC:
-    return KC(known, params.learn, params.guess, params.slip)
+class _Compared(NamedTuple):
+    prediction_gap: float
+    ours: list[float]
+    exact: list[float]
+
+
+def _both_ways(tracer: Tracer, history: Sequence[Event]) -> Iterator[_Compared]:
+    model, state = tracer.model, tracer.start()
+    met = sorted({kc for event in history for kc in event.kcs})
+    joint = Joint.start({kc: attrs.evolve(model.params(kc), prior=model.prior(kc)) for kc in met})
+    for event in history:
+        before, (state, update) = state, tracer.apply(state, event)
+        if update.retry:
+            continue
+        for kc in filter(before.beliefs.__contains__, event.kcs):
+            if (then := before.beliefs[kc].time) is not None and event.time is not None:
+                joint = joint.after_gap(kc, (event.time - then) / DAY, model.forget_speed)
+        predicted = tracer.predict(
+            before, event.problem, event.step, kcs=event.kcs, unit=event.unit, time=event.time
+        )
+        gap = abs(predicted - joint.predict(event.kcs))
+        joint = joint.after(event.kcs, score=event.credit, learn=event.learn)
+        exact = joint.mastery()
+        yield _Compared(gap, list(update.after.values()), [exact[kc] for kc in update.after])
+
+
+def _move(chances: Floats, axis: int, share: float, *, to: int) -> None:
+    """Move a share of one KC's chances, in place, to unknown (0) or to known (1)."""
+    by_state = chances.swapaxes(0, axis)
+    by_state[to] += by_state[1 - to] * share
+    by_state[1 - to] *= 1 - share

@@ -6,6 +6,7 @@ from ckt_adapters.readers import read_log
 from ckt_adapters.writers import write_log
 from ckt_engine import Engine, Event, Lesson, Model, Params
 from ckt_engine.concatenate import concatenate_log, concatenate_model, concatenated_name
+from ckt_engine.errors import ModelError
 from ckt_engine.exact import Joint
 from ckt_engine.log import log_of_events
 from ckt_engine.testing import strategies
@@ -33,7 +34,7 @@ def test_a_combination_starts_out_as_its_kcs_would():
 
 @given(strategies.models())
 def test_any_model_can_be_concatenated(model):
-    steps = concatenate_model(model).problems.values()
+    steps = concatenate_model(model.evolve(prerequisites={})).problems.values()
     assert {len(kcs) for problem in steps for kcs in problem.values()} == {1}
 
 
@@ -54,6 +55,35 @@ def test_a_lesson_aims_at_the_combinations_of_its_kcs():
     assert concatenate_model(MODEL.evolve(lessons=lessons)).lesson("first").thresholds == {
         "{a + b}": 0.8
     }
+
+
+def test_the_settings_forgetting_prerequisites_and_renames_carry_over():
+    model = concatenate_model(
+        MODEL.evolve(
+            kcs={"a": Params(0.3, 0.1, 0.2, 0.1, 0.25), "b": Params(0.3, 0.1, 0.2, 0.1, 0.5)},
+            prerequisites={"b": ["a"]},
+            renamed={"old": ["a", "b"]},
+            lessons={"first": Lesson(("one",), {}, repeats=True)},
+            course="sums",
+            min_success=0.7,
+            forget_speed=3,
+        )
+    )
+    assert (model.course, model.min_success, model.forget_speed) == ("sums", 0.7, 3)
+    assert (model.prerequisites, model.renamed) == ({"{a + b}": ("a",)}, {"old": ("a",)})
+    assert (model.kcs["{a + b}"].forget, model.lesson("first").repeats) == (0.75, True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"prerequisites": {"a": ["b"]}}, "prerequisite 'b' never occurs alone"),
+        ({"kcs": {**KCS, "b": Params(0.3, 0.1, 0.2, 0.1, ease=1)}}, "'b' has .* 'ease'"),
+    ],
+)
+def test_what_cannot_be_concatenated_is_refused(changes, message):
+    with pytest.raises(ModelError, match=message):
+        concatenate_model(MODEL.evolve(**changes))
 
 
 def test_a_log_and_a_model_agree_on_the_names():

@@ -73,6 +73,29 @@ def test_nothing_drifts_while_steps_have_one_kc_and_retries_are_not_counted():
     assert found.worst == pytest.approx(0, abs=1e-9)
 
 
+def test_time_scores_and_placement_answers_are_traced_exactly_too():
+    model = Model(default=Params(0.3, 0.1, 0.2, 0.1, forget=0.3), forget_speed=2)
+    events = [
+        Event(
+            "p",
+            "s",
+            at % 4 > 1,
+            ("ab"[at % 3 > 0],),
+            str(at),
+            time=at * 50_000 % 170_000 + at * 9_000,
+        )
+        for at in range(12)
+    ]
+    events[0], events[2] = events[0]._replace(learn=False), events[2]._replace(score=0.6)
+    found = drift(model, [("ada", event) for event in events])
+    assert (found.worst, found.prediction) == pytest.approx((0, 0), abs=1e-9)
+
+
+def test_an_override_is_refused():
+    with pytest.raises(InputError, match="'ada' has an override"):
+        drift(Model(KCS), [("ada", Event("", "", False, ("a",), kind="reset"))])
+
+
 def test_conjunctive_tracing_drifts_but_far_less_than_standard():
     answers = list(Classroom(demo_model(), students=15).answers(Conjunctive(), Random()))
     conjunctive, standard = drift(demo_model(), answers), drift(demo_model(), answers, Standard())

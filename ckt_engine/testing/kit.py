@@ -13,7 +13,7 @@ from ckt_engine.live.validation import identifiers
 from ckt_engine.rules import BUILT_IN_RULES, Rule
 from ckt_engine.selection import Selector
 from ckt_engine.selectors import BUILT_IN_SELECTORS
-from ckt_engine.testing import number_laws, rule_laws, selector_laws
+from ckt_engine.testing import history_laws, number_laws, rule_laws, selector_laws
 from ckt_engine.testing.laws import Check, Result, Search
 
 # Causes come before their symptoms: a rule that is not deterministic breaks every comparison.
@@ -26,12 +26,17 @@ _RULE_CHECKS = (
     rule_laws.stateless,
     rule_laws.kc_order,
     rule_laws.right_beats_wrong,
+    history_laws.reaches_mastery,
+    history_laws.memory,
+    history_laws.time,
+    history_laws.partial_credit,
     number_laws.arrays,
     number_laws.gradients_agree,
 )
 _OPTIONAL = (rule_laws.standard_on_one_kc, rule_laws.exact_bayes, rule_laws.blames_less_known)
 _SELECTOR_CHECKS = (
     selector_laws.scores,
+    selector_laws.accepts,
     selector_laws.explains,
     selector_laws.inputs_untouched,
     selector_laws.deterministic,
@@ -110,7 +115,7 @@ def checks_for(plug_in: object, claims: Iterable[str] = ()) -> list[Check]:
     for name in sorted(claimed - {*OPTIONAL_CHECKS}):
         raise InputError(f"{shown(name)} is no law to claim: use {', '.join(OPTIONAL_CHECKS)}")
     return [
-        *(_RULE_CHECKS if is_rule else ()),
+        *(each for each in _RULE_CHECKS if is_rule and each.binds(plug_in)),
         *(each for each in _OPTIONAL if each.name in claimed),
         *(_SELECTOR_CHECKS if is_selector else ()),
     ]

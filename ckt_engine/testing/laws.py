@@ -57,12 +57,24 @@ class Search:
             raise InputError("the model lists no problems to try a selector on")
 
 
-class Cases(NamedTuple):
-    """A kind of input: how to draw it, how many to try, and how to write one down as Python."""
+class Draw(NamedTuple):
+    """How to draw inputs, and how many to try."""
 
     strategy: Callable[[Search], SearchStrategy[Any]]
     examples: int
+
+
+class Cases(NamedTuple):
+    """A kind of input.
+
+    Attributes:
+        spell: Writes one down as Python.
+        adapt: Given a plug-in, the function that turns what was drawn into an input for it.
+    """
+
+    draw: Draw
     spell: Callable[[Any], str]
+    adapt: Callable[[Any], Callable[[Any], Any]] = lambda plug_in: lambda drawn: drawn
 
 
 @attrs.frozen
@@ -99,6 +111,7 @@ class Check:
     law: str
     test: Callable[[Any, Any], None]
     cases: tuple[Cases, ...]
+    binds: Callable[[Any], bool]
 
     def __call__(self, plug_in: object, **search: Any) -> None:
         __tracebackhide__ = True
@@ -117,11 +130,11 @@ class Check:
         failures: list[tuple[Any, BrokenLawError]] = []
         blocked = False
 
-        def attempt(case: Any) -> None:
+        def attempt(adapt: Callable[[Any], Any], drawn: Any) -> None:
             nonlocal blocked
+            case = adapt(drawn)
             try:
-                with np.errstate(all="ignore"):  # A NaN is judged where it comes out.
-                    self.test(subject, case)
+                self.test(subject, case)
             except BrokenLawError as error:
                 if crashes and isinstance(error, NoResultError):
                     blocked = True
@@ -129,24 +142,28 @@ class Check:
                 failures.append((case, error))
                 raise BrokenLawError from None
 
-        for cases in self.cases:
-            with suppress(BrokenLawError):
-                for case in _sample(cases, search):
-                    attempt(case)
+        for cases in self.cases if self.binds(plug_in) else ():
+            # A NaN is judged where it comes out. A plug-in with hidden state is `Flaky`: it may
+            # not fail twice alike, but it has still failed.
+            with np.errstate(all="ignore"), suppress(BrokenLawError, Flaky):
+                try_one = functools.partial(attempt, cases.adapt(plug_in))
+                with suppress(BrokenLawError):
+                    for drawn in sample(cases.draw, search):
+                        try_one(drawn)
+                if failures and shrink:
+                    _explore(cases.draw, search, try_one)
             if failures:
-                if shrink:
-                    # A plug-in with hidden state may not fail twice alike. It has still failed.
-                    with suppress(BrokenLawError, Flaky):
-                        _explore(cases, search, attempt)
                 case, error = failures[-1]
                 found = cases.spell(case), str(error), isinstance(error, NoResultError)
                 return Result(self.name, self.law, "failed", *found)
         return Result(self.name, self.law, "blocked" if blocked else "passed")
 
 
-def law(name: str, *cases: Cases) -> Callable[[Callable[[Any, Any], None]], Check]:
+def law(
+    name: str, *cases: Cases, binds: Callable[[Any], bool] = lambda plug_in: True
+) -> Callable[[Callable[[Any, Any], None]], Check]:
     """Make a check of a function of (plug-in, case). Its docstring is the law in words."""
-    return lambda test: Check(name, " ".join((test.__doc__ or name).split()), test, cases)
+    return lambda test: Check(name, " ".join((test.__doc__ or name).split()), test, cases, binds)
 
 
 def twin(plug_in: T) -> T:
@@ -163,7 +180,7 @@ def twin(plug_in: T) -> T:
 
 
 @contextmanager
-def calling(call: str, advice: str = "") -> Iterator[None]:
+def calling(call: object, advice: str = "") -> Iterator[None]:
     """Whatever a plug-in raises is a finding, not a crash of the kit."""
     try:
         yield
@@ -173,18 +190,27 @@ def calling(call: str, advice: str = "") -> Iterator[None]:
         raise NoResultError(f"{call} raised {type(error).__name__}: {error}{advice}") from None
 
 
+@contextmanager
+def when(occasion: str) -> Iterator[None]:
+    """Say how a fault was reached, where the counter-example is only the starting point."""
+    try:
+        yield
+    except BrokenLawError as error:
+        raise type(error)(f"{occasion}, {error}") from None
+
+
 @functools.lru_cache(maxsize=32)
-def _sample(cases: Cases, search: Search) -> list[Any]:
+def sample(draw: Draw, search: Search) -> list[Any]:
     """Drawing an example costs far more than trying it, so all laws share one draw."""
     drawn: list[Any] = []
-    _explore(cases, search, drawn.append)
+    _explore(draw, search, drawn.append)
     return drawn
 
 
-def _explore(cases: Cases, search: Search, attempt: Callable[[Any], None]) -> None:
+def _explore(draw: Draw, search: Search, attempt: Callable[[Any], None]) -> None:
     @hypothesis.seed(search.seed)
     @hypothesis.settings(
-        max_examples=math.ceil(cases.examples * search.effort),
+        max_examples=math.ceil(draw.examples * search.effort),
         phases=[Phase.generate, Phase.shrink],
         database=None,
         deadline=None,
@@ -193,7 +219,7 @@ def _explore(cases: Cases, search: Search, attempt: Callable[[Any], None]) -> No
         suppress_health_check=list(HealthCheck),
         verbosity=Verbosity.quiet,
     )
-    @hypothesis.given(cases.strategy(search))
+    @hypothesis.given(draw.strategy(search))
     def explore(case: Any) -> None:
         attempt(case)
 

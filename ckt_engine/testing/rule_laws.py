@@ -3,36 +3,41 @@
 import itertools
 from contextlib import suppress
 
-import attrs
+from hypothesis.strategies import SearchStrategy
 
 from ckt_engine.exact import Joint
 from ckt_engine.model import Params
 from ckt_engine.rules import KC, Rule, Standard
 from ckt_engine.testing import strategies
-from ckt_engine.testing.laws import TOLERANCE, BrokenLawError, Cases, NoResultError, law, twin
+from ckt_engine.testing.history_laws import expect_rising
+from ckt_engine.testing.laws import TOLERANCE, BrokenLawError, NoResultError, law, twin
 from ckt_engine.testing.rule_calls import (
-    CALLS,
+    PREDICT,
+    RIGHT,
+    WRONG,
+    Step,
+    arguments,
+    calls,
+    expect_same,
+    invoke,
+    numbers,
+    results,
+)
+from ckt_engine.testing.rule_cases import (
     COMPARABLE,
     EDGES,
     EXTREMES,
     ORDINARY,
-    PREDICT,
-    RIGHT,
     SCATTERED,
     SCATTERED_WIDE,
     VERY_WIDE,
     WIDE,
     WIDE_EXTREMES,
-    WRONG,
-    Step,
-    chances,
-    copied,
-    expect_same,
-    invoke,
+    cases,
     neighbours,
-    place,
-    results,
     spelled,
+    unfitted,
+    untouched,
 )
 
 _REPEATS = 10
@@ -59,10 +64,10 @@ def wide_steps(rule: Rule, step: Step) -> None:
 @law("inputs-untouched", *COMPARABLE)
 def inputs_untouched(rule: Rule, step: Step) -> None:
     """A rule changes neither its KCs nor the list that holds them."""
-    for call in CALLS:
-        given = copied(step)
+    for call in calls(rule):
+        given = arguments(rule, call, step)
         invoke(rule, call, given)
-        if given != list(step):
+        if given != arguments(rule, call, step):
             raise BrokenLawError(f"{call} left its input as\n{spelled(given)}")
 
 
@@ -79,15 +84,15 @@ def deterministic(rule: Rule, step: Step) -> None:
 def stateless(rule: Rule, step: Step) -> None:
     """A result does not depend on earlier calls: one rule serves every student, in any order."""
     fresh, used = twin(rule), twin(rule)
-    for call in CALLS:
-        expected = {call: chances(twin(fresh), call, step)}
-        for other in neighbours(step):
+    for call in calls(rule):
+        expected = {call: numbers(twin(fresh), call, step)}
+        for other in neighbours(rule, step):
             results(used, other)
-        expect_same(expected, {call: chances(used, call, step)}, "after other steps it is", 0)
+        expect_same(expected, {call: numbers(used, call, step)}, "after other steps it is", 0)
 
-    first = invoke(fresh, WRONG, copied(step))
+    first = invoke(fresh, WRONG, arguments(rule, WRONG, step))
     kept = list(first)
-    results(fresh, neighbours(step)[0])
+    results(fresh, neighbours(rule, step)[0])
     if list(first) != kept:
         raise BrokenLawError(f"the list that {WRONG} returned was overwritten by a later call")
 
@@ -102,32 +107,28 @@ def kc_order(rule: Rule, step: Step) -> None:
         (positions[1::2] + positions[::2], "shuffled"),
     ]:
         moved = results(rule, [step[at] for at in order])
-        back = {call: [moved[call][order.index(at)] for at in positions] for call in (RIGHT, WRONG)}
+        places = sorted(positions, key=order.__getitem__)
+        back = {call: [moved[call][at] for at in places] for call in moved if call != PREDICT}
         expect_same(found, {**moved, **back}, f"with the KCs {how} the same value is")
 
 
-@law("right-beats-wrong", *COMPARABLE, VERY_WIDE)
+@law("right-beats-wrong", *unfitted(*COMPARABLE, VERY_WIDE))
 def right_beats_wrong(rule: Rule, step: Step) -> None:
     """A right answer never leaves a KC lower than a wrong answer would."""
-    found = results(rule, step)
-    for at, (right, wrong) in enumerate(zip(found[RIGHT], found[WRONG], strict=True)):
-        if right < wrong - TOLERANCE:
-            raise BrokenLawError(
-                f"{place(RIGHT, at)} is {right:.9g}, but {place(WRONG, at)} is {wrong:.9g}"
-            )
+    expect_rising(rule, step, [WRONG, RIGHT])
 
 
-@law("standard-on-one-kc", ORDINARY, EDGES, SCATTERED)
+@law("standard-on-one-kc", *map(untouched, [ORDINARY, EDGES, SCATTERED]))
 def standard_on_one_kc(rule: Rule, step: Step) -> None:
     """On a step with one KC, the rule is standard knowledge tracing."""
     if len(step) == 1:
         expect_same(results(rule, step), results(Standard(), step), "the standard rule gives")
 
 
-@law("exact-bayes", ORDINARY, EDGES, SCATTERED)
+@law("exact-bayes", *map(untouched, [ORDINARY, EDGES, SCATTERED]))
 def exact_bayes(rule: Rule, step: Step) -> None:
     """On one step the rule is exact, for a student who must execute every KC correctly."""
-    named = {str(at): Params(*attrs.astuple(kc)) for at, kc in enumerate(step)}
+    named = {str(at): Params(kc.known, kc.learn, kc.guess, kc.slip) for at, kc in enumerate(step)}
     joint, names = Joint.start(named), list(named)
     exact = {
         PREDICT: [joint.predict(names)],
@@ -142,19 +143,16 @@ def _alike(step: Step) -> list[KC]:
     return [KC(kc.known, 0.0, step[0].guess, step[0].slip) for kc in step]
 
 
-_ALIKE = Cases(
-    lambda search: strategies.steps(strategies.kcs(edges=False), min(search.widest, 4)).map(_alike),
-    100,
-    spelled,
-)
+def _alike_steps(each: SearchStrategy[KC], widest: int) -> SearchStrategy[list[KC]]:
+    return strategies.steps(each, widest).map(_alike)
 
 
-@law("blames-less-known", _ALIKE)
+@law("blames-less-known", untouched(cases(100, _alike_steps, strategies.kcs(edges=False), 4)))
 def blames_less_known(rule: Rule, step: Step) -> None:
     """Among KCs with equal parameters, an error costs a less known one no smaller a share of its
     odds than a better known one, and the least known a larger share than the best known.
     """
-    after = chances(rule, WRONG, step)
+    after = numbers(rule, WRONG, step)
     kept = [_odds(new) / _odds(kc.known) for kc, new in zip(step, after, strict=True)]
     order = sorted(range(len(step)), key=lambda at: step[at].known)
     needed = dict.fromkeys(itertools.combinations(order, 2), -TOLERANCE)

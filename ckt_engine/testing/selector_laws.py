@@ -1,7 +1,7 @@
 """The laws of selectors, tried on the very problems and students that an engine hands over."""
 
 import math
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from numbers import Real
 from typing import Any, NamedTuple, cast
 from unittest import mock
@@ -9,7 +9,6 @@ from unittest import mock
 import attrs
 from hypothesis import strategies as st
 
-from ckt_engine.engine import Engine
 from ckt_engine.errors import shown
 from ckt_engine.model import Model
 from ckt_engine.rules import Conjunctive
@@ -20,12 +19,15 @@ from ckt_engine.testing.laws import (
     TOLERANCE,
     BrokenLawError,
     Cases,
+    Draw,
     NoResultError,
     Search,
     calling,
     law,
+    sample,
     twin,
 )
+from ckt_engine.tracer import Tracer
 
 _MOST_PROBLEMS = 20
 
@@ -49,11 +51,10 @@ class _Recorder:
 
 
 def _situation(model: Model, history: Sequence[Event]) -> Situation | None:
-    recorder = _Recorder()
-    engine = Engine(model, Conjunctive(), recorder, repeats=True)
-    for event in history:
-        engine.observe("ada", event.problem, event.step, event.correct)
-    engine.select("ada")
+    recorder, tracer = _Recorder(), Tracer(model, Conjunctive())
+    later = 2 * max((event.time or 0 for event in history), default=0)
+    state = tracer.rebuild(history)
+    tracer.select(state, student="ada", selector=recorder, repeats=True, review=True, time=later)
     problems = [problem for problem, _ in recorder.calls[:_MOST_PROBLEMS]]
     return Situation(model, history, recorder.calls[0][1], problems) if problems else None
 
@@ -73,33 +74,44 @@ def _spelled(case: Situation) -> str:
         "problems = {",
         *(f"    {problem.id!r}: {dict(problem.steps)}," for problem in case.problems),
         "}",
-        f"answers = {[tuple(event[:3]) for event in case.history]}",
+        f"answers = {[(each.problem, each.step, each.credit) for each in case.history]}",
         f"# student.known = { {kc: round(case.student.known[kc], 6) for kc in needed} }",
         f"# student.mastered = {sorted(case.student.mastered)}, served = {case.student.served}",
+        f"# student.attempts = {case.student.attempts}, stuck = {sorted(case.student.stuck)}",
+        f"# student.due = {case.student.due}, blocked = {case.student.blocked}",
     ]
     return "\n".join(lines)
 
 
-SITUATIONS = Cases(_situations, 300, _spelled)
+SITUATIONS = Cases(Draw(_situations, 300), _spelled)
 
 
 @law("scores", SITUATIONS)
 def scores(selector: Selector, case: Situation) -> None:
-    """Every eligible problem gets a number, or every one a tuple of numbers, and none is NaN."""
+    """The problems that are not declined with None all get a number, or all a tuple of numbers,
+    and none is NaN.
+    """
     found = _scores(selector, case)
     try:
-        sorted(found.values())
+        sorted(score for score in found.values() if score is not None)
     except TypeError:
         raise NoResultError(f"these scores cannot be compared: {shown(found)}") from None
+
+
+@law("accepts", Cases(Draw(st.just, 1), lambda search: "# Every student and problem tried."))
+def accepts(selector: Selector, search: Search) -> None:
+    """A selector may decline problems, but not every problem for every student."""
+    scored = (_scores(selector, case).values() for case in sample(SITUATIONS.draw, search))
+    if all(score is None for found in scored for score in found):
+        raise BrokenLawError("score always gave None: does it lack a return?")
 
 
 @law("explains", SITUATIONS)
 def explains(selector: Selector, case: Situation) -> None:
     """A selector that has an `explain` method gives text for any problem that it might choose."""
-    explain = getattr(selector, "explain", None)
-    for problem in case.problems if explain is not None else ():
+    for problem in _accepted(selector, case) if hasattr(selector, "explain") else ():
         with calling(f"explain({problem.id!r})"):
-            reason = explain(*_inputs(problem, case.student))  # type: ignore[misc]
+            reason = cast(Any, selector).explain(*_inputs(problem, case.student))
         if not isinstance(reason, str):
             raise BrokenLawError(f"explain({problem.id!r}) gave {shown(reason)}, not text")
 
@@ -107,8 +119,9 @@ def explains(selector: Selector, case: Situation) -> None:
 @law("selector-inputs-untouched", SITUATIONS)
 def inputs_untouched(selector: Selector, case: Situation) -> None:
     """A selector changes neither the problem nor the student."""
-    for problem in case.problems:
-        for method in ("score", "explain") if hasattr(selector, "explain") else ("score",):
+    explained = _accepted(selector, case) if hasattr(selector, "explain") else []
+    for method, problems in ("score", case.problems), ("explain", explained):
+        for problem in problems:
             given = _inputs(problem, case.student)
             with calling(f"{method}({problem.id!r})"):
                 getattr(selector, method)(*given)
@@ -136,6 +149,9 @@ def stateless(selector: Selector, case: Situation) -> None:
         mastered=frozenset(),
         served={problem.id: student.served.get(problem.id, 0) + 1 for problem in case.problems},
         predict=lambda problem, step: student.predict(problem, step) / 2,
+        attempts={kc: student.attempts.get(kc, 0) + 1 for kc in student.known},
+        stuck=frozenset(student.known) - student.stuck,
+        due={kc: 0.1 for kc in student.known if kc not in student.due},
     )
     for other in (attrs.evolve(earlier, id="ben"), earlier):
         _scores(used, case._replace(student=other))
@@ -185,10 +201,13 @@ def _inputs(
     """Copies, so that one call cannot spoil the next."""
     steps = {step: kcs[::order] for step, kcs in problem.steps.items()}
     problem = attrs.evolve(Problem.of(problem.id, steps), kcs=sets(problem.kcs))
-    known = dict(list(student.known.items())[::order])
-    return problem, Student(
-        student.id, known, sets(student.mastered), dict(student.served), student.predict
-    )
+
+    def copied(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: copied(value[key]) for key in list(value)[::order]}
+        return sets(value) if isinstance(value, frozenset) else value
+
+    return problem, Student(**copied(attrs.asdict(student, recurse=False)))
 
 
 def _score(selector: Selector, problem: Problem, student: Student) -> Any:
@@ -196,13 +215,18 @@ def _score(selector: Selector, problem: Problem, student: Student) -> Any:
         score: Any = selector.score(problem, student)
     # A name may settle ties, so text is let through within a tuple.
     parts = [p for p in score if not isinstance(p, str)] if isinstance(score, tuple) else [score]
-    if not all(isinstance(part, Real) and part == part for part in parts):
+    if score is not None and not all(isinstance(part, Real) and part == part for part in parts):
         raise NoResultError(f"score({problem.id!r}) is {shown(score)}")
     return score
 
 
 def _scores(selector: Selector, case: Situation, **how: Any) -> dict[str, Any]:
     return {p.id: _score(selector, *_inputs(p, case.student, **how)) for p in case.problems}
+
+
+def _accepted(selector: Selector, case: Situation) -> list[Problem]:
+    found = _scores(selector, case)
+    return [problem for problem in case.problems if found[problem.id] is not None]
 
 
 def _expect_same(

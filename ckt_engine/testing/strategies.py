@@ -12,14 +12,16 @@ import attrs
 from hypothesis import strategies as st
 
 from ckt_engine.live.consistency import TEXTBOOK_MARGIN
+from ckt_engine.live.declarations import Declared
+from ckt_engine.live.evidence import DAY
 from ckt_engine.live.validation import MAX_KCS_PER_STEP
 from ckt_engine.model import Model, Params
-from ckt_engine.rules import KC
-from ckt_engine.state import Event
+from ckt_engine.rules import KC, Rule
+from ckt_engine.state import STUCK_AFTER, Event
+from ckt_engine.testing.declared import sampled_values
+from ckt_engine.testing.rule_calls import MARGIN
 
 T = TypeVar("T")
-
-_MARGIN = 1e-4
 
 
 def _between(low: int, high: int) -> st.SearchStrategy[float]:
@@ -32,7 +34,7 @@ _LEARN = st.sampled_from([0.1, 0.25, 0.5]) | _between(1, 999)
 _NOISE = st.sampled_from([(0.2, 0.1), (0.1, 0.2), (0.1, 0.1), (0.3, 0.05), (0.4, 0.4)]) | st.tuples(
     _between(1, 499), _between(1, 499)
 )
-_EDGE_KNOWN = [_MARGIN, 1 - _MARGIN]
+_EDGE_KNOWN = [MARGIN, 1 - MARGIN]
 _EDGE_LEARN = [0.0, 1.0]
 _EDGE_NOISE = [(0.2, 0.0), (0.0, 0.1), (0.0, 0.0), (0.9, 0.0), (0.0, 0.9), (0.6, 0.3), (0.5, 0.499)]
 
@@ -41,15 +43,29 @@ _ANY_LEARN = _LEARN | st.sampled_from(_EDGE_LEARN)
 _ANY_NOISE = _NOISE | st.sampled_from(_EDGE_NOISE)
 
 
-def parameters() -> st.SearchStrategy[Params]:
-    """One KC's valid parameters, 0 and 1 included."""
+def parameters(rule: Rule | None = None) -> st.SearchStrategy[Params]:
+    """One KC's valid parameters, 0 and 1 included, with those that `rule` declares."""
+    names = () if rule is None else Declared.of(rule).parameters
+
+    def params(kc: KC, prior: float, forget: float) -> Params:
+        own = {name: getattr(kc, name) for name in names}
+        return Params(prior, kc.learn, kc.guess, kc.slip, forget, own=own)
+
     priors = _KNOWN | st.sampled_from([0.0, 1.0])
-    return st.tuples(priors, _ANY_LEARN, _ANY_NOISE).map(lambda p: Params(p[0], p[1], *p[2]))
+    return st.builds(params, kcs(rule=rule), priors, st.sampled_from([0.0, 0.0, 0.1, 1.0]))
 
 
-def kcs(*, edges: bool = True) -> st.SearchStrategy[KC]:
-    """A KC as a rule sees it. With `edges`, also at the default margin and with parameters of 0."""
-    return _kcs(_ANY_KNOWN, _ANY_LEARN, _ANY_NOISE) if edges else _kcs(_KNOWN, _LEARN, _NOISE)
+def kcs(*, edges: bool = True, rule: Rule | None = None) -> st.SearchStrategy[KC]:
+    """A KC as a rule sees it. With `edges`, also at the default margin and with parameters of 0.
+
+    With `rule`, it has all that the rule declares, except for the score of an answer.
+    """
+    usual = _kcs(_ANY_KNOWN, _ANY_LEARN, _ANY_NOISE) if edges else _kcs(_KNOWN, _LEARN, _NOISE)
+    if rule is None:
+        return usual
+    return st.builds(
+        lambda kc, own: kc.replace(**own), usual, st.sampled_from(sampled_values(rule))
+    )
 
 
 def extreme_kcs() -> st.SearchStrategy[KC]:
@@ -76,7 +92,7 @@ def wide_steps(
     """Steps of up to `widest` KCs, by default the most that a model allows: runs of equal KCs."""
     lengths = st.integers(1, min(widest, 12)) | st.integers(1, widest) | st.just(widest)
     runs = _some(st.tuples(kcs() if each is None else each, lengths), 3)
-    return runs.map(lambda drawn: [attrs.evolve(kc) for kc, n in drawn for _ in range(n)][:widest])
+    return runs.map(lambda drawn: [kc.replace() for kc, n in drawn for _ in range(n)][:widest])
 
 
 def scattered_steps(narrowest: int = 1, widest: int = 6) -> st.SearchStrategy[list[KC]]:
@@ -90,9 +106,11 @@ def scattered_steps(narrowest: int = 1, widest: int = 6) -> st.SearchStrategy[li
 
 
 @st.composite
-def models(draw: st.DrawFn, most_kcs: int = 6, most_problems: int = 5) -> Model:
-    """A small curriculum, whose problems have up to three steps."""
-    listed = draw(st.lists(parameters(), min_size=1, max_size=most_kcs))
+def models(
+    draw: st.DrawFn, most_kcs: int = 6, most_problems: int = 5, rule: Rule | None = None
+) -> Model:
+    """A small curriculum, whose problems have up to three steps. It may have a prerequisite."""
+    listed = draw(st.lists(parameters(rule), min_size=1, max_size=most_kcs))
     named = {f"kc{number}": params for number, params in enumerate(listed, 1)}
     step = st.lists(st.sampled_from(list(named)), min_size=1, max_size=most_kcs)
     problem = st.lists(step, min_size=1, max_size=3)
@@ -103,18 +121,28 @@ def models(draw: st.DrawFn, most_kcs: int = 6, most_problems: int = 5) -> Model:
             f"problem{number}": {f"step{at}": needed for at, needed in enumerate(its_steps, 1)}
             for number, its_steps in enumerate(problems, 1)
         },
+        prerequisites={"kc3": ["kc1"]} if "kc3" in named and draw(st.booleans()) else {},
     )
 
 
 def histories(model: Model, longest: int = 20) -> st.SearchStrategy[list[Event]]:
-    """One student's answers to the steps of a model that lists problems."""
+    """One student's answers to the steps of a model that lists problems.
+
+    Each is a serving of its own. Some have partial credit, some come in runs, and time passes.
+    """
     answers = [
-        Event(problem, step, correct, needed)
+        Event(problem, step, correct, needed, score=score)
         for problem, its_steps in model.problems.items()
         for step, needed in its_steps.items()
-        for correct in (True, False)
+        for correct, score in [(True, None), (False, None), (True, 0.7), (False, 0.3)]
     ]
-    return st.lists(st.sampled_from(answers), max_size=longest)
+
+    def timed(runs: list[tuple[Event, int]], gap: float) -> list[Event]:
+        events = [answer for answer, length in runs for _ in range(length)][:longest]
+        return [event._replace(view=str(n), time=n * gap) for n, event in enumerate(events, 1)]
+
+    runs = st.tuples(st.sampled_from(answers), st.sampled_from([1, 1, 1, 4, STUCK_AFTER]))
+    return st.builds(timed, st.lists(runs, max_size=longest), st.sampled_from([60.0, DAY]))
 
 
 def _some(each: st.SearchStrategy[T], most: int) -> st.SearchStrategy[list[T]]:
@@ -135,4 +163,4 @@ def _kcs(
 
 def _sharing(step: Sequence[KC], names: Sequence[str]) -> list[KC]:
     shared = {name: getattr(step[0], name) for name in names}
-    return [attrs.evolve(kc, **shared) for kc in step]
+    return [kc.replace(**shared) for kc in step]

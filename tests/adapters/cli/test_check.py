@@ -34,7 +34,7 @@ def folder(tmp_path, monkeypatch):
 def test_a_sound_rule_exits_0_and_leaves_no_files(ckt, folder):
     result = ckt("check", "on_trial:Forgiving", *QUICK)
     assert result.code == 0
-    assert result.out.startswith("on_trial:Forgiving passed all 10 checks.")
+    assert result.out.startswith("on_trial:Forgiving passed all 11 checks.")
     assert [path.name for path in folder.iterdir()] == ["on_trial.py"]
 
 

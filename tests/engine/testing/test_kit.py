@@ -1,5 +1,6 @@
 """The kit passes sound plug-ins, and each subtly broken one is caught by the check meant for it."""
 
+# ruff: noqa: RUF012
 import itertools
 import math
 import random
@@ -8,7 +9,7 @@ import threading
 import numpy as np
 import pytest
 
-from ckt_engine import KC, BlameHardest, Conjunctive, Standard, where
+from ckt_engine import KC, BlameHardest, Conjunctive, Parameter, Standard, where
 from ckt_engine.errors import InputError, RuleError
 from ckt_engine.numeric.autodiff import value_of
 from ckt_engine.rules import BUILT_IN_RULES, after_error, learned, success
@@ -81,7 +82,63 @@ class Indifferent:
     def update(self, kcs, correct):
         with self.lock:
             self.calls += 1
-        return [kc.known for kc in kcs]
+        return [learned(kc, kc.known) for kc in kcs]
+
+
+def logistic(log_odds):
+    return 1 / (1 + np.exp(-log_odds))
+
+
+class Counts:
+    """Performance factors. Within its bounds, an error can be worth more than a success."""
+
+    parameters = {
+        "ease": Parameter(0.0, -5, 5),
+        "gain": Parameter(0.1, 0, 2),
+        "loss": Parameter(0.0, -2, 2),
+    }
+    memory = {"wins": 0.0, "fails": 0.0}
+
+    def log_odds(self, kc):
+        return kc.ease + kc.gain * kc.wins + kc.loss * kc.fails
+
+    def predict(self, kcs):
+        return logistic(sum(map(self.log_odds, kcs)))
+
+    def remember(self, kcs, correct):
+        return [{"wins": kc.wins + correct, "fails": kc.fails + (not correct)} for kc in kcs]
+
+    def update(self, kcs, correct):
+        pairs = zip(kcs, self.remember(kcs, correct), strict=True)
+        return [logistic(self.log_odds(kc.replace(**new))) for kc, new in pairs]
+
+
+class FadingCounts(Counts):
+    """It reads all that a rule can. A parameter moves one memory, and the other has a root at 0."""
+
+    parameters = {
+        **Counts.parameters,
+        "gain": Parameter(0.0, 0, 2),
+        "loss": Parameter(-0.1, -2, 0),
+        "decay": Parameter(0.5, 0, 1),
+    }
+    reads = ("elapsed", "score")
+
+    def log_odds(self, kc):
+        return kc.ease + kc.gain * self.left(kc) + kc.loss * np.sqrt(kc.fails)
+
+    def left(self, kc):
+        return kc.wins * (1 + kc.elapsed) ** -kc.decay
+
+    def remember(self, kcs, correct):
+        return [{"wins": self.left(kc) + kc.score, "fails": kc.fails + 1 - kc.score} for kc in kcs]
+
+
+@selector
+def leaves_stuck_kcs_to_the_teacher(problem, student):
+    if problem.kcs & student.stuck:
+        return None
+    return sum(student.due.get(kc, 0) - student.attempts.get(kc, 0) for kc in sorted(problem.kcs))
 
 
 @selector
@@ -105,7 +162,8 @@ SOUND = [
     *BUILT_IN_RULES.values(),
     *BUILT_IN_SELECTORS.values(),
     *(forgiving, as_printed_in_the_paper, shared_in_log_odds, spares_the_well_known, Indifferent),
-    *(target_success, weakest_then_by_name, never_again),
+    *(target_success, weakest_then_by_name, never_again, leaves_stuck_kcs_to_the_teacher),
+    *(Counts, FadingCounts),
 ]
 
 
@@ -276,7 +334,129 @@ def blames_the_easiest(kcs):
     return [after_error(kc) if kc.known == best else learned(kc, kc.known) for kc in kcs]
 
 
+class LevelsOff(Variant):
+    def update(self, kcs, correct):
+        return [0.9 * value for value in super().update(kcs, correct)]
+
+
+class BoundsItsGainTooTightly(Counts):
+    parameters = {
+        **Counts.parameters,
+        "ease": Parameter(0.0, -1, 1),
+        "gain": Parameter(0.001, 0, 0.002),
+    }
+
+
+class MisspellsItsMemory(Counts):
+    def remember(self, kcs, correct):
+        return [{"wins": kc.wins + correct, "fail": kc.fails + (not correct)} for kc in kcs]
+
+
+class DoublesAStreak(Counts):
+    def remember(self, kcs, correct):
+        return [{"wins": 2 * kc.wins + correct, "fails": kc.fails} for kc in kcs]
+
+
+class CountsInPlace(Counts):
+    def remember(self, kcs, correct):
+        for kc in kcs:
+            kc.wins += correct
+        return [{"wins": kc.wins, "fails": kc.fails} for kc in kcs]
+
+
+class RemembersForTheFirstKc(Counts):
+    def remember(self, kcs, correct):
+        return super().remember(kcs[:1], correct) * len(kcs)
+
+    def update(self, kcs, correct):
+        return Conjunctive().update(kcs, correct)
+
+
+class CapsItsCountsWithMin(Counts):
+    def remember(self, kcs, correct):
+        return [{"wins": min(kc.wins + correct, 50), "fails": kc.fails} for kc in kcs]
+
+
+class DividesByItsOwnParameter(Counts):
+    def log_odds(self, kc):
+        return kc.wins / kc.gain
+
+
+class HidesAParameterFromTheFit(Counts):
+    def log_odds(self, kc):
+        return super().log_odds(kc.replace(gain=value_of(kc.gain)))
+
+
+class HidesItsMemoryFromTheFit(FadingCounts):
+    def left(self, kc):
+        return super().left(kc.replace(wins=value_of(kc.wins)))
+
+
+class GrowsWithWaiting(FadingCounts):
+    parameters = {**FadingCounts.parameters, "gain": Parameter(0.1, 0, 2)}
+
+    def left(self, kc):
+        return kc.wins * (1 + kc.elapsed) ** kc.decay
+
+
+class DividesByTheGap(FadingCounts):
+    def left(self, kc):
+        return kc.wins * kc.elapsed**-kc.decay
+
+
+class FadesInAStraightLine(Variant):
+    reads = ("elapsed",)
+
+    def predict(self, kcs):
+        return super().predict(kcs) * (1 - kcs[0].elapsed / 1000)
+
+
+class PrefersHalfMarks(Variant):
+    reads = ("score",)
+
+    def update(self, kcs, correct):
+        return [learned(kc, kc.known * kc.score * (1.5 - kc.score)) for kc in kcs]
+
+
+class PeeksAtTheScore(PrefersHalfMarks):
+    def predict(self, kcs):
+        return kcs[0].score
+
+
 # Broken selectors.
+
+
+@selector
+def forgets_to_return(problem, student):
+    len(problem.steps)
+
+
+@selector
+def assumes_it_was_attempted(problem, student):
+    return -sum(student.attempts[kc] for kc in problem.kcs)
+
+
+@selector
+def is_nan_when_stuck(problem, student):
+    return math.nan if student.stuck else 0
+
+
+@selector
+def clears_what_is_due(problem, student):
+    return sum(student.due.pop(kc, 0) for kc in sorted(problem.kcs))
+
+
+@selector
+def clears_what_is_blocked(problem, student):
+    return len(student.blocked.pop("kc3", ()))
+
+
+class CachesTheAttempts:
+    def __init__(self):
+        self.cache = {}
+
+    def score(self, problem, student):
+        return self.cache.setdefault(student.id, sum(student.attempts.values()))
 
 
 @selector
@@ -319,7 +499,7 @@ class CachesByProblem:
 
 
 class CachesInItsClass(CachesByProblem):
-    cache = {}  # noqa: RUF012
+    cache = {}
 
     def __init__(self):
         pass
@@ -341,24 +521,49 @@ def takes_any_unmastered_kc(problem, student):
 
 
 BROKEN = {
-    "in-range": [adds_learning, yields_lazily, SumsPredictions],
-    "extremes": [divides_by_slip, overshoots_at_the_margin],
+    "in-range": [adds_learning, yields_lazily, SumsPredictions, PeeksAtTheScore],
+    "extremes": [divides_by_slip, overshoots_at_the_margin, DividesByItsOwnParameter],
     "wide-steps": [divides_by_a_product, drops_kcs_past_twenty],
-    "inputs-untouched": [writes_back, SortsItsInput],
+    "inputs-untouched": [writes_back, SortsItsInput, CountsInPlace],
     "deterministic": [Jitters, Tires],
     "stateless": [CachesByKnownAlone, ReusesItsList],
-    "kc-order": [blames_the_first_of_a_tie, updates_one_after_another, PredictsFromTheFirstTwelve],
+    "kc-order": [
+        blames_the_first_of_a_tie,
+        updates_one_after_another,
+        PredictsFromTheFirstTwelve,
+        RemembersForTheFirstKc,
+    ],
     "right-beats-wrong": [learns_twice_from_errors, floors_errors, rewards_errors_in_a_narrow_band],
-    "arrays": [branches_with_if, mixes_students, multiplies_in_place],
-    "gradients": [drops_part_of_the_gradient, has_no_slope_at_a_tie],
+    "reaches-mastery": [LevelsOff, BoundsItsGainTooTightly],
+    "memory": [MisspellsItsMemory, DoublesAStreak],
+    "time": [GrowsWithWaiting, DividesByTheGap, FadesInAStraightLine],
+    "partial-credit": [PrefersHalfMarks],
+    "arrays": [branches_with_if, mixes_students, multiplies_in_place, CapsItsCountsWithMin],
+    "gradients": [
+        drops_part_of_the_gradient,
+        has_no_slope_at_a_tie,
+        HidesAParameterFromTheFit,
+        HidesItsMemoryFromTheFit,
+    ],
     "standard-on-one-kc": [forgets_to_learn, forgiving],
     "exact-bayes": [counts_itself_among_the_others, BlameHardest],
     "blames-less-known": [blames_the_easiest, Standard],
-    "scores": [assumes_it_was_served, is_nan_without_mastered_kcs, is_sometimes_a_tuple],
+    "scores": [
+        assumes_it_was_served,
+        is_nan_without_mastered_kcs,
+        is_sometimes_a_tuple,
+        assumes_it_was_attempted,
+        is_nan_when_stuck,
+    ],
+    "accepts": [forgets_to_return],
     "explains": [ForgetsToReturnItsReason],
-    "selector-inputs-untouched": [counts_in_the_students_record],
+    "selector-inputs-untouched": [
+        counts_in_the_students_record,
+        clears_what_is_due,
+        clears_what_is_blocked,
+    ],
     "selector-deterministic": [draws_lots],
-    "selector-stateless": [CachesByProblem, CachesInItsClass],
+    "selector-stateless": [CachesByProblem, CachesInItsClass, CachesTheAttempts],
     "selector-kc-order": [reads_the_first_kc_only],
     "same-in-every-process": [breaks_ties_by_hash, takes_any_unmastered_kc],
 }

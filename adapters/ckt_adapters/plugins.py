@@ -1,4 +1,4 @@
-"""Rules and selectors by name: a built-in, an installed entry point, or `module:Name`.
+"""Rules, selectors and learners by name: a built-in, an installed entry point, or `module:Name`.
 
 Loading a plug-in runs its code. Pass only names that the operator gave, never one from a model
 file, a log or a request.
@@ -10,10 +10,10 @@ import itertools
 import operator
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import attrs
 
@@ -22,12 +22,15 @@ from ckt_engine.rules import BUILT_IN_RULES, Rule
 from ckt_engine.selection import Selector
 from ckt_engine.selectors import BUILT_IN_SELECTORS
 
+if TYPE_CHECKING:
+    from ckt_engine.simulate.learners import Kind
+
 
 @attrs.frozen
 class _Kind:
     noun: str
     methods: tuple[str, ...]
-    built_ins: Mapping[str, Callable[[], object]]
+    built_ins: Mapping[str, object]
     group: str
 
     def lacking(self, plug_in: object) -> list[str]:
@@ -36,7 +39,8 @@ class _Kind:
 
 _RULE = _Kind("rule", ("predict", "update"), BUILT_IN_RULES, "ckt_engine.rules")
 _SELECTOR = _Kind("selector", ("score",), BUILT_IN_SELECTORS, "ckt_engine.selectors")
-_METHODS = (*_RULE.methods, *_SELECTOR.methods, "explain")
+_CHECKED_METHODS = (*_RULE.methods, *_SELECTOR.methods, "remember", "explain")
+_LEARNER_METHODS = ("knows", "attempt")
 
 
 def load_rule(name: str) -> Rule:
@@ -57,29 +61,51 @@ def load_plug_in(name: str) -> Rule | Selector:
     return plug_in
 
 
+def load_learner(name: str) -> "Kind":
+    """The learner with this built-in name, `ckt_engine.learners` entry point or `module:Name`."""
+    from ckt_engine.simulate import LEARNERS  # It needs numpy, which a live tutor may do without.
+
+    kind = _found(name, _Kind("learner", _LEARNER_METHODS, LEARNERS, "ckt_engine.learners"))
+    try:
+        inspect.signature(kind).bind("truth", "seed")
+    except TypeError as error:
+        raise InputError(
+            f"the learner {shown(name)} must be a class that takes (truth, seed): {error}"
+        ) from None
+    return cast("Kind", kind)
+
+
 def plug_in_fault(error: Exception) -> str | None:
     """What went wrong and where, if the error came out of a plug-in's method."""
     for (caller, _), (frame, line) in itertools.pairwise(traceback.walk_tb(error.__traceback__)):
         code = frame.f_code
         modules = (each.f_globals.get("__name__", "") for each in (caller, frame))
         from_engine, in_engine = (name.startswith("ckt_engine") for name in modules)
-        if from_engine and not in_engine and code.co_name in _METHODS:
-            return (
-                f"{code.co_filename}, line {line}: {code.co_qualname} raised "
-                f"{type(error).__name__}: {error}; `ckt check` finds a small input that shows it"
-            )
+        if not from_engine or in_engine:
+            continue
+        place = f"{code.co_filename}, line {line}"
+        fault = f"{place}: {code.co_qualname} raised {type(error).__name__}: {error}"
+        if code.co_name in _CHECKED_METHODS:
+            return f"{fault}; `ckt check` finds a small input that shows it"
+        if code.co_name in (*_LEARNER_METHODS, "wait", "__init__"):
+            return fault
     return None
 
 
 def _load(name: str, *kinds: _Kind) -> Any:
+    plug_in = _found(name, *kinds)
+    return _instance(plug_in, name) if isinstance(plug_in, type) else plug_in
+
+
+def _found(name: str, *kinds: _Kind) -> Any:
     for kind in kinds:
         if name in kind.built_ins:
-            return kind.built_ins[name]()
+            return kind.built_ins[name]
     plug_in = _imported(name if ":" in name else _registered(name, kinds))
     if all(kind.lacking(plug_in) for kind in kinds):
         faults = (f"not a {k.noun}: it has no {' or '.join(k.lacking(plug_in))}" for k in kinds)
         raise InputError(f"{shown(name)} is " + " method; and ".join(faults) + " method")
-    return _instance(plug_in, name) if isinstance(plug_in, type) else plug_in
+    return plug_in
 
 
 def _registered(name: str, kinds: tuple[_Kind, ...]) -> str:

@@ -1,20 +1,22 @@
-"""A seeded class of simulated students, and one pass of them through the engine."""
+"""A seeded class of simulated students, and one pass of them through the tracer."""
 
+import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 import attrs
 
-from ckt_engine.engine import Engine
-from ckt_engine.errors import InputError, ModelError, UnknownIdError, shown
+from ckt_engine.errors import InputError, ModelError, RuleError, UnknownIdError, shown
+from ckt_engine.live import validation
+from ckt_engine.live.evidence import DAY
 from ckt_engine.model import Model
 from ckt_engine.rules import Rule
 from ckt_engine.selection import Selector, stable_hash
-from ckt_engine.simulate.learners import LEARNERS, Learner
+from ckt_engine.simulate.learners import Kind, Learner, kind_of
 from ckt_engine.state import Event
-from ckt_engine.store import MemoryStore
+from ckt_engine.tracer import Tracer
 
 MAX_STUDENTS = 1_000_000
 MAX_PROBLEMS = 100_000
@@ -28,17 +30,20 @@ class Outcome(NamedTuple):
 
     Attributes:
         student: Their id.
-        servings: Each problem served, with whether each of its steps was answered correctly.
-        wasted: The problems served that needed only KCs which the student truly knew.
-        false_mastery: The share of all KCs that ended mastered but unknown.
-        unfinished: Whether the problems, or the limit on them, ran out before mastery.
+        answers: Their first attempt at each step, with its view and time.
+        problems: How many they were served.
+        wasted: Those that needed only KCs which the student truly knew.
+        false_mastery: The share of the KCs to master that ended mastered but unknown.
+        stopped_by: None if they reached mastery. Otherwise `limit`, or the status of the last
+            decision: `exhausted`, `blocked` or `declined`.
     """
 
     student: str
-    servings: list[tuple[str, list[bool]]]
+    answers: list[Event]
+    problems: int
     wasted: int
     false_mastery: float
-    unfinished: bool
+    stopped_by: str | None
 
 
 @attrs.frozen
@@ -51,7 +56,9 @@ class Classroom:
         seed: Decides the students, their luck and the engine's ties.
         truth: The students' true parameters, if they are not the tutor's.
         max_problems: The most problems that one student is served.
+        problems_per_day: After this many, a student stops until the next morning.
         repeats: Whether a problem may be served again.
+        review: Whether KCs that fall due are served first.
         lesson: Teach only this lesson of the model.
     """
 
@@ -60,79 +67,120 @@ class Classroom:
     seed: int = attrs.field(default=0, kw_only=True)
     truth: Model | None = attrs.field(default=None, kw_only=True)
     max_problems: int = attrs.field(default=200, kw_only=True)
+    problems_per_day: int = attrs.field(default=10, kw_only=True)
     repeats: bool = attrs.field(default=True, kw_only=True)
+    review: bool = attrs.field(default=False, kw_only=True)
     lesson: str | None = attrs.field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         _check_count(self.students, "students", MAX_STUDENTS)
         _check_count(self.max_problems, "problems a student", MAX_PROBLEMS)
-        if not self.model.problems or not self._kcs():
+        _check_count(self.problems_per_day, "problems a day", MAX_PROBLEMS)
+        if not self.problems():
             raise ModelError(
                 "there are no problems to serve: list some in the model, each with its steps' KCs"
             )
-        for kc in self._kcs():
+        for kc in sorted(self._practised()):
             try:
                 (self.truth or self.model).params(kc)
             except UnknownIdError as error:
                 raise ModelError(f"the true parameters: {error}") from None
 
+    def problems(self) -> Sequence[str]:
+        """The problems on offer."""
+        model = self.model
+        return list(model.problems) if self.lesson is None else model.lesson(self.lesson).problems
+
+    def kcs(self) -> frozenset[str]:
+        """The KCs to master: those that the problems practise, or the lesson's goals among them."""
+        practised = self._practised()
+        return practised if self.lesson is None else practised & {*self.model.goals(self.lesson)}
+
     def outcomes(
-        self, rule: Rule, selector: Selector, learner: str = "independent"
+        self, rule: Rule, selector: Selector, learner: str | Kind = "independent"
     ) -> Iterator[Outcome]:
-        """Teach each student until the engine has nothing more for them, or the limit."""
-        check_learner(learner)
-        engine = Engine(self.model, rule, selector, repeats=self.repeats, seed=self.seed)
-        truth, kcs = self.truth or self.model, self._kcs()
+        """Teach each student until the tutor has nothing more for them, or the limit."""
+        tracer, kind, kcs = Tracer(self.model, rule), kind_of(learner), self.kcs()
         for number in range(1, self.students + 1):
-            engine.store = MemoryStore()  # Memory must not grow with the class.
-            student = Learner(learner, truth, stable_hash(self.seed, number))
-            yield self._teach(engine, f"simulated-{number:04}", student, kcs)
+            student = kind(self.truth or self.model, stable_hash(self.seed, number))
+            if not isinstance(student, Learner):
+                raise RuleError(f"{shown(kind)} is not a learner: it needs knows and attempt")
+            yield self._teach(tracer, selector, f"simulated-{number:04}", student, kcs)
 
     def answers(
-        self, rule: Rule, selector: Selector, learner: str = "independent"
+        self, rule: Rule, selector: Selector, learner: str | Kind = "independent"
     ) -> Iterator[tuple[str, Event]]:
-        """The same run as (student, event) pairs, with a view for each serving.
-
-        The times are made up: a step takes longer the more KCs it has, and longer if it is failed.
-        """
+        """The same run as (student, event) pairs."""
         for outcome in self.outcomes(rule, selector, learner):
-            pace = random.Random(stable_hash(self.seed, outcome.student)).lognormvariate
-            time = _FIRST_LESSON
-            for view, (problem, answers) in enumerate(outcome.servings, 1):
-                steps = self.model.problems[problem].items()
-                for (step, kcs), correct in zip(steps, answers, strict=True):
-                    usual = _SECONDS_PER_STEP + _SECONDS_PER_KC * len(kcs)
-                    time += round(usual * (1 if correct else _ERROR_SLOWDOWN) * pace(0, _SPREAD))
-                    yield outcome.student, Event(problem, step, correct, kcs, str(view), time=time)
+            yield from ((outcome.student, answer) for answer in outcome.answers)
 
-    def _teach(self, engine: Engine, name: str, student: Learner, kcs: frozenset[str]) -> Outcome:
-        servings: list[tuple[str, list[bool]]] = []
-        wasted = 0
+    def _teach(
+        self, tracer: Tracer, selector: Selector, name: str, student: Learner, kcs: frozenset[str]
+    ) -> Outcome:
+        desk, state = _Desk(student, stable_hash(self.seed, name)), tracer.start()
+        answers, problems, wasted = [], 0, 0
         while True:
-            decision = engine.select(name, lesson=self.lesson)
-            problem = decision.problem
-            if problem is None or len(servings) == self.max_problems:
+            decision = tracer.select(
+                state,
+                student=name,
+                lesson=self.lesson,
+                selector=selector,
+                repeats=self.repeats,
+                review=self.review,
+                time=desk.time,
+                seed=self.seed,
+            )
+            if decision.problem is None or problems == self.max_problems:
                 break
-            steps = self.model.problems[problem]
+            steps = self.model.problems[decision.problem]
+            problems += 1
             wasted += all(student.knows(kc) for needed in steps.values() for kc in needed)
-            answers = list(map(student.attempt, steps.values()))
-            servings.append((problem, answers))
-            for step, correct in zip(steps, answers, strict=True):
-                engine.observe(name, problem, step, correct)
-        mastered = engine.mastered(name, lesson=self.lesson) & kcs
-        false_mastery = sum(not student.knows(kc) for kc in mastered) / len(kcs)
-        return Outcome(name, servings, wasted, false_mastery, decision.status != "mastered")
+            for step, needed in steps.items():
+                answers.append(desk.answer(decision.problem, step, needed, view=str(problems)))
+                state, _ = tracer.apply(state, answers[-1])
+            if problems % self.problems_per_day == 0:
+                desk.wait_until_morning()
+        mastered = tracer.mastered(state, lesson=self.lesson) & kcs
+        false_mastery = sum(not student.knows(kc) for kc in sorted(mastered)) / (len(kcs) or 1)
+        stopped_by = {"mastered": None, "selected": "limit"}.get(decision.status, decision.status)
+        return Outcome(name, answers, problems, wasted, false_mastery, stopped_by)
 
-    def _kcs(self) -> frozenset[str]:
-        """The KCs that the problems on offer practise."""
-        model = self.model
-        problems = model.problems if self.lesson is None else model.lesson(self.lesson).problems
-        return frozenset(kc for p in problems for kcs in model.problems[p].values() for kc in kcs)
+    def _practised(self) -> frozenset[str]:
+        steps = (
+            kcs for problem in self.problems() for kcs in self.model.problems[problem].values()
+        )
+        return frozenset().union(*steps)
 
 
-def check_learner(learner: str) -> None:
-    if learner not in LEARNERS:
-        raise InputError(f"unknown learner {shown(learner)}: use {' or '.join(LEARNERS)}")
+class _Desk:
+    """A student and their made-up clock. Wide steps take longer, and so do failed ones."""
+
+    def __init__(self, student: Learner, seed: int) -> None:
+        self.time = _FIRST_LESSON
+        self._student = student
+        self._pace = random.Random(seed).lognormvariate
+
+    def answer(self, problem: str, step: str, kcs: tuple[str, ...], view: str) -> Event:
+        credit = self._student.attempt(problem, step, kcs)
+        try:
+            correct, score = validation.outcome(None, credit + 0.0)
+        except (InputError, TypeError):
+            raise RuleError(
+                f"the learner {type(self._student).__name__} answered {shown(credit)}, "
+                "not True, False or a score from 0 to 1"
+            ) from None
+        usual = _SECONDS_PER_STEP + _SECONDS_PER_KC * len(kcs)
+        self._wait(round(usual * (1 if correct else _ERROR_SLOWDOWN) * self._pace(0, _SPREAD)))
+        return Event(problem, step, correct, kcs, view, time=self.time, score=score)
+
+    def wait_until_morning(self) -> None:
+        mornings = math.ceil((self.time - _FIRST_LESSON) / DAY)
+        self._wait(_FIRST_LESSON + mornings * DAY - self.time)
+
+    def _wait(self, seconds: float) -> None:
+        self.time += seconds
+        if hasattr(self._student, "wait"):
+            self._student.wait(seconds / DAY)
 
 
 def _check_count(count: int, what: str, most: int) -> None:

@@ -28,5 +28,14 @@ def means_of(*measures: Sequence[float]) -> list[Estimate]:
     ]
 
 
+def rate_of(hits: Sequence[float], counts: Sequence[float]) -> Estimate | None:
+    """All students' hits over all their counts, or None if nothing was counted."""
+    if not any(counts):
+        return None
+    above, below = np.array([hits, counts], float)
+    [ends] = bootstrap(lambda drawn: np.array([above @ drawn / (below @ drawn)]), len(counts))
+    return Estimate(sum(hits) / sum(counts), *(ends or (None, None)))
+
+
 def share_of(hits: int, count: int) -> Estimate:
     return Estimate(hits / count, *wilson(hits, count))

@@ -1,15 +1,39 @@
-"""What a simulated student truly knows, and how they answer and learn."""
+"""What a simulated student truly knows, and how they answer, learn and forget."""
 
+import functools
 import math
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
+from typing import Protocol, TypeAlias, runtime_checkable
 
-from ckt_engine.model import Model, Params
+from ckt_engine.errors import InputError, RuleError, listed, shown
+from ckt_engine.live.evidence import faded
+from ckt_engine.model import Model
 from ckt_engine.selection import stable_hash
 
-LEARNERS: Mapping[str, float] = MappingProxyType({"independent": math.inf, "gradual": 1})
-"""For each kind of learner, the most unknown KCs that a step may have and still teach them."""
+USUAL_FORGET = 0.1
+"""How a forgetful learner forgets where the true parameters have no forgetting at all."""
+UNEVENNESS = 0.8
+"""The standard deviation, in log-odds, of uneven students' abilities and of their steps' ease."""
+
+
+@runtime_checkable
+class Learner(Protocol):
+    """One simulated student. A class with these methods, made from `(truth, seed)`, is a learner.
+
+    It may also have `wait(days)`, which is told of all the time that passes.
+    """
+
+    def knows(self, kc: str) -> bool:
+        """Whether the student truly knows this KC now. Asking must change nothing."""
+
+    def attempt(self, problem: str, step: str, kcs: Sequence[str]) -> bool | float:
+        """Answer a step, rightly, wrongly or for a score, and then perhaps learn from it."""
+
+
+Kind: TypeAlias = Callable[[Model, int], Learner]
+"""Makes a student from the true parameters and the student's own seed. Usually a class."""
 
 
 class _Skill:
@@ -19,45 +43,137 @@ class _Skill:
     same practice, and has the same luck at their nth attempt. Runs then differ by policy alone.
     """
 
-    __slots__ = ("draw", "guess", "practice_needed", "slip")
+    def __init__(self, truth: Model, kc: str, seed: int, ability: float) -> None:
+        self.draw = random.Random(stable_hash(seed, kc)).random
+        self.params = truth.params(kc)
+        self.learn = _shifted(self.params.learn, ability)
+        known = self.draw() < _shifted(self.params.prior, ability)
+        self.lose()
+        if known:
+            self.practice_needed = 0.0
 
-    def __init__(self, params: Params, seed: int) -> None:
-        self.draw = random.Random(seed).random
-        self.guess, self.slip = params.guess, params.slip
-        known, patience = self.draw() < params.prior, self.draw()
-        self.practice_needed = 0 if known else _trials_until(params.learn, patience)
+    @property
+    def known(self) -> bool:
+        return self.practice_needed <= 0
+
+    def lose(self) -> None:
+        self.practice_needed = _trials_until(self.learn, self.draw())
+
+    def execute(self, ease: float) -> bool:
+        chance = 1 - self.params.slip if self.known else self.params.guess
+        return self.draw() < _shifted(chance, ease)
 
 
-class Learner:
-    """A student who gets a step right only by executing every one of its KCs correctly."""
+class Independent:
+    """May learn each KC at every step that needs it."""
 
-    def __init__(self, kind: str, truth: Model, seed: int) -> None:
-        self._most_unknown = LEARNERS[kind]
-        self._truth = truth
-        self._seed = seed
+    most_unknown = math.inf
+    """The most unknown KCs that a step may have and still teach them."""
+    unevenness = 0.0
+
+    def __init__(self, truth: Model, seed: int) -> None:
+        self.truth, self.seed = truth, seed
+        self._ability = self.unevenness * _normal(seed)
         self._skills: dict[str, _Skill] = {}
 
     def knows(self, kc: str) -> bool:
-        return (self._skills.get(kc) or self._meet(kc)).practice_needed <= 0
+        return self._skill(kc).known
 
-    def attempt(self, kcs: Iterable[str]) -> bool:
-        """Answer a step, and then perhaps learn from it."""
-        correct, unknown = True, []
-        for kc in kcs:
-            skill = self._skills.get(kc) or self._meet(kc)
-            if skill.practice_needed > 0:
-                unknown.append(skill)
-                correct &= skill.draw() < skill.guess
-            else:
-                correct &= skill.draw() < 1 - skill.slip
-        if len(unknown) <= self._most_unknown:
+    def attempt(self, problem: str, step: str, kcs: Sequence[str]) -> bool | float:
+        """A step is right only if every one of its KCs is executed correctly."""
+        skills = list(map(self._skill, kcs))
+        ease = self.unevenness and self.unevenness * _normal(problem, step)
+        executed = [skill.execute(ease) for skill in skills]
+        unknown = [skill for skill in skills if not skill.known]
+        if len(unknown) <= self.most_unknown:
             for skill in unknown:
                 skill.practice_needed -= 1
-        return correct
+        return all(executed)
 
-    def _meet(self, kc: str) -> _Skill:
-        self._skills[kc] = _Skill(self._truth.params(kc), stable_hash(self._seed, kc))
+    def _skill(self, kc: str) -> _Skill:
+        if kc not in self._skills:
+            self._skills[kc] = _Skill(self.truth, kc, self.seed, self._ability)
         return self._skills[kc]
+
+
+class Gradual(Independent):
+    """Learns only when at most one KC of the step is unknown."""
+
+    most_unknown = 1
+
+
+class Uneven(Independent):
+    """Differs from the next student in ability, and finds some steps harder than others."""
+
+    unevenness = UNEVENNESS
+
+
+class Forgetful(Independent):
+    """May forget a KC, the more likely the longer it goes unpractised."""
+
+    def __init__(self, truth: Model, seed: int) -> None:
+        super().__init__(truth, seed)
+        self._as_modelled = truth.forgets
+        self._today = 0.0
+        self._practised: dict[str, float] = {}
+        self._grip: dict[str, float] = {}
+
+    def wait(self, days: float) -> None:
+        self._today += days
+
+    def knows(self, kc: str) -> bool:
+        return super().knows(kc) and not self._forgotten(kc)
+
+    def attempt(self, problem: str, step: str, kcs: Sequence[str]) -> bool | float:
+        for kc in kcs:
+            skill = self._skill(kc)
+            if skill.known and self._forgotten(kc):
+                skill.lose()
+            # One draw settles how long this practice will last, so that `knows` need draw nothing.
+            self._practised[kc], self._grip[kc] = self._today, skill.draw()
+        return super().attempt(problem, step, kcs)
+
+    def _forgotten(self, kc: str) -> bool:
+        if kc not in self._practised:
+            return False
+        forget = self.truth.params(kc).forget if self._as_modelled else USUAL_FORGET
+        days = self._today - self._practised[kc]
+        return bool(faded(1.0, days, forget, self.truth.forget_speed) <= self._grip[kc])
+
+
+LEARNERS: Mapping[str, Kind] = MappingProxyType(
+    {"independent": Independent, "gradual": Gradual, "forgetful": Forgetful, "uneven": Uneven}
+)
+
+
+def kind_of(learner: str | Kind) -> Kind:
+    """A built-in learner by its name, or a plug-in as it is."""
+    if not isinstance(learner, str):
+        if callable(learner):
+            return learner
+        raise RuleError(f"{shown(learner)} is not a learner: pass the class, not one student")
+    if learner not in LEARNERS:
+        raise InputError(f"unknown learner {shown(learner)}: use {listed(LEARNERS, spell=str)}")
+    return LEARNERS[learner]
+
+
+def learner_name(learner: str | Kind) -> str:
+    """A built-in learner's short name, or the name of the class."""
+    kind = kind_of(learner)
+    names = (name for name, built_in in LEARNERS.items() if built_in is kind)
+    return next(names, getattr(kind, "__name__", type(kind).__name__))
+
+
+@functools.lru_cache(maxsize=4096)
+def _normal(*seed: object) -> float:
+    return random.Random(stable_hash(*seed)).gauss()
+
+
+def _shifted(chance: float, log_odds: float) -> float:
+    if not log_odds:
+        return chance
+    raised = chance * math.exp(log_odds)
+    return raised / (raised + 1 - chance)
 
 
 def _trials_until(chance: float, quantile: float) -> float:

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from ckt_adapters.files import save_model
@@ -19,7 +21,48 @@ def test_both_learners_and_a_random_baseline_are_shown_by_default(ckt):
     assert out.startswith("Simulated students: 3")
     assert "The independent learner" in out
     assert "The gradual learner" in out
-    assert out.count("\nrandom ") == 4
+    assert out.count("\nrandom ") == out.count("\nexpected-gain ") == 4
+
+
+def test_the_output_marks_unsafe_runs_and_ends_with_a_recommendation_and_its_risks(ckt):
+    asked = "--rule", "conjunctive", "--learner", "gradual", "--students", 6, "--max-problems", 90
+    out = ckt("simulate", *asked).out
+    marked = {line.split()[0] for line in out.splitlines() if line.endswith("!")}
+    assert "maximize-unmastered" in marked
+    advice, *risks = out.split("\n\n")[-1].splitlines()
+    assert advice.startswith("Use ")
+    assert advice.split()[1] not in marked
+    assert risks[-1] == "- Learners not tried: independent, forgetful, uneven."
+
+
+LEARNERS = """
+from ckt_engine.simulate import Independent
+
+class Sloppy(Independent):
+    'Loses a few marks.'
+    def attempt(self, problem, step, kcs):
+        return 0.9 * super().attempt(problem, step, kcs)
+
+class Broken(Independent):
+    def knows(self, kc):
+        raise KeyError(kc)
+
+class Unseeded(Independent):
+    def __init__(self):
+        pass
+"""
+
+
+def test_a_learner_is_named_like_any_plug_in(ckt, tmp_path, monkeypatch):
+    (tmp_path / "pupils.py").write_text(LEARNERS)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    out = ckt("simulate", "--learner", "pupils:Sloppy", "uneven", *FEW, "--out", "log.csv").out
+    assert "The pupils:Sloppy learner. Loses a few marks." in out
+    assert "The uneven learner." in out
+    assert "Broken.knows raised KeyError" in ckt("simulate", "--learner", "pupils:Broken").err
+    assert "takes (truth, seed)" in ckt("simulate", "--learner", "pupils:Unseeded").err
+    assert "use independent, gradual, forgetful" in ckt("simulate", "--learner", "fast").err
 
 
 def test_json_has_a_run_for_each_rule_and_selector_asked_for(ckt, model):

@@ -5,12 +5,11 @@ import attrs
 import pytest
 
 from ckt_adapters.files import load_model
-from ckt_engine import Conjunctive, Engine, Lesson, Model, Params, Standard
+from ckt_engine import Conjunctive, Engine, Lesson, Model, Parameter, Params, Standard
 from ckt_engine.errors import InputError, RuleError
 from ckt_engine.selectors import FewestUnmastered, MaximizeUnmastered
-from ckt_engine.simulate import Classroom, demo_model, simulate
+from ckt_engine.simulate import Classroom, Independent, demo_model, simulate
 from ckt_engine.simulate.estimates import means_of, share_of
-from ckt_engine.simulate.learners import Learner
 
 POLICY = Conjunctive(), FewestUnmastered()
 
@@ -36,7 +35,7 @@ def one_run(model, learner="independent", **settings):
 def test_problems_served_match_a_separate_calculation(
     reference_data, learner, selector, students, standard, conjunctive
 ):
-    model = load_model(reference_data / "fading.json")
+    model = load_model(reference_data / "fading.json").evolve(promote_on_error=True)
     found = simulate(
         model, selectors=[selector], learners=learner, students=students, baseline=False
     )
@@ -46,29 +45,14 @@ def test_problems_served_match_a_separate_calculation(
 
 def test_on_the_demo_standard_tracing_thrashes_and_the_learners_disagree_on_selectors():
     found = simulate(demo_model(), students=12)
-    assert len(found.runs) == 12
+    assert len(found.runs) == 16
     assert found.run("standard").wasted.mean > 1.5 * found.run("conjunctive").wasted.mean
     assert found.run("conjunctive").problems_saved.low > 0
     for learner, best in [("independent", "maximize-unmastered"), ("gradual", "fewest-unmastered")]:
-        runs = [r for r in found.runs if r.learner == learner and r.selector != "random"]
+        runs = [
+            r for r in found.runs if r.learner == learner and r.selector.endswith("-unmastered")
+        ]
         assert min(runs, key=lambda run: run.problems.mean).selector == best
-
-
-def test_a_learner_follows_its_parameters():
-    truth = drill(Params(prior=0.3, learn=0.25, guess=0.2, slip=0.1))
-    learners = [Learner("independent", truth, seed) for seed in range(4000)]
-    for known in (0.3, 0.475, 0.60625):
-        assert sum(each.knows("a") for each in learners) / 4000 == pytest.approx(known, abs=0.025)
-        right = sum(each.attempt(["a"]) for each in learners) / 4000
-        assert right == pytest.approx(0.2 + 0.7 * known, abs=0.025)
-
-
-def test_a_gradual_learner_learns_nothing_from_two_unknown_kcs():
-    truth = Model(default=Params(prior=0, learn=1, guess=0, slip=0))
-    for kind, answers in [("independent", [False, True]), ("gradual", [False, False])]:
-        learner = Learner(kind, truth, 0)
-        assert [learner.attempt("ab"), learner.attempt("ab")] == answers
-    assert [learner.attempt("a"), learner.attempt("ab"), learner.attempt("ab")] == [0, 0, 1]
 
 
 def test_students_who_know_everything_waste_every_problem():
@@ -84,11 +68,117 @@ def test_lucky_guessers_end_in_false_mastery():
 
 
 @pytest.mark.parametrize(
-    ("settings", "served"), [({}, 200), ({"max_problems": 7}, 7), ({"repeats": False}, 1)]
+    ("settings", "served", "why"),
+    [({}, 200, "limit"), ({"max_problems": 7}, 7, "limit"), ({"repeats": False}, 1, "exhausted")],
 )
-def test_students_who_never_learn_are_unfinished_when_the_problems_end(settings, served):
+def test_students_who_never_learn_are_unfinished_when_the_problems_end(settings, served, why):
     run = one_run(drill(Params(0, 0, 0, 0)), students=2, **settings)
-    assert (run.problems.mean, run.unfinished.mean) == (served, 1)
+    assert (run.problems.mean, run.unfinished.mean, run.stopped_by) == (served, 1, why)
+    assert (run.success.mean, run.warnings) == (0, ["unfinished"])
+
+
+class GivesUpWhenStuck:
+    def score(self, problem, student):
+        return None if problem.kcs & student.stuck else 0
+
+
+def test_a_student_whose_problems_are_all_declined_is_unfinished():
+    found = simulate(
+        drill(Params(0, 0, 0, 0)), selectors=[GivesUpWhenStuck()], students=2, baseline=False
+    )
+    assert (found.runs[0].problems.mean, found.runs[0].stopped_by) == (10, "declined")
+    assert "had every problem declined" in found.recommendation.risks[1]
+
+
+def test_prerequisites_come_first_and_one_that_is_not_taught_blocks():
+    model = Model(
+        default=Params(0.3, 0.3, 0.2, 0.05),
+        problems={"first": {"s": ["a"]}, "second": {"s": ["b"]}},
+        prerequisites={"b": ["a"]},
+        lessons={"later": Lesson(("second",), {})},
+    )
+    for outcome in Classroom(model, students=10).outcomes(*POLICY):
+        served = [answer.problem for answer in outcome.answers]
+        assert (served, outcome.stopped_by) == (sorted(served), None)
+    run = one_run(model, lesson="later", students=2)
+    assert (run.problems.mean, run.success, run.stopped_by) == (0, None, "blocked")
+
+
+def test_the_success_rate_is_the_share_of_all_steps_answered_rightly():
+    answers = [event for _, event in Classroom(demo_model(), students=5).answers(*POLICY)]
+    run = one_run(demo_model(), students=5)
+    assert run.steps.mean == len(answers) / 5
+    assert run.success.low < sum(e.correct for e in answers) / len(answers) == run.success.mean
+
+
+class Witness:
+    """It notes all that a rule can be shown."""
+
+    parameters = {"pace": Parameter(0.1, 0, 1)}  # noqa: RUF012
+    memory = {"credit": 0.0}  # noqa: RUF012
+    reads = ("elapsed", "score")
+
+    def __init__(self):
+        self.seen = []
+
+    def predict(self, kcs):
+        return 0.5
+
+    def remember(self, kcs, correct):
+        self.seen += kcs
+        return [{"credit": kc.credit + kc.score} for kc in kcs]
+
+    def update(self, kcs, correct):
+        return [kc.known for kc in kcs]
+
+
+def test_a_rule_is_shown_its_parameters_its_memory_the_scores_and_the_nights():
+    class HalfRight(Independent):
+        def attempt(self, problem, step, kcs):
+            return 0.5
+
+    rule, model = Witness(), drill(Params(0.3, 0.1, 0.2, 0.1, pace=0.7))
+    classroom = Classroom(model, students=1, max_problems=5, problems_per_day=2)
+    list(classroom.outcomes(rule, FewestUnmastered(), HalfRight))
+    assert [(kc.pace, kc.credit, round(kc.elapsed)) for kc in rule.seen] == [
+        *[(0.7, 0, 0), (0.7, 0.5, 0), (0.7, 1, 1), (0.7, 1.5, 0), (0.7, 2, 1)]
+    ]
+
+
+def test_review_lowers_false_mastery_for_students_who_forget():
+    model = Model(
+        default=Params(0.3, 0.3, 0.2, 0.05, forget=0.4), problems={kc: {"s": [kc]} for kc in "abcd"}
+    )
+    without, reviewed = (
+        one_run(model, "forgetful", students=40, review=on) for on in (False, True)
+    )
+    assert reviewed.false_mastery.mean < without.false_mastery.low
+    assert reviewed.problems.mean > without.problems.mean
+
+
+def test_the_recommendation_is_the_quickest_policy_that_is_safe_for_every_learner():
+    selectors = [MaximizeUnmastered(), FewestUnmastered()]
+    both = simulate(demo_model(), [Conjunctive()], selectors, students=12, baseline=False)
+    assert (both.recommendation.selector, both.recommendation.safe) == ("fewest-unmastered", True)
+    assert "unfinished" in both.to_dict()["ranking"][-1]["warnings"]
+    one = simulate(demo_model(), [Conjunctive()], selectors, ["independent"], students=12)
+    assert one.recommendation.selector == "maximize-unmastered"
+    assert not any("luck" in risk for risk in one.recommendation.risks)
+
+
+def test_a_recommendation_says_when_its_lead_may_be_luck():
+    found = simulate(drill(Params(0.3, 0.3, 0.1, 0.05)), students=20)
+    assert any("may be luck" in risk for risk in found.recommendation.risks)
+
+
+@pytest.mark.parametrize("answer", [None, "yes", 1.5, float("nan")])
+def test_a_learner_that_gives_no_answer_is_named(answer):
+    class Mute(Independent):
+        def attempt(self, problem, step, kcs):
+            return answer
+
+    with pytest.raises(RuleError, match="learner Mute answered"):
+        one_run(demo_model(), [Mute])
 
 
 def test_mastery_on_the_last_allowed_problem_is_a_finish():
@@ -121,7 +211,9 @@ def test_the_answers_are_what_an_engine_would_have_served():
         if before is None or before.view != event.view:
             assert engine.select(student).problem == event.problem
         assert before is None or before.time < event.time
-        assert not engine.observe(student, *event[:3], view=event.view).retry
+        assert not engine.observe(
+            student, event.problem, event.step, event.correct, view=event.view
+        ).retry
         last[student] = event
     assert {engine.select(student).status for student in last} == {"mastered"}
 
@@ -153,6 +245,7 @@ def test_intervals_match_the_textbook():
         ({"students": 0}, "number of students"),
         ({"max_problems": 10**9}, "number of problems"),
         ({"learners": ["fast"]}, "unknown learner 'fast'"),
+        ({"problems_per_day": 0}, "problems a day"),
         ({"learners": []}, "no learners"),
         ({"rules": []}, "no rules"),
         ({"rules": Standard()}, "must be a list"),

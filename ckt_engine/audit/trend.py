@@ -68,20 +68,21 @@ class Trend:
         weighted = design.T * sums.steps
         to_line = design @ np.linalg.solve(weighted @ design, weighted)
 
-        def estimate(of_class: Floats, most: float = 1) -> Estimate:
+        def estimate(of_class: Floats, most: float = 1.0) -> Estimate:
             weights = of_class @ to_class
             values = (weights * intercept).sum(axis=1)
-            value = belief @ values
+            value = float(belief @ values)
             noise = (weights**2 * variance / sums.steps).sum(axis=1) + (values - value) ** 2
-            reach = Z * np.sqrt(belief @ noise)
-            return Estimate(*np.clip([value, value - reach, value + reach], -1, most).tolist())
+            # A straight line can overshoot certain success.
+            value, reach = min(value, most), Z * float(np.sqrt(belief @ noise))
+            return Estimate(value, value - reach, min(value + reach, most))
 
         line = np.clip(to_line @ np.einsum("w,wtu,wu->t", belief, to_class, intercept), 0, 1)
         return cls(
             line=line,
             mean=estimate(sums.steps / sums.steps.sum()),
             end=estimate(to_line[-1]),
-            gain=estimate(to_line[-1] - to_line[0], most=1 - line[0]),
+            gain=estimate(to_line[-1] - to_line[0], most=1 - float(line[0])),
         )
 
     @property

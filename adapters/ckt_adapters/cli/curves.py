@@ -42,9 +42,10 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _text(found: Curves) -> str:
-    header = ["KC", "verdict", "students", "right", "gain", "its steps"]
+    header = ["KC", "verdict", "steps used", "students", "right", "gain", "its steps"]
     notes = (
         "Gain is the rise in success over the curve, had no student left, with a 95% interval.\n"
+        "A KC is judged on the steps that need it alone, unless only the shared ones can tell.\n"
         "A flat KC whose steps differ much probably hides several: `ckt refine` looks for splits.\n"
     )
     rows = table(header, map(_row, found.by_kc))
@@ -56,6 +57,7 @@ def _row(curve: dict[str, Any]) -> list[object]:
     return [
         curve["kc"],
         curve["verdict"],
+        curve["basis"],
         curve["students"],
         f"{curve['success']:.0%}",
         None if gain is None else _GAIN.format(gain, *curve["gain_interval"]),

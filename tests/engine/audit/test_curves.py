@@ -117,3 +117,18 @@ def test_a_kcs_most_answered_steps_stand_side_by_side_hardest_first():
 def test_an_impossible_length_is_refused(opportunities):
     with pytest.raises(InputError, match="1 to 100 opportunities"):
         curves(LOG, opportunities=opportunities)
+
+
+def test_a_kc_is_not_blamed_for_the_errors_of_a_harder_one_that_joins_it_later():
+    random = np.random.default_rng(0)
+    course = [(("easy",), chance) for chance in (0.5, 0.7, 0.85)]
+    course += [(("easy", "hard"), 0.3)] * 6
+    log = log_of_events(
+        (f"s{student}", Event(f"p{at}", "x", bool(random.random() < chance), kcs))
+        for student in range(300)
+        for at, (kcs, chance) in enumerate(course)
+    )
+    assert [(c["kc"], c["verdict"], c["basis"]) for c in curves(log).by_kc] == [
+        ("easy", "learning", "alone"),
+        ("hard", "too little data", "shared"),
+    ]

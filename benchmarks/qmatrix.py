@@ -12,9 +12,11 @@ import attrs
 import numpy as np
 
 from benchmarks.qmatrix_data import load
-from benchmarks.qmatrix_shapes import FAULTS, WORLDS, wrong_cells_left
+from benchmarks.qmatrix_shapes import FAULTS, wrong_cells_left
 from ckt_engine.qmatrix import Auto, Boosted, Proposal, Refiner, Task, Tree, refine, score_refiner
 from ckt_engine.qmatrix.ensemble import CLASSICS, TrainedEnsemble
+from ckt_engine.qmatrix.stickiness import kcs_per_item
+from ckt_engine.qmatrix.worlds import WORLDS
 
 MATRICES = ("fraction11_qm1", "fraction11_qm2", "fraction11_qm3")
 PUBLISHED_F = {
@@ -66,7 +68,7 @@ class Remembered:
 
 @attrs.frozen
 class TrainedOnce:
-    """Saves time and changes no result: training depends only on the shape and count of ones."""
+    """Saves time and changes no result: training depends only on the shape and rough density."""
 
     tree: Tree
     trained: dict[tuple[int, ...], TrainedEnsemble] = attrs.field(factory=dict)
@@ -76,7 +78,7 @@ class TrainedOnce:
         return self.tree.name
 
     def propose(self, task: Task) -> Proposal:
-        key = *task.cells.shape, int(task.cells.sum()), task.seed
+        key = *task.cells.shape, kcs_per_item(task.cells), task.seed
         if key not in self.trained:
             self.trained[key] = self.tree.train(task)
         return self.trained[key].propose(task)
@@ -114,6 +116,31 @@ def paper_tables(folder: Path, seed: int) -> None:
                 f"{fmean(score.changed_when_right for score in scores):.2f}",
                 with_mean([score.false_alarms for score in scores]),
             )
+
+
+def boosted_tree(folder: Path, seeds: Sequence[int]) -> None:
+    heading(
+        f"boosted, over the seeds {', '.join(map(str, seeds))}",
+        "answers",
+        "F by seed",
+        "F by matrix",
+        "wrong cells left",
+        "cells changed if right",
+    )
+    boosted = TrainedOnce(Boosted([Remembered(each) for each in CLASSICS]))
+    data = [load(folder, name) for name in MATRICES]
+    for kind in PUBLISHED_F:
+        scores = [
+            score_refiner(boosted, q, responses if kind == "real" else None, seed=seed)
+            for seed in seeds
+            for responses, q in data
+        ]
+        f, left, changed = np.reshape(
+            [(score.f, score.wrong_left, score.changed_when_right) for score in scores],
+            (len(seeds), len(data), -1),
+        ).T
+        means = f.mean(axis=0), f.mean(axis=1), left.mean(axis=1), changed.mean(axis=1)
+        row(kind, *map(with_mean, means))
 
 
 def other_shapes(seed: int) -> None:
@@ -158,7 +185,7 @@ def with_mean(figures: Sequence[float]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["tables", "shapes", "timings"])
+    parser.add_argument("--only", choices=["tables", "boosted", "shapes", "timings"])
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     folder = Path(os.environ.get("CKT_REFERENCE_DATA", ""))
@@ -166,6 +193,8 @@ def main() -> None:
         parser.error("set CKT_REFERENCE_DATA to the folder that holds qmatrix/")
     if options.only in (None, "tables"):
         paper_tables(folder, options.seed)
+    if options.only in (None, "boosted"):
+        boosted_tree(folder, range(options.seed, options.seed + 3))
     if options.only in (None, "shapes"):
         other_shapes(options.seed)
     if options.only in (None, "timings"):

@@ -2,51 +2,13 @@
 
 from collections.abc import Iterator
 
-import attrs
 import numpy as np
 
-from ckt_engine.numeric.arrays import Flags, Floats
+from ckt_engine.numeric.arrays import Flags
 from ckt_engine.qmatrix import Auto, Task
-from ckt_engine.qmatrix.dina import success_chance
+from ckt_engine.qmatrix.worlds import World
 
 FAULTS = (0, 1, 3)
-
-
-@attrs.frozen
-class World:
-    """How the simulated students answer."""
-
-    name: str
-    uneven: bool = True
-    correlated: bool = False
-    prerequisites: bool = False
-    partial_credit: bool = False
-    general_ability: bool = False
-
-    def answers(self, cells: Flags, students: int, random: np.random.Generator) -> Floats:
-        items, kcs = cells.shape
-        guess, slip = 0.2 + self.uneven * random.uniform(-0.15, 0.15, (2, items))
-        ability = random.normal(size=(students, 1))
-        ease = self.uneven * random.normal(0.4, 0.7, kcs) + self.correlated * 1.75 * ability
-        has = random.logistic(size=(students, kcs)) < ease + self.prerequisites
-        for kc in range(1, kcs if self.prerequisites else 0):
-            has[:, kc] &= has[:, random.integers(kc)]
-        share = has.astype(float) @ cells.T / cells.sum(axis=1)
-        credit = self.partial_credit * random.uniform(0.2, 0.8, items)
-        chance = success_chance(credit * share + (1 - credit) * (share == 1), guess, slip)
-        lift = self.general_ability * ability * random.uniform(0.2, 1, items)
-        log_odds = np.log(chance / (1 - chance)) + lift
-        return np.asarray(random.logistic(size=chance.shape) < log_odds, dtype=float)
-
-
-WORLDS = (
-    World("DINA, even items, independent KCs", uneven=False),
-    World("DINA, uneven items and KCs"),
-    World("DINA, correlated KCs", correlated=True),
-    World("DINA, KCs with prerequisites", prerequisites=True),
-    World("not DINA: credit for some of the KCs", correlated=True, partial_credit=True),
-    World("not DINA: general ability helps too", correlated=True, general_ability=True),
-)
 
 
 def random_matrix(random: np.random.Generator) -> Flags:

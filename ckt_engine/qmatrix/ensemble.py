@@ -47,13 +47,14 @@ class Tree:
 
     name: ClassVar[str] = "tree"
     inputs: Sequence[Refiner] = CLASSICS
-    permutations: int = 30
+    permutations: int = 240
+    """The number of simulated matrices that it learns from."""
 
     def propose(self, task: Task) -> Proposal:
         return self.train(task).propose(task)
 
     def train(self, task: Task) -> TrainedEnsemble:
-        """Learn from simulations alone: of the matrix they take the shape and the count of ones."""
+        """Learn from simulations alone: of the matrix they take the shape and rough density."""
         self._check(task)
         classifier = self._classifier(task.seed)
         features, wrong = training_set(

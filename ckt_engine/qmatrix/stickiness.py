@@ -1,4 +1,4 @@
-"""What the trees learn from: each cell's votes, how sticky they are, and the cell's margins."""
+"""What the trees learn from: each cell's votes, their stickiness, and its flip's gains."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,12 +7,15 @@ import numpy as np
 
 from ckt_engine.display.progress import Progress
 from ckt_engine.numeric.arrays import Flags, Floats
-from ckt_engine.qmatrix.dina import draw_answers
+from ckt_engine.qmatrix.auto.plausibility import RowPrior
+from ckt_engine.qmatrix.auto.pooled import PooledDina
+from ckt_engine.qmatrix.auto.screen import quick_likelihoods
+from ckt_engine.qmatrix.profiles import Classes
 from ckt_engine.qmatrix.protocol import Refiner, Task, ask
+from ckt_engine.qmatrix.worlds import WORLDS, draw_matrix
 
 _STUDENTS = 400
-_NOISE = 0.2
-_FLIPS_PER_PERMUTATION = 10
+_FLIPS_PER_PERMUTATION = 4
 
 
 @attrs.define(eq=False)
@@ -46,12 +49,34 @@ class Trials:
         """Return a row per cell."""
         items, kcs = np.indices(cells.shape).reshape(2, -1)
         margins = cells.sum(axis=1)[items], cells.sum(axis=0)[kcs]
-        return np.column_stack([self.votes(cells), self.stickiness(cells, flips), *margins])
+        published = self.votes(cells), self.stickiness(cells, flips), *margins
+        return np.column_stack([*published, cells.ravel(), self.gains(cells)])
+
+    def gains(self, cells: Flags) -> Floats:
+        """Return cells by the log odds for flipping each: by the answers, the matrix, and both."""
+        items, kcs = cells.shape
+        dina, prior = PooledDina.of(self.answers, kcs), RowPrior.of(items, kcs)
+        now = dina.expect(Classes.of(cells), dina.fit(cells).estimate.weights)
+        # For each item, its own row and then that row with each cell flipped.
+        options = list(enumerate(cells[:, None] ^ np.eye(kcs + 1, kcs, -1, dtype=bool)))
+        by_answers, by_matrix = (
+            (found[:, 1:] - found[:, :1]).ravel()
+            for found in (
+                np.array([quick_likelihoods(now, item, rows) for item, rows in options]),
+                np.array([prior.log_chances(cells, item, rows) for item, rows in options]),
+            )
+        )
+        return np.column_stack([by_answers, by_matrix, by_answers + by_matrix])
 
 
 def flipped(cells: Flags, position: int) -> Flags:
     """Return a copy with one cell flipped, counting along the rows."""
     return np.asarray(cells ^ (np.arange(cells.size) == position).reshape(cells.shape))
+
+
+def kcs_per_item(cells: Flags) -> int:
+    """The mean, rounded: with the shape, all that training takes from a matrix."""
+    return max(round(cells.sum() / len(cells)), 1)
 
 
 def training_set(
@@ -63,23 +88,16 @@ def training_set(
     over the sample of flips that makes the examples, so that they can share their runs.
     """
     random = np.random.default_rng(seed)
-    noise, mastery = np.full(len(cells), _NOISE), np.full((_STUDENTS, cells.shape[1]), 0.5)
+    items, kcs = cells.shape
     features, wrong = [], []
-    for done in range(1, permutations + 1):
-        truth = _permuted(cells, random)
-        trials = Trials(refiners, draw_answers(truth, mastery, noise, noise, random), seed)
+    for done in range(permutations):
+        truth = draw_matrix(items, kcs, kcs_per_item(cells) + random.uniform(-0.5, 0.5), random)
+        answers = WORLDS[done % len(WORLDS)].answers(truth, _STUDENTS, random)
+        trials = Trials(refiners, answers, seed)
         sample = random.permutation(truth.size)[:_FLIPS_PER_PERMUTATION].tolist()
         for flip in sample:
             perturbed = flipped(truth, flip)
             features.append(trials.features(perturbed, (each for each in sample if each != flip)))
             wrong.append((perturbed != truth).ravel())
-        progress("training on simulated matrices", done, permutations)
+        progress("training on simulated matrices", done + 1, permutations)
     return np.vstack(features), np.concatenate(wrong)
-
-
-def _permuted(cells: Flags, random: np.random.Generator) -> Flags:
-    """Scatter the matrix's ones at random, giving each item at least one."""
-    items, kcs = cells.shape
-    rank = random.random(cells.shape)
-    rank[np.arange(items), random.integers(kcs, size=items)] = -1
-    return np.asarray(rank <= np.sort(rank, axis=None)[max(cells.sum(), items) - 1])

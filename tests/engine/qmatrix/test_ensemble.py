@@ -35,7 +35,7 @@ def test_stickiness_is_the_share_of_other_flips_that_change_a_cell(truth, simula
     assert trials.stickiness(truth.cells, iter(range(30)))[:, 0].tolist() == [1] + [0] * 29
 
 
-def test_training_takes_only_the_shape_and_the_count_of_ones(truth, simulated):
+def test_training_takes_only_the_shape_and_the_density(truth, simulated):
     first, second = (
         Tree(permutations=2).train(task).classifier.tree_
         for task in (

@@ -10,9 +10,9 @@ import numpy as np
 from ckt_engine.concatenate import concatenate_log
 from ckt_engine.display.notebook import notebook_html
 from ckt_engine.display.progress import Progress, silent
-from ckt_engine.errors import InputError, shown
 from ckt_engine.evaluate.evaluating import Evaluation, Forecasts
 from ckt_engine.evaluate.scores import auc, log_losses, ranks
+from ckt_engine.evaluate.splits import Folds
 from ckt_engine.live.fingerprint import compared_rules
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards, sharded
@@ -20,7 +20,6 @@ from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Floats
 from ckt_engine.numeric.bootstrap import bootstrap
 from ckt_engine.rules import Rule, Standard
-from ckt_engine.selection import stable_hash
 
 CONCATENATED = "concatenated"
 _RESAMPLES = 200
@@ -87,7 +86,7 @@ def cross_validate(
     from ckt_engine.fit import UNFITTED, fit  # Scoring alone needs no SciPy.
 
     shards, census = sharded(log, start)
-    fold_of = _folds(shards, folds)
+    dealt = Folds.of(shards, folds)
     blank = UNFITTED
     if start is not None:
         blank = blank.evolve(threshold=start.threshold, margin=start.margin)
@@ -96,14 +95,13 @@ def cross_validate(
 
     parts: dict[str, list[Forecasts]] = {name: [] for name in ways}
     students = []
-    number = {student: at for at, student in enumerate(fold_of)}
     for fold in range(folds):
-        held_out = partial(_take, fold_of=fold_of, fold=fold, inside=True)
+        held_out, rest = partial(dealt.held_out, fold=fold), partial(dealt.rest, fold=fold)
         for at, (name, (rule, logs)) in enumerate(ways.items()):
             progress("Cross-validating, fit", fold * len(ways) + at + 1, folds * len(ways))
-            model = fit(logs.map(partial(held_out, inside=False)), rule, start=blank).model
+            model = fit(logs.map(rest), rule, start=blank).model
             parts[name] += logs.map(held_out).gather(partial(Forecasts.of, model=model, rule=rule))
-        students += shards.map(held_out).gather(partial(_students, number=number))
+        students += shards.map(held_out).gather(dealt.numbers)
     multi_kc = [part.multi_kc for part in parts["conjunctive"]]
     forecasts = {
         name: Forecasts.joined(found)._replace(multi_kc=np.concatenate(multi_kc))
@@ -115,29 +113,6 @@ def cross_validate(
         {name: Evaluation.of(found, name, census.skipped) for name, found in forecasts.items()},
         _comparison(forecasts, np.concatenate(students)),
     )
-
-
-def _folds(shards: Shards[Log], folds: int) -> dict[str, int]:
-    """Folds of equal size that depend on the students' ids alone, not on the order of the rows."""
-    students = [name for names in shards.gather(_student_names) for name in names]
-    if type(folds) is not int or not 2 <= folds <= len(students):
-        raise InputError(
-            f"cannot make {shown(folds)} folds: it takes at least 2, and no more than the "
-            f"log has students ({len(students)})"
-        )
-    return {name: at % folds for at, name in enumerate(sorted(students, key=stable_hash))}
-
-
-def _student_names(log: Log) -> list[str]:
-    return list(log.student.values)
-
-
-def _students(log: Log, number: Mapping[str, int]) -> Codes:
-    return np.array([number[name] for name in log.student.values], np.int32)[log.student.codes]
-
-
-def _take(log: Log, fold_of: Mapping[str, int], fold: int, inside: bool) -> Log:
-    return log.take((_students(log, fold_of) == fold) == inside)
 
 
 def _comparison(forecasts: Mapping[str, Forecasts], student: Codes) -> Records:

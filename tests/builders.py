@@ -4,6 +4,8 @@ import math
 import random
 from types import MappingProxyType
 
+import attrs
+
 from ckt_engine import Event, Model, Parameter, Params
 from ckt_engine.log import log_of_events
 
@@ -71,3 +73,26 @@ class Tally:
     @staticmethod
     def _chance(kc, credit):
         return 1 - 0.8 / (1 + kc.weight * credit**2)
+
+
+def uneven_answers(seed, students=30, longest=40):
+    """The same with partial scores, placement answers, and times that may be late or missing."""
+    draw, (model, answers) = random.Random(seed), random_answers(seed, students, longest)
+
+    def varied(event):
+        score = draw.choice([None, None, None, 0.25, 0.5, 0.9])
+        days = (event.time - 1e9) / 20 + draw.choice([0, 0, 0.4, -2])
+        return event._replace(
+            correct=event.correct if score is None else score >= 0.5,
+            score=score,
+            learn=draw.random() < 0.9,
+            time=1e9 + days * 86_400 if draw.random() < 0.9 else None,
+        )
+
+    return model, [(student, varied(event)) for student, event in answers]
+
+
+def forgetful(model):
+    kcs = enumerate(model.kcs.items())
+    fading = {kc: attrs.evolve(params, forget=0.1 + at / 10) for at, (kc, params) in kcs}
+    return model.evolve(kcs=fading, forget_speed=3.0)

@@ -8,7 +8,6 @@ import numpy as np
 from ckt_engine import Model, Params
 from ckt_engine.log import Coded, Log, ProblemName
 from ckt_engine.numeric.arrays import Codes, spans
-from ckt_engine.replay.forward import Parameters
 
 
 def mixed_log(
@@ -46,8 +45,8 @@ def _answered(
     count = max(int(kcs.max()) for kcs in needs) + 1
     names = [f"k{kc:04}" for kc in range(count)]
     ranges = (0.1, 0.6), (0.05, 0.3), (0.1, 0.3), (0.03, 0.15)
-    truth = Parameters(*(random.uniform(low, high, count) for low, high in ranges))
-    knows = random.random((len(lengths), count)) < truth.prior
+    prior, learn, guess, slip = truth = [random.uniform(*ends, count) for ends in ranges]
+    knows = random.random((len(lengths), count)) < prior
     widths, members = np.array(list(map(len, needs))), np.concatenate(needs)
     first_member, first_row = np.cumsum(widths) - widths, np.cumsum(lengths) - lengths
     correct = np.ones(len(item), bool)
@@ -56,9 +55,9 @@ def _answered(
         rows = first_row[active] + position
         width = widths[item[rows]]
         student, kc = active.repeat(width), members[spans(first_member[item[rows]], width)]
-        chance = np.where(knows[student, kc], 1 - truth.slip[kc], truth.guess[kc])
+        chance = np.where(knows[student, kc], 1 - slip[kc], guess[kc])
         correct[rows.repeat(width)[random.random(len(kc)) >= chance]] = False
-        knows[student, kc] |= random.random(len(kc)) < truth.learn[kc]
+        knows[student, kc] |= random.random(len(kc)) < learn[kc]
 
     sets = Coded.of(tuple(sorted(names[kc] for kc in kcs)) for kcs in needs)
     students = np.arange(len(lengths), dtype=np.int32)

@@ -16,6 +16,7 @@ from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.replay import Planned
 from ckt_engine.replay.calibrated import offsets
+from ckt_engine.replay.entries import Entries
 from ckt_engine.rules import Rule
 
 
@@ -28,10 +29,13 @@ class Forecasts(NamedTuple):
     calibrated: Floats
     unseen_kc: Flags
     unseen_step: Flags
+    mastered: Flags
+    three_in_a_row: Flags
 
     @classmethod
     def of(cls, log: Log, model: Model, rule: Rule) -> Self:
         replay, calibration = Planned.of(log).replay(model, rule), calibration_for(model, rule)
+        entries = replay.entries
         unlisted = [any(kc not in model.kcs for kc in kcs) for kcs in log.kcs.values]
         return cls(
             correct=log.correct,
@@ -40,6 +44,8 @@ class Forecasts(NamedTuple):
             calibrated=replay.calibrated if calibration else np.full(len(log), np.nan),
             unseen_kc=np.array(unlisted, bool)[log.kcs.codes],
             unseen_step=np.isnan(offsets(log, calibration)) if calibration else log.widths < 0,
+            mastered=entries.on_all(replay.mastered_at(entries.previous, entries.kc)),
+            three_in_a_row=entries.on_all(_after_three_right(log, entries)),
         )
 
     @classmethod
@@ -66,6 +72,31 @@ class Accuracy:
 
 
 @attrs.frozen
+class Certified:
+    """The share of all steps that came with their KCs already mastered, and how many of those
+    were right; None if there were none."""
+
+    share: float
+    success: float | None
+
+    @staticmethod
+    def figures(steps: Flags, correct: Flags) -> tuple[float, float | None]:
+        return float(steps.mean()), float(correct[steps].mean()) if steps.any() else None
+
+
+@attrs.frozen
+class Mastery(Certified):
+    """The same by the model's account, and by that of three right answers in a row on each KC."""
+
+    three_in_a_row: Certified
+
+    @classmethod
+    def of(cls, forecasts: Forecasts) -> Self:
+        rival = Certified(*cls.figures(forecasts.three_in_a_row, forecasts.correct))
+        return cls(*cls.figures(forecasts.mastered, forecasts.correct), rival)
+
+
+@attrs.frozen
 class Evaluation:
     """Scores on all steps and, if there are any, on those with several KCs.
 
@@ -79,6 +110,7 @@ class Evaluation:
     tracer: Scores
     calibrated: Scores | None
     multi_kc: Accuracy | None
+    mastery: Mastery
     fallbacks: dict[str, int]
     skipped: dict[str, int]
 
@@ -91,6 +123,7 @@ class Evaluation:
             tracer=overall.tracer,
             calibrated=overall.calibrated,
             multi_kc=Accuracy.of(forecasts, multi_kc) if multi_kc.any() else None,
+            mastery=Mastery.of(forecasts),
             fallbacks={
                 "default_kc": int(forecasts.unseen_kc.sum()),
                 "unseen_step": int(forecasts.unseen_step.sum()),
@@ -122,3 +155,11 @@ def evaluate(log: Log | Shards[Log], model: Model, rule: Rule | None = None) -> 
     shards, census = sharded(log, model)
     forecasts = Forecasts.joined(shards.gather(partial(Forecasts.of, model=model, rule=rule)))
     return Evaluation.of(forecasts, rule_name(rule), census.skipped)
+
+
+def _after_three_right(log: Log, entries: Entries) -> Flags:
+    """For each entry, whether the student's last three answers on its KC were right."""
+    right, run = log.correct[entries.row], np.ones(len(entries), bool)
+    for _ in range(3):
+        run = entries.before(run & right, False)
+    return run

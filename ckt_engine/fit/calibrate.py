@@ -1,122 +1,120 @@
 """Fitting the calibration layer: a logistic regression with shrunk offsets for steps and KCs."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from itertools import count
 
 import numpy as np
 
-from ckt_engine.display.progress import Progress
-from ckt_engine.errors import needs_extra
-from ckt_engine.live.calibration import WEIGHTS, Calibration
-from ckt_engine.live.fingerprint import rule_identity
-from ckt_engine.log import Coded
+from ckt_engine.display.progress import Progress, silent
+from ckt_engine.fit.regression import Design, Shares, regress
+from ckt_engine.fit.samples import Samples
+from ckt_engine.live.calibration import SUREST, WEIGHTS, Calibration
+from ckt_engine.live.fingerprint import rule_for, rule_identity
+from ckt_engine.log import Coded, Log
 from ckt_engine.log.shards import Shards, summed
 from ckt_engine.model import Model
-from ckt_engine.numeric.arrays import CHUNK, Floats, logistic, pairs
+from ckt_engine.numeric.arrays import Floats, log_odds, narrowed, pairs
 from ckt_engine.replay import Planned
-from ckt_engine.replay.calibrated import inputs
+from ckt_engine.replay.calibrated import Effects, inputs
 from ckt_engine.rules import Rule
-
-with needs_extra("analysis"):
-    from scipy.optimize import minimize
-    from scipy.sparse import csr_array
 
 _PENALTY = 2.0  # On the weights and the KCs' offsets, toward the tracer's own prediction.
 _STEP_VARIANCES = 0.01, 4.0
-_OPTIONS: Any = {"maxiter": 100, "ftol": 1e-6}
-
-
-class _Design:
-    """One shard's inputs. Rows with the same step and KCs form a group, and share their offsets.
-
-    The numbers to fit are the weights, then the KCs' offsets, then the steps'.
-    """
-
-    def __init__(
-        self, planned: Planned, model: Model, rule: Rule, steps: dict[tuple[str, str], int]
-    ) -> None:
-        log, entries = planned.log, planned.entries
-        self.predicted, self.correct = planned.replay(model, rule).predicted, log.correct
-        self.inputs = inputs(log, entries, self.predicted)
-        items = log.items()
-        item, kcs, group = pairs(items.codes, log.kcs.codes)
-        self.group = group.astype(np.intp)
-        sets = Coded(kcs, log.kcs.values).tolist()
-        widths, groups = np.array(list(map(len, sets)), int), np.arange(len(sets))
-        step_columns = np.array([steps[problem.id, step] for problem, step in items.values], int)
-        kc_columns = np.array([entries.code[kc] for names in sets for kc in names], int)
-        cells = (
-            np.concatenate([groups.repeat(widths), groups]),
-            np.concatenate([kc_columns, len(entries.kcs) + step_columns[item]]),
-        )
-        shares = np.concatenate([(1 / widths).repeat(widths), np.ones(len(sets))])
-        self.offsets: Any = csr_array((shares, cells), (len(sets), len(entries.kcs) + len(steps)))
-
-    def moments(self) -> tuple[Floats, Floats]:
-        """At the tracer's predictions: the curvature among the weights, and for each offset the
-        sums of the variances, the residuals, and the squares of both."""
-        variance, residual = self.predicted * (1 - self.predicted), self.correct - self.predicted
-        amounts = variance, residual, variance**2, residual**2
-        sums = np.array([np.bincount(self.group, x, self.offsets.shape[0]) for x in amounts])
-        among_weights = np.zeros((WEIGHTS, WEIGHTS))
-        for rows in self._chunks():
-            among_weights += (self.inputs[:, rows] * variance[rows]) @ self.inputs[:, rows].T
-        return among_weights, sums @ self.offsets.power(2)
-
-    def loss(self, numbers: Floats) -> tuple[float, Floats]:
-        """The negative log-likelihood and its gradient."""
-        weights, offsets = numbers[:WEIGHTS], self.offsets @ numbers[WEIGHTS:]
-        loss, on_weights, on_groups = 0.0, np.zeros(WEIGHTS), np.zeros(len(offsets))
-        for rows in self._chunks():
-            values, group = self.inputs[:, rows], self.group[rows]
-            miss = logistic(weights @ values + offsets[group]) - self.correct[rows]
-            loss -= np.log(np.maximum(1 - np.abs(miss), 1e-300)).sum()
-            on_weights += values @ miss
-            np.add.at(on_groups, group, miss)
-        return loss, np.concatenate([on_weights, on_groups @ self.offsets])
-
-    def _chunks(self) -> list[slice]:
-        return [slice(start, start + CHUNK) for start in range(0, len(self.group), CHUNK)]
 
 
 def calibrate(
-    shards: Shards[Planned], model: Model, rule: Rule, kcs: list[str], progress: Progress
-) -> Calibration:
-    """Fit the layer over the model's predictions. How far steps differ is learnt from the log."""
-    steps = sorted(set().union(*shards.gather(_steps)))
-    columns = {step: at for at, step in enumerate(steps)}
-    designs = shards.map(partial(_Design, model=model, rule=rule, steps=columns))
-    among_weights, by_offset = summed(designs.gather(_Design.moments))
-    penalty = np.full(WEIGHTS + len(kcs) + len(steps), _PENALTY)
-    penalty[-len(steps) :] = 1 / _step_variance(*by_offset[:, -len(steps) :])
+    log: Log | Shards[Log], model: Model, rule: Rule | None = None, *, progress: Progress = silent
+) -> Model:
+    """The model with a layer fitted to this log, and its parameters as they are."""
+    return with_layer(Samples.of(log, model), model, rule_for(model, rule), progress)
 
-    # The search runs in coordinates where the curvature is about 1 every way.
-    axes = np.linalg.cholesky(np.linalg.inv(among_weights + np.diag(penalty[:WEIGHTS])))
-    scales = (by_offset[0] + penalty[WEIGHTS:]) ** -0.5
-    unchanged = np.eye(1, len(penalty), 1)[0]  # The tracer's log-odds, times 1.
-    passes = 0
 
-    def change(point: Floats) -> Floats:
-        return np.concatenate([axes @ point[:WEIGHTS], scales * point[WEIGHTS:]])
+def with_layer(samples: Samples, model: Model, rule: Rule, progress: Progress) -> Model:
+    """Fit the layer over the model's predictions. How far steps differ is learnt from the log.
 
-    def objective(point: Floats) -> tuple[float, Floats]:
-        nonlocal passes
-        progress("Calibrating, pass", passes := passes + 1, None)
-        moved = change(point)
-        loss, gradient = summed(designs.gather(partial(_Design.loss, numbers=unchanged + moved)))
-        gradient = gradient + penalty * moved
-        scaled = np.concatenate([gradient[:WEIGHTS] @ axes, scales * gradient[WEIGHTS:]])
-        return loss + penalty @ moved**2 / 2, scaled
+    The features are weighed on a sample. If the whole log is larger, it then fits the offsets
+    and a factor for all the features together, so that little is kept for each of its steps.
+    """
+    sample, whole, kcs = samples.handy, samples.whole, samples.census.kcs
+    steps = sorted(set().union(*samples.logs.each(_steps)))
+    design = partial(
+        _design, model=model, rule=rule, steps={step: at for at, step in enumerate(steps)}
+    )
+    passes = count(1)
 
-    found = minimize(objective, 0 * penalty, jac=True, method="L-BFGS-B", options=_OPTIONS)
-    numbers = ((unchanged + change(found.x)).round(6) + 0.0).tolist()  # 0.0 turns -0.0 into 0.0.
+    def fitted(designs: Shards[Design], lean: Floats, start: Floats | None = None) -> Floats:
+        precision = np.full(len(lean) + len(kcs) + len(steps), _PENALTY)
+        unchanged = np.eye(1, len(precision), 1)[0]  # The tracer's log-odds, times 1.
+        moments = summed(designs.gather(partial(_moments, numbers=unchanged)))
+        precision[-len(steps) :] = 1 / _step_variance(*(each[len(kcs) :] for each in moments))
+        lean = np.concatenate([lean, unchanged[len(lean) :]])
+        return regress(
+            designs,
+            lean,
+            precision,
+            start,
+            lambda: progress("Calibrating, pass", next(passes), None),
+        )
+
+    weights, offsets = np.split(
+        fitted(sample.pieces.map(design), np.eye(1, WEIGHTS, 1)[0]), [WEIGHTS]
+    )
+    if whole is not sample:
+        progress("Calibrating, steps", whole.steps, None)
+        designs = whole.pieces.map(partial(design, layer=Calibration("", tuple(weights), {}, {})))
+        start = np.concatenate([weights[:2], [1], offsets])
+        (*first, factor), offsets = np.split(fitted(designs, np.array([0, 1, 1]), start), [3])
+        weights = np.concatenate([first, factor * weights[2:]])
+
     by_problem: dict[str, dict[str, float]] = defaultdict(dict)
-    for (problem, step), offset in zip(steps, numbers[-len(steps) :], strict=True):
+    for (problem, step), offset in zip(steps, _rounded(offsets[len(kcs) :]), strict=True):
         by_problem[problem][step] = offset
-    by_kc = dict(zip(kcs, numbers[WEIGHTS : -len(steps)], strict=True))
-    fields = {"weights": numbers[:WEIGHTS], "kcs": by_kc, "steps": by_problem}
-    return Calibration.from_dict({"rule": rule_identity(rule), **fields})
+    by_kc = dict(zip(kcs, _rounded(offsets[: len(kcs)]), strict=True))
+    fields = {"weights": _rounded(weights), "kcs": by_kc, "steps": by_problem}
+    return model.evolve(calibration={"rule": rule_identity(rule), **fields})
+
+
+def _design(
+    planned: Planned,
+    model: Model,
+    rule: Rule,
+    steps: Mapping[tuple[str, str], int],
+    layer: Calibration | None = None,
+) -> Design:
+    """Rows with the same step and KCs form a group. The KCs' offsets come before the steps'.
+
+    Given a layer, the features are summed under its weights into one input.
+    """
+    log, entries = planned.log, planned.entries
+    predicted = planned.replay(model, rule).predicted
+    if layer is None:
+        values = inputs(log, entries, predicted)
+    else:
+        effects = Effects.of(log, entries, predicted, layer).before_rows(log, entries)
+        values = np.array([np.ones(len(log)), log_odds(predicted, SUREST), effects], np.float32)
+    items = log.items()
+    item, kcs, group = pairs(items.codes, log.kcs.codes)
+    sets = Coded(kcs, log.kcs.values).tolist()
+    widths, groups = np.array(list(map(len, sets))), np.arange(len(sets))
+    of_step = np.array([steps[problem.id, step] for problem, step in items.values])
+    of_kc = np.array([entries.code[kc] for names in sets for kc in names])
+    shares = Shares(
+        group=np.concatenate([groups.repeat(widths), groups]),
+        offset=np.concatenate([of_kc, len(entries.kcs) + of_step[item]]),
+        share=np.concatenate([(1 / widths).repeat(widths), np.ones(len(sets))]),
+        groups=len(sets),
+        offsets=len(entries.kcs) + len(steps),
+    )
+    return Design(values, log.correct, narrowed(group), shares)
+
+
+def _moments(design: Design, numbers: Floats) -> list[Floats]:
+    """For each offset, the sums of its rows' variances and residuals, and the squares of both."""
+    chance = design.chances(numbers)
+    variance, residual = chance * (1 - chance), design.correct - chance
+    return list(map(design.by_offset, [variance, residual, variance**2, residual**2]))
 
 
 def _step_variance(
@@ -129,5 +127,9 @@ def _step_variance(
     return float(np.clip(alike / (expected + 1e-3), *_STEP_VARIANCES))
 
 
-def _steps(planned: Planned) -> set[tuple[str, str]]:
-    return {(problem.id, step) for problem, step in planned.log.items().values}
+def _steps(log: Log) -> set[tuple[str, str]]:
+    return {(problem.id, step) for problem, step in log.items().values}
+
+
+def _rounded(numbers: Floats) -> list[float]:
+    return list((numbers.round(6) + 0.0).tolist())  # Adding 0.0 turns -0.0 into 0.0.

@@ -1,81 +1,114 @@
 """What a user should know about each fitted KC before teaching with it."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ckt_engine.fit.search import Found
-from ckt_engine.fit.space import Space, settling_point
-from ckt_engine.model import PARAMETERS, Model
-from ckt_engine.numeric.arrays import Codes
+from ckt_engine.fit.samples import Samples
+from ckt_engine.fit.search import Search
+from ckt_engine.fit.space import settling_point
+from ckt_engine.live.fingerprint import calibration_for
+from ckt_engine.model import Model
+from ckt_engine.numeric.arrays import Codes, Floats
 from ckt_engine.replay import Planned
+from ckt_engine.replay.forward import FORGET, SPEED
+from ckt_engine.rules import Rule
 
 FEWEST_STEPS = 50
 FEWEST_STUDENTS = 10
 _NEAR_LOW, _NEAR_HIGH = 0.01, 0.02  # As shares of the range between a parameter's bounds.
+_SLOWEST_LEARNING = 0.03
+_FEW_CONFIRMED = 0.25
 
 LITTLE_DATA = "little data"
 ONE_OUTCOME = "every answer alike"
 ON_A_BOUND = "on a bound"
 NO_LEARNING = "no sign of learning"
 UNSAFE = "unsafe as bounded"
+SELDOM_CONFIRMED = "seldom confirmed"
 
-
-def evidence(planned: Planned) -> Codes:
-    """For each KC of a shard, its numbers of steps, students and right answers."""
-    entries, size = planned.entries, len(planned.entries.kcs)
-    chosen = slice(None), entries.previous < 0, planned.log.correct[entries.row]
-    return np.array([np.bincount(entries.kc[rows], minlength=size) for rows in chosen]).T
+Concerns = Iterator[tuple[str, str]]
 
 
 def diagnose(
-    model: Model, kcs: list[str], counts: Codes, found: Found, space: Space
+    model: Model, search: Search, samples: Samples
 ) -> tuple[list[dict[str, Any]], list[dict[str, str]]]:
     """A record for each KC, and one for each warning."""
+    space, rule, kcs = search.objective.space, search.objective.rule.rule, samples.census.kcs
+    counts = sum(samples.whole.pieces.each(_evidence), np.zeros((len(kcs), 3), int))
+    masters = np.zeros((len(kcs), 2), int)
+    if model.min_success and calibration_for(model, rule):
+        count = partial(_masters, model=model, rule=rule, thresholds=space.thresholds)
+        masters = sum(samples.handy.pieces.each(count), masters)
     records, warnings = [], []
-    ceiling = space.ceiling(found.values)
+    ceiling = space.ceiling(search.point.values)
     for at, (kc, (steps, students, correct)) in enumerate(zip(kcs, counts.tolist(), strict=True)):
-        params = {name: getattr(model.kcs[kc], name) for name in PARAMETERS}
-        record = {
-            "kc": kc,
-            "steps": steps,
-            "students": students,
-            "success": correct / steps,
-            **params,
-        }
-        bounds = dict(zip(PARAMETERS, zip(space.low[at], ceiling[at], strict=True), strict=True))
+        ends = zip(space.names, space.low[at], ceiling[at], strict=True)
+        bounds = {name: (low, high) for name, low, high in ends if name != SPEED}
+        record = {"kc": kc, "steps": steps, "students": students, "success": correct / steps}
+        record |= {name: getattr(model.kcs[kc], name) for name in bounds}
+        information = dict(zip(space.names, search.information[at].diagonal(), strict=True))
         concerns = [
-            *_about_data(record, found.information[at, 1, 1], bounds["learn"]),
-            *_about_values(record, bounds, model.threshold),
+            *_about_data(record, information.get("learn", 0), bounds.get("learn", (0, 0))),
+            *_about_values(record, bounds, space.thresholds[at]),
+            *_about_masters(model.min_success, *masters[at]),
         ]
         warnings += [{"kc": kc, "kind": kind, "detail": detail} for kind, detail in concerns]
         records.append(record)
     return records, warnings
 
 
+def _evidence(planned: Planned) -> Codes:
+    """For each KC, its numbers of steps, students and right answers."""
+    entries, size = planned.entries, len(planned.entries.kcs)
+    chosen = slice(None), entries.previous < 0, planned.log.correct[entries.row]
+    return np.array([np.bincount(entries.kc[rows], minlength=size) for rows in chosen]).T
+
+
+def _masters(planned: Planned, model: Model, rule: Rule, thresholds: Floats) -> Codes:
+    """For each KC, the students whose K ever reaches its threshold, and those ever confirmed."""
+    replay, entries = planned.replay(model, rule), planned.entries
+    opens = np.flatnonzero(entries.previous[entries.by_cell] < 0)
+    kc = entries.kc[entries.by_cell[opens]]
+    best = (np.maximum.reduceat(x[entries.by_cell], opens) for x in (replay.after, replay.proven))
+    return np.array([np.bincount(kc[x >= thresholds[kc]], None, len(entries.kcs)) for x in best]).T
+
+
 def _about_data(
     kc: dict[str, Any], information: float, learn_bounds: tuple[float, float]
-) -> Iterator[tuple[str, str]]:
+) -> Concerns:
     if kc["steps"] < FEWEST_STEPS or kc["students"] < FEWEST_STUDENTS:
         yield LITTLE_DATA, f"steps {kc['steps']}, students {kc['students']}"
     elif kc["success"] in (0, 1):
         yield ONE_OUTCOME, f"all {kc['steps']} answers were {'right' if kc['success'] else 'wrong'}"
     elif learn_bounds[0] < learn_bounds[1]:
-        within_two_errors_of_zero = kc["learn"] * information**0.5 < 2
-        if kc["learn"] < 0.01 or within_two_errors_of_zero:
-            yield NO_LEARNING, f"learn is {kc['learn']:.3f}, too small to tell from none"
+        two_errors = 2 / max(information, 1e-9) ** 0.5
+        if kc["learn"] + two_errors < _SLOWEST_LEARNING:
+            yield NO_LEARNING, f"learn is {kc['learn']:.3f}, and surely under {_SLOWEST_LEARNING}"
+        elif kc["learn"] < two_errors:
+            yield LITTLE_DATA, f"learn is {kc['learn']:.3f}, but too uncertain to tell from none"
 
 
 def _about_values(
     kc: dict[str, Any], bounds: dict[str, tuple[float, float]], threshold: float
-) -> Iterator[tuple[str, str]]:
+) -> Concerns:
     for name, (low, high) in bounds.items():
         share = (kc[name] - low) / (high - low) if high > low else 0.5
-        if share > 1 - _NEAR_HIGH or (share < _NEAR_LOW and name != "learn"):
+        if share > 1 - _NEAR_HIGH or (share < _NEAR_LOW and name not in ("learn", FORGET)):
             bound = high if share > 0.5 else low
             yield ON_A_BOUND, f"{name} is {kc[name]:.3f}, and its bound is {bound:.3f}"
-    if kc["prior"] >= threshold:
+    if kc.get("prior", 0) >= threshold:
         yield UNSAFE, f"a prior of {kc['prior']:.3f} is mastery before any answer"
-    if settling_point(kc["learn"], kc["guess"], kc["slip"]) >= threshold:
+    if settling_point(*(kc.get(name, 0) for name in ("learn", "guess", "slip"))) >= threshold:
         yield UNSAFE, f"with learn at {kc['learn']:.3f}, no run of errors undoes mastery"
+
+
+def _about_masters(min_success: float, reached: int, confirmed: int) -> Concerns:
+    if reached >= FEWEST_STUDENTS and confirmed < _FEW_CONFIRMED * reached:
+        yield (
+            SELDOM_CONFIRMED,
+            f"{confirmed} of the {reached} at its threshold expect {min_success:.0%}: "
+            "it may hide several KCs",
+        )

@@ -1,7 +1,6 @@
 """`fit`, and the report that it gives."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import attrs
@@ -9,20 +8,28 @@ import numpy as np
 
 from ckt_engine.display.notebook import notebook_html
 from ckt_engine.display.progress import Progress, silent
-from ckt_engine.fit.calibrate import calibrate
-from ckt_engine.fit.diagnosis import diagnose, evidence
-from ckt_engine.fit.likelihood import Likelihood
-from ckt_engine.fit.search import TYPICAL, Objective, search
-from ckt_engine.fit.space import Space, Target
+from ckt_engine.errors import InputError
+from ckt_engine.fit.calibrate import with_layer
+from ckt_engine.fit.derivatives import used_parameters
+from ckt_engine.fit.diagnosis import diagnose
+from ckt_engine.fit.forgetting import FEWEST_BREAKS, Forgetting, breaks, has_times
+from ckt_engine.fit.samples import Sample, Samples
+from ckt_engine.fit.search import Objective, Search
+from ckt_engine.fit.space import FORGETTING, USUAL, Bounds, Space, Target, name_in
 from ckt_engine.live.fingerprint import rule_for, rule_name
 from ckt_engine.log import Log
-from ckt_engine.log.shards import Shards, sharded
+from ckt_engine.log.shards import Shards
 from ckt_engine.model import Model, Params
-from ckt_engine.replay import Planned
+from ckt_engine.replay.arrays import ArrayRule
+from ckt_engine.replay.forward import FORGET, SPEED, Parameters
 from ckt_engine.rules import Rule
 
-UNFITTED = Model(default=Params(*TYPICAL))
+_TYPICAL = Params(*(parameter.start for parameter in USUAL.values()))
+UNFITTED = Model(default=_TYPICAL)
 """Where a fit starts if it is given no model."""
+
+_TOLERANCE, _SAMPLED_TOLERANCE = 0.005, 0.05
+"""In log-likelihood for each KC. The noise in its estimates costs half a unit a parameter."""
 
 
 @attrs.frozen(repr=False)
@@ -31,7 +38,8 @@ class Fit:
 
     Attributes:
         log_likelihood: Of the tracer's predictions on the log that was fitted.
-        by_kc: Plain records: each KC's evidence and parameters.
+        pooled: The typical value of each parameter that was fitted.
+        by_kc: Plain records: each KC's evidence, and those parameters.
         warnings: Plain records of `kc`, `kind` and `detail`.
     """
 
@@ -42,6 +50,8 @@ class Fit:
     log_likelihood: float
     converged: bool
     iterations: int
+    forgetting: Forgetting
+    pooled: dict[str, float]
     by_kc: list[dict[str, Any]]
     warnings: list[dict[str, str]]
 
@@ -51,7 +61,7 @@ class Fit:
         return (
             f"Fitted under the {self.model.rule} rule: KCs {len(self.by_kc):,}, steps "
             f"{self.steps:,}, students {self.students:,}. The search {ended} after iteration "
-            f"{self.iterations}, at log-likelihood {self.log_likelihood:,.1f}."
+            f"{self.iterations}, at log-likelihood {self.log_likelihood:,.1f}. {self.forgetting}"
         )
 
     def __repr__(self) -> str:
@@ -60,7 +70,7 @@ class Fit:
     def to_dict(self) -> dict[str, Any]:
         fields = attrs.asdict(self, recurse=False)
         del fields["model"]
-        return {"rule": self.model.rule, **fields}
+        return {"rule": self.model.rule, **fields, "forgetting": attrs.asdict(self.forgetting)}
 
     def _repr_html_(self) -> str:
         return notebook_html([self.summary], {"by_kc": self.by_kc, "warnings": self.warnings})
@@ -71,9 +81,10 @@ def fit(
     rule: Rule | None = None,
     *,
     start: Model | None = None,
-    bounds: Mapping[Target, tuple[float, float]] | None = None,
+    bounds: Bounds | None = None,
     fixed: Mapping[Target, float] | None = None,
     calibration: bool = True,
+    forgetting: bool | None = None,
     max_iterations: int = 300,
     progress: Progress = silent,
 ) -> Fit:
@@ -81,46 +92,143 @@ def fit(
 
     Args:
         rule: By default the rule of `start`, else conjunctive.
-        start: An earlier model. The search starts from its values, and the result keeps its
-            problems, lessons and settings, and any KCs that the log does not practise.
+        start: An earlier model. The search starts from its values, and the result keeps all else
+            that it has, such as problems, lessons and any KCs that the log does not practise.
         bounds: (low, high) by parameter, such as "slip", or by (KC, parameter).
         fixed: Values to hold, keyed like `bounds`.
-        calibration: Whether to fit the prediction layer too.
+        calibration: Whether to fit the layer that sharpens predictions and confirms mastery.
+        forgetting: Whether K fades with time. By default it does if that predicts better.
     """
     start = UNFITTED if start is None else start
     rule = rule_for(start, rule)
-    logs, census = sharded(log, start)
-    kcs = census.kcs
-    space = Space.of(kcs, start.threshold, bounds or {}, fixed or {})
-    shards = logs.map(partial(Planned.of, kcs=kcs))
+    samples = Samples.of(log, start)
+    census, (first, *larger) = samples.census, samples.growing
+    asked = {
+        **(bounds or {}),
+        **{target: (value, value) for target, value in (fixed or {}).items()},
+    }
+    job = _Job(start, ArrayRule(rule, start), census.kcs, asked, max_iterations, progress)
+    tolerance = len(census.kcs) * (_SAMPLED_TOLERANCE if larger else _TOLERANCE)
+    search, verdict = job.begin(first, tolerance, forgetting)
+    for sample in larger:
+        search.run(sample, tolerance, max_iterations)
 
-    fallback = start.default or Params(*TYPICAL)
-    first = np.array([attrs.astuple(start.kcs.get(kc, fallback))[:4] for kc in [*kcs, ""]])
-    objective = Objective(shards.map(partial(Likelihood, rule=rule, margin=start.margin)), space)
-    # Far less than the noise in the estimates, which costs about half a unit for each parameter.
-    tolerance = 0.005 * len(kcs) + 1e-7 * census.steps
-    found = search(objective, first, tolerance, max_iterations, progress)
-    del objective
-
-    values = np.clip(found.values.round(6), space.low, space.high)
-    *fitted, pooled = (Params(*row) for row in values.tolist())
-    model = start.evolve(
-        kcs={**start.kcs, **dict(zip(kcs, fitted, strict=True))},
-        default=pooled,
-        rule=rule_name(rule),
-        calibration=None,
-    )
+    model, pooled = job.model(search, verdict.kept)
     if calibration:
-        model = model.evolve(calibration=calibrate(shards, model, rule, kcs, progress))
-    by_kc, warnings = diagnose(model, kcs, np.sum(shards.gather(evidence), axis=0), found, space)
+        model = with_layer(samples, model, rule, progress)
+    by_kc, warnings = diagnose(model, search, samples)
     return Fit(
         model=model,
         students=census.students,
         steps=census.steps,
         skipped=census.skipped,
-        log_likelihood=-found.loss,
-        converged=found.converged,
-        iterations=found.iterations,
+        log_likelihood=-search.point.terms.loss,
+        converged=search.converged,
+        iterations=search.iterations,
+        forgetting=verdict,
+        pooled=pooled,
         by_kc=by_kc,
         warnings=warnings,
     )
+
+
+@attrs.frozen
+class _Job:
+    """What one fit was asked for."""
+
+    start: Model
+    rule: ArrayRule
+    kcs: list[str]
+    bounds: Bounds
+    max_iterations: int
+    progress: Progress
+
+    def begin(
+        self, sample: Sample, tolerance: float, forgetting: bool | None
+    ) -> tuple[Search, Forgetting]:
+        """The search on a first sample, once it is settled whether K fades."""
+        used, start = used_parameters(self.rule), self.start
+
+        def searched(model: Model, fades: bool) -> Search:
+            search = self._search(model, [*used, *FORGETTING] if fades else used)
+            search.run(sample, tolerance, self.max_iterations)
+            return search
+
+        lasting = _lasting(start)
+        if forgetting is None and FORGETTING.keys() & map(name_in, self.bounds):
+            forgetting = True
+        if forgetting is False:
+            return searched(lasting, False), Forgetting(False, "it was turned off")
+        if forgetting:
+            if "prior" not in used or not any(sample.pieces.each(has_times)):
+                raise InputError(
+                    "forgetting can only be fitted on a log with times, for a rule that predicts "
+                    "from K",
+                    option="forgetting",
+                )
+            return searched(start, True), Forgetting(True, "it was asked for")
+        if "prior" not in used or start.promote_on_error:
+            return searched(start, False), Forgetting(
+                start.forgets, "it is not tried for this rule"
+            )
+        if sum(sample.pieces.each(breaks)) < FEWEST_BREAKS:
+            reason = "the log shows too few breaks in time to judge it"
+            return searched(start, False), Forgetting(start.forgets, reason)
+        without = searched(lasting, False)
+        fading = searched(start if start.forgets else self.model(without, False)[0], True)
+        verdict = Forgetting.weighed(without, fading)
+        return fading if verdict.kept else without, verdict
+
+    def model(self, search: Search, forgets: bool) -> tuple[Model, dict[str, float]]:
+        """The starting model with what a search found, and the pooled values."""
+        space, start = search.objective.space, self.start if forgets else _lasting(self.start)
+        values = np.clip(search.point.values.round(6), space.low, space.high).tolist()
+        *fitted, pooled = (dict(zip(space.names, row, strict=True)) for row in values)
+        speed = pooled.pop(SPEED, start.forget_speed)
+        known = {*USUAL, FORGET, *self.rule.declared.parameters}
+
+        def changed(params: Params | None, values: Mapping[str, float]) -> Params:
+            merged: dict[str, Any] = {**(params or _TYPICAL).to_dict(), **values}
+            return Params(**{name: merged[name] for name in merged if name in known})
+
+        found = dict(zip(self.kcs, fitted, strict=True))
+        return start.evolve(
+            kcs={
+                kc: changed(start.kcs.get(kc, start.default), found.get(kc, {}))
+                for kc in [*start.kcs, *found]
+            },
+            default=start.default and changed(start.default, pooled),
+            forget_speed=speed,
+            rule=rule_name(self.rule.rule),
+            calibration=None,
+        ), pooled
+
+    def _search(self, model: Model, names: list[str]) -> Search:
+        declared = {**USUAL, **self.rule.declared.parameters, **FORGETTING}
+        # The last row is the default's, which serves every KC that the model does not list.
+        named = {kc for lesson in model.lessons.values() for kc in lesson.thresholds}
+        unlisted = map(model.lowest_threshold, named.difference(model.kcs, self.kcs))
+        thresholds = [
+            *map(model.lowest_threshold, self.kcs),
+            min(unlisted, default=model.threshold),
+        ]
+        space = Space.of(
+            {name: declared[name] for name in names}, self.kcs, thresholds, self.bounds
+        )
+        given = Parameters.of(
+            model.evolve(default=model.default or _TYPICAL), [*self.kcs, ""], self.rule.rule
+        )
+        first = np.tile(space.typical, (len(thresholds), 1))
+        for at, name in enumerate(names):
+            first[:, at] = given.columns.get(name, first[:, at])
+        given = Parameters({name: column[:-1] for name, column in given.columns.items()})
+        return Search(Objective(space, self.rule, given), first, self.progress)
+
+
+def _lasting(model: Model) -> Model:
+    """The model without forgetting."""
+    if not model.forgets:
+        return model
+    kcs = {kc: attrs.evolve(params, forget=0.0) for kc, params in model.kcs.items()}
+    default = model.default and attrs.evolve(model.default, forget=0.0)
+    return model.evolve(kcs=kcs, default=default, forget_speed=1.0)

@@ -5,172 +5,217 @@ So the log is traced first. Each step's local derivatives then come from the rul
 block at a time and in no order, and only a linear pass has to follow the rounds, backwards.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from ckt_engine.errors import RuleError
+from ckt_engine.fit.derivatives import Local, unfit
 from ckt_engine.live.fingerprint import rule_name
 from ckt_engine.numeric.arrays import Codes, Floats, offsets
-from ckt_engine.numeric.autodiff import Var, gradients, value_of
+from ckt_engine.numeric.autodiff import Row
 from ckt_engine.replay import Planned
-from ckt_engine.replay.arrays import NOT_FOR_ARRAYS, array_fault
-from ckt_engine.replay.forward import Parameters, held, trace
-from ckt_engine.replay.plan import Block
-from ckt_engine.rules import KC, Rule
+from ckt_engine.replay.arrays import ArrayRule
+from ckt_engine.replay.forward import Parameters, Trace
+from ckt_engine.replay.plan import Plan
 
 _LEAST_LIKELIHOOD = 1e-100
+_NEGLIGIBLE = 1e-7
 
 
 class Terms(NamedTuple):
     """Sums over steps, so those of several shards add up.
 
     Attributes:
-        loss: The negative log-likelihood.
+        loss: The negative log-likelihood. A partial score counts as so much of a right answer.
         gradient: Indexed [KC, parameter].
         curvature: Each KC's Fisher information, [KC, parameter, parameter], leaving out what it
             learns through other KCs. It only steers the search. Zero unless asked for.
     """
 
+    steps: int
     loss: float
     gradient: Floats
     curvature: Floats
 
 
-class _Local(NamedTuple):
-    """A block's derivatives, [output, field, position, node].
+class _Linked(NamedTuple):
+    """A block's derivatives, with the slots that they join, and the loss's slope by prediction."""
 
-    The outputs are the prediction and then each KC's new value. The fields are those of `KC`.
-    """
-
-    block: Block
-    weight: Floats
-    predicted: Floats
-    derivatives: Floats
+    local: Local
+    reads: dict[int, Codes]
+    writes: list[Codes]
+    on_prediction: Floats
 
 
-class Likelihood:
-    """One shard's likelihood, as a function of the parameters."""
+def terms(
+    planned: Planned,
+    parameters: Parameters,
+    rule: ArrayRule,
+    names: Sequence[str],
+    curvature: bool = False,
+) -> Terms:
+    """One shard's terms, with derivatives by the named parameters."""
+    trace = planned.trace(parameters, rule)
+    if trace.fault:
+        raise unfit(rule, trace.fault)
+    plan, rates = trace.plan, [name for name in names if name != "prior"]
+    loss, slots, blocks = 0.0, trace.values.size, []
+    for block in plan.blocks:
+        local = Local.of(trace, block, rates)
+        own_loss, on_prediction = _loss(local, plan)
+        blocks.append(_Linked(local, *local.slots(trace, slots), on_prediction))
+        loss, slots = loss + own_loss, slots + local.hubs * len(block.nodes)
 
-    def __init__(self, planned: Planned, rule: Rule, margin: float) -> None:
-        plan = planned.plan
-        if fault := array_fault(rule, plan):
-            raise _unfit(rule, fault)
-        self._plan, self._rule, self._margin = plan, rule, margin
-        weight = np.bincount(plan.node, minlength=len(plan.correct)).astype(float)
-        self._weights = [weight[block.nodes] for block in plan.blocks]
-        # An edge leads from the slot of each value that a step reads to each one that it writes.
-        self._starts = offsets(plan.widths**2)
-        self._reads = np.empty(self._starts[-1], np.intp)
-        self._writes = np.empty(self._starts[-1], np.intp)
-        self._edges = [self._connect(block) for block in plan.blocks]
+    pull = np.zeros(slots)  # How the loss moves with the value in each slot.
+    for local, reads, _, on_prediction in blocks:
+        for column in local.rows[0].keys() & reads:
+            np.add.at(pull, reads[column], on_prediction * local.rows[0][column])
+    _pull_back(pull, plan, blocks)
 
-    def terms(self, parameters: Parameters, *, curvature: bool = False) -> Terms:
-        plan = self._plan
-        values = trace(plan, parameters, self._rule, self._margin)
-        slopes = np.empty(len(self._reads))
-        pull = np.zeros(len(values))  # How the loss moves with the value in each slot.
-        loss, locals_, on_predictions = 0.0, [], []
-        for block, weight, edges in zip(plan.blocks, self._weights, self._edges, strict=True):
-            source = plan.source[block.entries]
-            kcs = parameters.records(values[source], plan.kc[block.entries])
-            local = _Local(block, weight, *self._differentiate(kcs, block))
-            likelihood = local.predicted if block.correct else 1 - local.predicted
-            likelihood = np.maximum(likelihood, _LEAST_LIKELIHOOD)
-            loss -= float(weight @ np.log(likelihood))
-            on_prediction = (-weight if block.correct else weight) / likelihood
-            np.add.at(pull, source.ravel(), (on_prediction * local.derivatives[0, 0]).ravel())
-            slopes[edges] = local.derivatives[1:, 0]
-            locals_.append(local)
-            on_predictions.append(on_prediction)
-        self._pull_back(pull, slopes)
-
-        gradient = np.zeros((plan.kc_count, 4))
-        prior_moves = values[: plan.kc_count] == parameters.prior
-        gradient[:, 0] = pull[: plan.kc_count] * prior_moves
-        for (block, *_, derivatives), on_prediction in zip(locals_, on_predictions, strict=True):
-            on_outputs = np.vstack([on_prediction, pull[plan.kc_count + block.entries]])
-            on_rates = np.einsum("on,ofpn->fpn", on_outputs, derivatives[:, 1:])
-            kc = plan.kc[block.entries].ravel()
-            for rate, amounts in enumerate(on_rates, 1):
-                gradient[:, rate] += np.bincount(kc, amounts.ravel(), plan.kc_count)
-        if not np.isfinite(loss + gradient.sum()):
-            raise RuleError(
-                f"the rule {rule_name(self._rule)} has a prediction or gradient that is not "
-                "finite; `ckt check` finds the smallest input that shows this"
-            )
-        fisher = self._fisher(locals_) if curvature else np.zeros((plan.kc_count, 4, 4))
-        return Terms(loss, gradient, fisher)
-
-    def _connect(self, block: Block) -> Codes:
-        width = len(block.entries)
-        edges: Codes = self._starts[block.nodes] + np.arange(width**2).reshape(width, width, 1)
-        self._reads[edges] = self._plan.source[block.entries]
-        self._writes[edges] = self._plan.kc_count + block.entries[:, None]
-        return edges
-
-    def _differentiate(self, plain: list[KC], block: Block) -> tuple[Floats, Floats]:
-        kcs = [KC(Var(kc.known), Var(kc.learn), Var(kc.guess), Var(kc.slip)) for kc in plain]
-        inputs = [getattr(kc, field) for field in ("known", "learn", "guess", "slip") for kc in kcs]
-        try:
-            predicted = self._rule.predict(kcs)
-            after = self._rule.update(kcs, block.correct)
-        except NOT_FOR_ARRAYS as error:
-            raise _unfit(self._rule, str(error)) from error
-        seeds = [np.ones(len(block.nodes))]
-        seeds += [1.0 * (held(value_of(new), self._margin) == value_of(new)) for new in after]
-        outputs = zip([predicted, *after], seeds, strict=True)
-        derivatives = np.array([gradients([output], inputs) for output in outputs])
-        return value_of(predicted) * seeds[0], derivatives.reshape(len(seeds), 4, len(kcs), -1)
-
-    def _pull_back(self, pull: Floats, slopes: Floats) -> None:
-        """Add to each slot what it does to the loss through the values computed from it."""
-        reads, writes = self._reads, self._writes
-        bounds = self._starts[self._plan.rounds].tolist()
-        if (tail := slice(bounds[-1], None)).start < len(reads):
-            slots, local = np.unique(np.stack([reads[tail], writes[tail]]), return_inverse=True)
-            pulls = pull[slots].tolist()
-            edges = zip(*local[:, ::-1].tolist(), slopes[tail][::-1].tolist(), strict=True)
-            for read, written, slope in edges:
-                pulls[read] += slope * pulls[written]
-            pull[slots] = pulls
-        for end, start in pairwise(reversed(bounds)):
-            np.add.at(pull, reads[start:end], slopes[start:end] * pull[writes[start:end]])
-
-    def _fisher(self, locals_: list[_Local]) -> Floats:
-        plan, kc_count = self._plan, self._plan.kc_count
-        # How each slot moves with its own KC's parameters: the slot it was computed from, times
-        # a slope, plus a direct part. Each pass doubles how far back that has been followed.
-        moves = np.zeros((4, kc_count + len(plan.kc)))
-        moves[0, :kc_count] = 1
-        slope = np.zeros(moves.shape[1])
-        for block, _, _, derivatives in locals_:
-            own = np.einsum("pfpn->fpn", derivatives[1:])
-            slope[kc_count + block.entries] = own[0]
-            moves[1:, kc_count + block.entries] = own[1:]
-        back = np.concatenate([np.arange(kc_count), plan.source])
-        while slope.any():
-            for of_parameter in moves:
-                of_parameter += slope * of_parameter[back]
-            slope, back = slope * slope[back], back[back]
-
-        fisher = np.zeros((kc_count, 4, 4))
-        for block, weight, predicted, derivatives in locals_:
-            on_prediction = derivatives[0, 0] * moves.take(plan.source[block.entries], axis=1)
-            on_prediction[1:] += derivatives[0, 1:]
-            on_prediction *= np.sqrt(weight / np.maximum(predicted * (1 - predicted), 1e-9))
-            kc = plan.kc[block.entries].ravel()
-            for a, b in zip(*np.triu_indices(4), strict=True):
-                products = (on_prediction[a] * on_prediction[b]).ravel()
-                fisher[:, a, b] += np.bincount(kc, products, kc_count)
-                fisher[:, b, a] = fisher[:, a, b]
-        return fisher
+    gradient = np.zeros((1 + len(rates), plan.kc_count))
+    gradient[0] = pull[: plan.kc_count] * _prior_moves(trace)
+    for linked in blocks:
+        _add_rates(gradient[1:], linked, pull, plan)
+    if not np.isfinite(loss + gradient.sum()):
+        raise RuleError(
+            f"the rule {rule_name(rule.rule)} has a prediction or gradient that is not finite; "
+            "the conformance kit finds the smallest input that shows this"
+        )
+    fisher = np.zeros((plan.kc_count, len(gradient), len(gradient)))
+    if curvature:
+        _add_fisher(fisher, trace, [linked.local for linked in blocks])
+    asked = [["prior", *rates].index(name) for name in names]
+    return Terms(len(plan.node), loss, gradient[asked].T, fisher[:, asked][:, :, asked])
 
 
-def _unfit(rule: Rule, fault: str) -> RuleError:
-    return RuleError(
-        f"the rule {rule_name(rule)} cannot be fitted, since it does not run on arrays ({fault}). "
-        "Use arithmetic, sum, math.prod, ckt_engine.where and elementwise functions such as "
-        "np.exp, in place of if, min, max and math.exp"
+def _prior_moves(trace: Trace) -> Floats:
+    """0 for a prior that the margin holds."""
+    return np.asarray(
+        1.0 * (trace.values[0, : trace.plan.kc_count] == trace.parameters.columns["prior"])
     )
+
+
+def _loss(local: Local, plan: Plan) -> tuple[float, Floats]:
+    """A block's loss, and its slope by each node's prediction."""
+    correct, score = plan.answer(local.block.nodes)
+    weight = plan.weights[local.block.nodes]
+    shares = (
+        {correct: weight} if score is None else {True: weight * score, False: weight * (1 - score)}
+    )
+    loss, slope = 0.0, np.zeros(len(weight))
+    for right, share in shares.items():
+        likelihood = np.maximum(
+            local.predicted if right else 1 - local.predicted, _LEAST_LIKELIHOOD
+        )
+        loss -= float(share @ np.log(likelihood))
+        slope += (-share if right else share) / likelihood
+    return loss, slope
+
+
+def _pull_back(pull: Floats, plan: Plan, blocks: list[_Linked]) -> None:
+    """Add to each slot what it does to the loss through the values computed from it."""
+    reads, writes, slopes, levels = _edges(plan, blocks)
+    if (tail := slice(levels[-1], None)).start < len(reads):
+        slots, local = np.unique(np.stack([reads[tail], writes[tail]]), return_inverse=True)
+        pulls = pull[slots].tolist()
+        edges = zip(
+            *local.reshape(2, -1)[:, ::-1].tolist(), slopes[tail][::-1].tolist(), strict=True
+        )
+        for read, written, slope in edges:
+            pulls[read] += slope * pulls[written]
+        pull[slots] = pulls
+    for end, start in pairwise(reversed(levels)):
+        np.add.at(pull, reads[start:end], slopes[start:end] * pull[writes[start:end]])
+
+
+def _edges(plan: Plan, blocks: list[_Linked]) -> tuple[Codes, Codes, Floats, list[int]]:
+    """An edge leads from a slot that is read to one that is written, with a slope.
+
+    They are laid out by level: a round's edges into hubs, then its other edges. Each node of the
+    tail is a round of its own. The last result is where each level before the tail starts.
+    """
+    sizes, in_tail = np.diff(plan.rounds), np.arange(plan.tail, len(plan.outcome))
+    first = np.concatenate([plan.rounds[:-1].repeat(sizes), in_tail])
+    size = np.concatenate([sizes.repeat(sizes), np.ones(len(in_tail), int)])
+    counts, groups = np.zeros(2 * len(first), np.int32), []
+    for local, sources, targets, _ in blocks:
+        nodes, rows = local.block.nodes, list(zip(local.rows[1:], targets, strict=True))
+        place, outputs = nodes + first[nodes], len(rows) - local.hubs
+        for at, some in (place, rows[outputs:]), (place + size[nodes], rows[:outputs]):
+            edges = [(sources[c], to, row[c]) for row, to in some for c in row if c in sources]
+            counts[at] = len(edges)
+            groups.append((at, edges))
+    starts = offsets(counts)
+    reads, writes, slopes = (np.empty(starts[-1], kind) for kind in (np.intp, np.intp, float))
+    for at, edges in groups:
+        edge = starts[at].astype(np.intp)
+        for read, written, slope in edges:
+            reads[edge], writes[edge], slopes[edge] = read, written, slope
+            edge += 1
+    levels = starts[np.concatenate([2 * plan.rounds, 2 * plan.rounds[:-1] + sizes])]
+    return reads, writes, slopes, np.unique(levels).tolist()
+
+
+def _add_rates(gradient: Floats, linked: _Linked, pull: Floats, plan: Plan) -> None:
+    """Add a block's part to the gradient, [parameter, KC], of all parameters but the prior."""
+    local, totals = linked.local, Row()
+    on_rows = [linked.on_prediction, *(pull[slots] for slots in linked.writes)]
+    for row, on_row in zip(local.rows, on_rows, strict=True):
+        for column in row.keys() - linked.reads.keys():
+            amount = on_row * row[column]
+            totals[column] = totals[column] + amount if column in totals else amount
+    kcs = plan.kc[local.block.entries]
+    for column, amounts in totals.items():
+        name, position = divmod(column, local.width)
+        np.add.at(gradient[name - local.fields], kcs[position], amounts)
+
+
+def _add_fisher(fisher: Floats, trace: Trace, locals_: list[Local]) -> None:
+    plan, fields = trace.plan, range(len(trace.fields))
+    moves = [_moves(trace, locals_, field, len(fisher[0])) for field in fields]
+    for local in locals_:
+        nodes, entries = local.block
+        scale = np.sqrt(
+            plan.weights[nodes] / np.maximum(local.predicted * (1 - local.predicted), 1e-9)
+        )
+        on_prediction = np.zeros((len(fisher[0]), *entries.shape))
+        for position, source in enumerate(plan.source[entries]):
+            for field in fields:
+                on_prediction[:, position] += local.slope(0, field, position) * moves[field].take(
+                    source, axis=1
+                )
+            for rate, name in enumerate(range(local.fields, local.inputs), 1):
+                on_prediction[rate, position] += local.slope(0, name, position)
+        on_prediction *= scale
+        kc = plan.kc[entries].ravel()
+        for a, b in zip(*np.triu_indices(len(on_prediction)), strict=True):
+            fisher[:, a, b] += np.bincount(
+                kc, (on_prediction[a] * on_prediction[b]).ravel(), len(fisher)
+            )
+            fisher[:, b, a] = fisher[:, a, b]
+
+
+def _moves(trace: Trace, locals_: list[Local], field: int, parameters: int) -> Floats:
+    """How a field moves with its own KC's parameters, [parameter, slot], by way of itself alone.
+
+    That is the slot it was computed from, times a slope, plus a direct part. Each pass doubles how
+    far back that has been followed.
+    """
+    plan = trace.plan
+    moves, slope = np.zeros((parameters, trace.values.shape[1])), np.zeros(trace.values.shape[1])
+    moves[0, : plan.kc_count] = field == 0
+    for local in locals_:
+        for position, slots in enumerate(plan.kc_count + local.block.entries):
+            row = 1 + field * local.width + position
+            slope[slots] = local.slope(row, field, position)
+            for rate, name in enumerate(range(local.fields, local.inputs), 1):
+                moves[rate, slots] = local.slope(row, name, position)
+    back = np.concatenate([np.arange(plan.kc_count), plan.source])
+    while np.abs(slope).max() > _NEGLIGIBLE:
+        for of_parameter in moves:
+            of_parameter += slope * of_parameter[back]
+        slope, back = slope * slope[back], back[back]
+    return moves

@@ -1,138 +1,164 @@
-"""Finding the most probable parameters: L-BFGS, in coordinates scaled by each KC's curvature."""
+"""Finding the most probable parameters: L-BFGS, steered by each KC's Fisher information."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 import numpy as np
 
 from ckt_engine.display.progress import Progress
-from ckt_engine.errors import needs_extra
-from ckt_engine.fit.likelihood import Likelihood, Terms
+from ckt_engine.fit.likelihood import Terms, terms
+from ckt_engine.fit.samples import Sample
 from ckt_engine.fit.space import Space
-from ckt_engine.log.shards import Shards, summed
+from ckt_engine.log.shards import summed
 from ckt_engine.numeric.arrays import Floats
-from ckt_engine.replay.forward import Parameters
+from ckt_engine.numeric.descent import Descent, promised
+from ckt_engine.replay.arrays import ArrayRule
+from ckt_engine.replay.forward import SPEED, Parameters
 
-with needs_extra("analysis"):
-    from scipy.optimize import minimize
-
-TYPICAL = (0.4, 0.12, 0.25, 0.1)
-"""Where a search starts, and what the pooled values lean on when a whole log says little."""
 SPREAD = 1.25
 """How far KCs are expected to differ, in log-odds between a parameter's bounds."""
 _POOL_SPREAD = 1.5
 _LONGEST_STRIDE = 2.0
-_STAGES = (2, 2, 3, 4, 6, 8)
+_FAR = 1.0
+_REFRESH = 6
 
 
-class Found(NamedTuple):
-    """Where a search ended. `values` is [KC, parameter], and its last row holds the pooled ones."""
+class Point(NamedTuple):
+    """The objective at a position in the unbounded numbers, with its gradient there.
 
-    values: Floats
-    loss: float
-    information: Floats
-    iterations: int
-    converged: bool
+    Attributes:
+        values: The parameters, [KC, parameter]. The last row holds the pooled ones.
+        chain: Their derivatives by the position, [KC, parameter, free number].
+    """
 
-
-class _Point(NamedTuple):
-    """The objective around a point, with derivatives in the unbounded numbers."""
-
-    free: Floats
-    values: Floats
-    terms: Terms
+    position: Floats
     objective: float
     gradient: Floats
-    curvature: Floats
+    values: Floats
+    chain: Floats
+    terms: Terms
 
 
 @attrs.frozen(eq=False)
 class Objective:
-    """The log's loss, plus a penalty that draws each KC toward the pooled values."""
+    """A log's loss, plus a penalty that draws each KC toward the pooled values.
 
-    shards: Shards[Likelihood]
+    Attributes:
+        given: The values of the parameters that are not in the space.
+    """
+
     space: Space
+    rule: ArrayRule
+    given: Parameters
 
-    def at(self, free: Floats, *, curvature: bool = False) -> _Point:
-        typical = self.space.point(np.tile(TYPICAL, (len(free) + 1, 1)))[-1]
+    def at(self, free: Floats, sample: Sample, progress: Progress, curvature: bool) -> Point:
+        names = self.space.names
+        typical = self.space.point(self.space.typical)[-1]
         # For any KCs' values, the best pooled ones are this weighted mean.
         lean = (SPREAD / _POOL_SPREAD) ** 2
         pooled = (free.sum(axis=0) + lean * typical) / (len(free) + lean)
+        pooled = np.where(self.shared, free[0], pooled)
+        apart = free - pooled + self.shared * lean * (pooled - typical) / len(free)
         penalty = (np.sum((free - pooled) ** 2) + lean * np.sum((pooled - typical) ** 2)) / 2
 
         values, chain = self.space.values(np.vstack([free, pooled]))
-        parameters = Parameters(*values[:-1].T.copy())
-        parts = self.shards.gather(
-            partial(Likelihood.terms, parameters=parameters, curvature=curvature)
+        columns = {**self.given.columns, **dict(zip(names, values[:-1].T.copy(), strict=True))}
+        of_piece = partial(
+            terms, parameters=Parameters(columns), rule=self.rule, names=names, curvature=curvature
         )
-        terms, chain = Terms(*summed(parts)), chain[:-1]
-        return _Point(
-            free,
-            values,
-            terms,
-            terms.loss + penalty / SPREAD**2,
-            np.einsum("kp,kpf->kf", terms.gradient, chain) + (free - pooled) / SPREAD**2,
-            chain.mT @ terms.curvature @ chain + np.eye(4) / SPREAD**2,
-        )
+        total = None
+        for part in sample.pieces.each(of_piece):
+            total = part if total is None else Terms(*summed([total, part]))
+            progress("Fitting", total.steps, sample.steps)
+        assert total is not None
+        gradient = np.einsum("kp,kpf->kf", total.gradient, chain[:-1]) + apart / SPREAD**2
+        return Point(free, total.loss + penalty / SPREAD**2, gradient, values, chain[:-1], total)
+
+    @property
+    def shared(self) -> Floats:
+        """1 for a parameter that all KCs have in common, else 0."""
+        return np.array([name == SPEED for name in self.space.names], float)
+
+    def solver(self, point: Point, information: Floats, damped: bool) -> "_Solver":
+        """Division by the curvature, if the log holds this information about each KC."""
+        kcs, size = point.gradient.shape
+        own = np.full((kcs, size), SPREAD**-2)
+        if damped:  # So that a KC that is far from its best values does not leap past them.
+            own += (
+                np.linalg.norm(point.gradient * (1 - self.shared), axis=1, keepdims=True)
+                / _LONGEST_STRIDE
+            )
+        own /= np.where(self.shared, kcs, 1)
+        curvature = point.chain.mT @ information @ point.chain + own[:, None] * np.eye(size)
+        return _Solver(np.linalg.inv(curvature), np.flatnonzero(self.shared).tolist())
 
 
-def search(
-    objective: Objective, start: Floats, tolerance: float, max_iterations: int, progress: Progress
-) -> Found:
-    """Minimise in stages, measuring the curvature afresh for each.
+@attrs.frozen(eq=False)
+class _Solver:
+    inverse: Floats
+    shared: list[int]
 
-    The search has converged when a Newton step would gain, or a stage did gain, under `tolerance`.
+    def __call__(self, gradient: Floats) -> Floats:
+        step: Floats = np.einsum("kab,kb->ka", self.inverse, gradient)
+        for (
+            at
+        ) in self.shared:  # Each KC takes the common step there, and makes up for it elsewhere.
+            precision = 1 / self.inverse[:, at, at]
+            common = np.average(step[:, at], weights=precision)
+            step += self.inverse[:, at] * ((common - step[:, at]) * precision)[:, None]
+            step[:, at] = common
+        return step
+
+
+class Search:
+    """One search, which may go on from a sample of the log to a larger one.
+
+    Attributes:
+        information: Each KC's Fisher information, as last measured, for the present sample.
     """
-    point = objective.at(objective.space.point(start)[:-1], curvature=True)
-    iterations, stage, gain = 0, 0, np.inf
-    while not (converged := min(gain, _newton_gain(point)) < tolerance):
-        if iterations >= max_iterations:
-            break
-        progress("Fitting, iteration", iterations + 1, None)
-        length = min(_STAGES[min(stage, len(_STAGES) - 1)], max_iterations - iterations)
-        last, (point, taken) = point, _descend(objective, point, length)
-        iterations, stage, gain = (
-            iterations + max(taken, 1),
-            stage + 1,
-            last.objective - point.objective,
-        )
-    return Found(point.values, point.terms.loss, point.terms.curvature, iterations, bool(converged))
 
+    point: Point
+    information: Floats
 
-def _newton_gain(point: _Point) -> float:
-    step = np.linalg.solve(point.curvature, point.gradient[..., None])[..., 0]
-    return float(np.sum(step * point.gradient)) / 2
+    def __init__(self, objective: Objective, start: Floats, progress: Progress) -> None:
+        self.objective, self._progress = objective, progress
+        self.iterations, self.converged = 0, False
+        self._position, self._descent, self._steps = objective.space.point(start)[:-1], Descent(), 0
 
+    def run(self, sample: Sample, tolerance: float, max_iterations: int) -> None:
+        """Go on until a step would gain under `tolerance`, or the last few together did."""
+        self.point = self._at(self._position, sample, curvature=not self._steps)
+        if self._steps:
+            self.information = self.information * sample.steps / self._steps
+            self._descent.scale(sample.steps / self._steps)
+        else:
+            self.information = self.point.terms.curvature
+        far, gains = not self._steps, list[float]()
+        while True:
+            point = self.point
+            solver = self.objective.solver(point, self.information, far)
+            direction = self._descent.direction(point.gradient, solver)
+            ahead = promised(point, direction)
+            stalled = len(gains) >= 3 and sum(gains[-3:]) < tolerance
+            self.converged = ahead < tolerance or stalled
+            if self.converged or self.iterations >= max_iterations:
+                break
+            self.iterations += 1
+            far = far and ahead > _FAR * len(direction)
+            measure = far or len(gains) % _REFRESH == _REFRESH - 1
+            longest = np.abs(direction).max() / (2 * _LONGEST_STRIDE)
+            at = partial(self._at, sample=sample, curvature=measure)
+            self.point = self._descent.step(at, point, direction / max(longest, 1))
+            gains.append(point.objective - self.point.objective)
+            if far or self.point is point:
+                self._descent.forget()
+            if measure and self.point is not point:
+                self.information = self.point.terms.curvature
+        self._position, self._steps = self.point.position, sample.steps
 
-def _descend(objective: Objective, origin: _Point, iterations: int) -> tuple[_Point, int]:
-    """Where some iterations lead, with the curvature there, and how many were taken."""
-    # Damping keeps a KC that is far from its best values from leaping past them.
-    damping = np.linalg.norm(origin.gradient, axis=1) / _LONGEST_STRIDE
-    axes = np.linalg.cholesky(np.linalg.inv(origin.curvature + damping[:, None, None] * np.eye(4)))
-    # L-BFGS first tries a step of length 1. Scaled like this, that is the Newton step.
-    scale = np.linalg.norm(np.einsum("kf,kfa->ka", origin.gradient, axes))
+    def _at(self, free: Floats, sample: Sample, curvature: bool) -> Point:
+        def progress(stage: str, done: int, total: int | None) -> None:
+            self._progress(f"{stage}, iteration {self.iterations}, steps", done, total)
 
-    def moved(offset: Floats) -> Any:
-        return origin.free + scale * np.einsum("kfa,ka->kf", axes, offset.reshape(-1, 4))
-
-    tried: list[_Point] = []
-
-    def scaled(offset: Floats) -> tuple[float, Floats]:
-        # An iteration seldom takes a second trial, so the curvature is likely needed at this one.
-        likely_last = len(tried) == iterations
-        point = objective.at(moved(offset), curvature=likely_last) if tried else origin
-        tried.append(point)
-        gradient = np.einsum("kf,kfa->ka", point.gradient, axes).ravel()
-        return (point.objective - origin.objective) / scale**2, gradient / scale
-
-    result = minimize(
-        scaled,
-        np.zeros(origin.free.size),
-        jac=True,
-        method="L-BFGS-B",
-        options={"maxiter": iterations, "maxls": 8, "ftol": 0, "gtol": 1e-3},
-    )
-    end = moved(result.x)
-    measured = len(tried) == iterations + 1 and np.array_equal(tried[-1].free, end)
-    return tried[-1] if measured else objective.at(end, curvature=True), result.nit
+        return self.objective.at(free, sample, progress, curvature)

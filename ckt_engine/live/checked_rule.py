@@ -24,8 +24,8 @@ class CheckedRule:
     def __init__(self, rule: Rule, model: Model) -> None:
         self.rule: Any = rule
         self.declared = Declared.of(rule)
-        self._margin = model.margin
-        self._guards_errors = not model.promote_on_error
+        self.margin = model.margin
+        self.guards_errors = not model.promote_on_error
         self._reads_score = "score" in self.declared.reads
 
     def predict(self, kcs: Sequence[KC]) -> float:
@@ -37,7 +37,7 @@ class CheckedRule:
         elif score is not None:
             both = zip(self.update(kcs, True, None), self.update(kcs, False, None), strict=True)
             return [partly(score, right, wrong) for right, wrong in both]
-        if not correct and len(kcs) > 1 and self._guards_errors:
+        if not correct and len(kcs) > 1 and self.guards_errors:
             return after_shared_error(self._update, kcs)
         return self._update(kcs, correct)
 
@@ -56,7 +56,7 @@ class CheckedRule:
     def _update(self, kcs: Sequence[KC], correct: bool) -> list[float]:
         values = self.rule.update(kcs, correct)
         check_count(values, len(kcs), self.rule)
-        return [within_margin(value, self._margin, self.rule) for value in values]
+        return [within_margin(value, self.margin, self.rule) for value in values]
 
     def _memory(self, memory: Mapping[str, float]) -> dict[str, float]:
         try:

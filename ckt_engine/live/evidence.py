@@ -36,8 +36,11 @@ def after_shared_error(update: Updater, kcs: Sequence[KC]) -> list[Number]:
     Otherwise KCs that share the blame for every error would learn their way toward mastery.
     """
     alone = [update([kc], False)[0] for kc in kcs]
-    ceilings = map(larger, [kc.known for kc in kcs], alone)
-    return list(map(smaller, update(kcs, False), ceilings))
+    return list(map(capped, update(kcs, False), [kc.known for kc in kcs], alone))
+
+
+def capped(shared: Number, before: Number, alone: Number) -> Number:
+    return smaller(shared, larger(before, alone))
 
 
 def partly(score: Number, if_right: Number, if_wrong: Number) -> Number:

@@ -88,6 +88,11 @@ class Log:
         """The number of KCs on each row."""
         return np.array(list(map(len, self.kcs.values)), np.int16)[self.kcs.codes]
 
+    @property
+    def credit(self) -> Floats | Flags:
+        """How much of a right answer each row is."""
+        return self.correct if self.score is None else self.score
+
     def place(self, row: int) -> str:
         return f"{self.source[row]}, line {self.line[row]}"
 

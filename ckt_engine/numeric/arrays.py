@@ -102,3 +102,20 @@ def stable_order(keys: Codes) -> Codes:
     """A stable argsort. numpy sorts 16-bit keys by radix, several times faster than wider ones."""
     narrow = keys.astype(np.min_scalar_type(int(keys.max(initial=0))))
     return np.argsort(narrow, kind="stable").astype(np.int32)
+
+
+def clipped_along(previous: Codes, low: Floats, high: Floats) -> Floats:
+    """Along chains of values: each is the one at `previous`, clipped to between `low` and `high`.
+
+    A chain starts where `previous` is negative, at `low`. Clips compose into a clip, so each pass
+    doubles how far back a value has been followed, until its range has closed.
+    """
+    low, high, back = low.copy(), high.copy(), previous.copy()
+    np.copyto(high, low, where=previous < 0)
+    at = np.flatnonzero(low < high)
+    while len(at):
+        earlier, ends = back[at], (low[at], high[at])
+        low[at], high[at] = low[earlier].clip(*ends), high[earlier].clip(*ends)
+        back[at] = back[earlier]
+        at = at[low[at] < high[at]]
+    return low

@@ -1,12 +1,13 @@
 """Giving a rule many steps at once, and finding out whether it can take them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ckt_engine.live.checked_rule import check_count, within_margin
-from ckt_engine.numeric.arrays import Floats
-from ckt_engine.replay.plan import Plan
+from ckt_engine.live.checked_rule import CheckedRule, check_count, within_margin
+from ckt_engine.live.evidence import held
+from ckt_engine.model import Model
+from ckt_engine.numeric.autodiff import value_of
 from ckt_engine.rules import BUILT_IN_RULES, KC, Number, Rule
 
 NOT_FOR_ARRAYS = (TypeError, ValueError)
@@ -16,46 +17,113 @@ _TRIAL_STEPS = 8
 _TRIAL_RANGES = (0.02, 0.98), (0.05, 0.4), (0.05, 0.4), (0.05, 0.4)
 
 
-def as_records(*fields: Floats) -> list[KC]:
-    """A record for each position in the steps, from `KC`'s fields indexed [position, step]."""
-    for field in fields:
-        field.flags.writeable = False  # `x *= y` leaves a float alone, and must not alter these.
-    return list(map(KC, *fields))
+class ArrayRule(CheckedRule):
+    """The live path's safeguards around a rule, for arrays and differentiable numbers."""
+
+    def __init__(self, rule: Rule, model: Model) -> None:
+        super().__init__(rule, model)
+        self.on_floats = CheckedRule(rule, model)
+
+    def predict(self, kcs: Sequence[KC]) -> Number:
+        return self._chance(self.rule.predict(kcs), 0.0)
+
+    def outputs(self, kcs: list[KC], correct: bool, score: Number) -> list[list[Number]]:
+        """For each KC, its new K; then, likewise, each number that the rule remembers."""
+        memory = self.declared.memory
+        memories = self.remember(kcs, correct, score) if memory else []
+        remembered = ([each[name] for each in memories] for name in memory)
+        return [self.update(kcs, correct, score), *remembered]
+
+    def fault(self, widths: Iterable[int]) -> str | None:
+        """Why the rule cannot take steps of these widths as arrays, or None if it can.
+
+        It is tried on a few made-up steps, since the worst fault raises nothing: `np.mean` over
+        the KCs also averages over students, and lets their outcomes leak in.
+        """
+        if type(self.rule) in BUILT_IN_RULES.values():
+            return None
+        scores = np.linspace(0.1, 0.4, _TRIAL_STEPS)
+        for kcs in map(self.made_up, widths):
+            steps = zip(as_floats(kcs), scores.tolist(), strict=True)
+            expected = [_results(self.on_floats, step, score) for step, score in steps]
+            try:
+                found = [np.broadcast_to(x, _TRIAL_STEPS) for x in _results(self, kcs, scores)]
+            except NOT_FOR_ARRAYS as error:
+                return str(error)
+            if not np.allclose(np.transpose(found), expected, rtol=0, atol=1e-9):
+                return "it gives other values than on floats, as np.mean, np.sum or np.prod would"
+        return None
+
+    def made_up(self, width: int) -> list[KC]:
+        """Some steps of this width, as arrays in which every number varies as it might in use."""
+        draw, declared = np.random.default_rng(0).uniform, self.declared
+
+        def step(correct: bool) -> list[KC]:
+            kcs = [KC(*(draw(*ends) for ends in _TRIAL_RANGES)) for _ in range(width)]
+            for fields in map(vars, kcs):
+                for name, own in declared.parameters.items():
+                    fields[name] = own.start + (draw(own.low, own.high) - own.start) / 10
+                fields |= declared.memory
+                fields |= {"elapsed": draw(0, 3)} if "elapsed" in declared.reads else {}
+            if not declared.memory:
+                return kcs
+            memories = self.on_floats.remember(kcs, correct, None)
+            return [kc.replace(**memory) for kc, memory in zip(kcs, memories, strict=True)]
+
+        positions = zip(*(step(at % 2 == 0) for at in range(_TRIAL_STEPS)), strict=True)
+        return [
+            sealed(
+                KC(**{name: np.array([getattr(kc, name) for kc in kcs]) for name in vars(kcs[0])})
+            )
+            for kcs in positions
+        ]
+
+    def _update(self, kcs: Sequence[KC], correct: bool) -> list[Number]:
+        values = self.rule.update(kcs, correct)
+        check_count(values, len(kcs), self.rule)
+        return [self._chance(value, self.margin) for value in values]
+
+    def _memory(self, memory: Mapping[str, Number]) -> dict[str, Number]:
+        for extreme in np.min, np.max:
+            super()._memory({key: float(extreme(value_of(memory[key]))) for key in memory})
+        return dict(memory)
+
+    def _chance(self, chance: Number, margin: float) -> Number:
+        values = np.asarray(value_of(chance))
+        least, most = values.min(), values.max()
+        if margin <= least and most <= 1 - margin:
+            return chance
+        for extreme in least, most:
+            within_margin(extreme, margin, self.rule)
+        return held(chance, margin)
+
+
+def sealed(kc: KC) -> KC:
+    """`x *= y` leaves a caller's float alone, and must not alter these arrays either."""
+    for field in vars(kc).values():
+        if isinstance(field, np.ndarray):
+            field.flags.writeable = False
+    return kc
+
+
+def singly(kc: KC) -> Iterator[KC]:
+    """A record of arrays, as a record of floats for each of their values."""
+    columns = {name: field.tolist() for name, field in vars(kc).items()}
+    if len(columns) == len(_TRIAL_RANGES):
+        return map(KC, *columns.values())
+    rows = zip(*columns.values(), strict=True)
+    return (KC(**dict(zip(columns, row, strict=True))) for row in rows)
 
 
 def as_floats(kcs: list[KC]) -> Iterator[list[KC]]:
     """The same steps, one at a time."""
-    fields = ((kc.known, kc.learn, kc.guess, kc.slip) for kc in kcs)
-    positions = [map(KC, *(field.tolist() for field in each)) for each in fields]
-    return map(list, zip(*positions, strict=True))
+    return map(list, zip(*map(singly, kcs), strict=True))
 
 
-def array_fault(rule: Rule, plan: Plan) -> str | None:
-    """Why the rule cannot take the plan's steps as arrays, or None if it can.
-
-    It is tried on a few made-up steps of each width, since the worst fault raises nothing:
-    `np.mean` over the KCs also averages over students, and lets their outcomes leak in.
-    """
-    if type(rule) in BUILT_IN_RULES.values():
-        return None
-    random = np.random.default_rng(0)
-    for width in sorted({len(block.entries) for block in plan.blocks}):
-        kcs = as_records(*(random.uniform(*ends, (width, _TRIAL_STEPS)) for ends in _TRIAL_RANGES))
-        steps = [_results(rule, step) for step in as_floats(kcs)]
-        expected = [[within_margin(value, 0, rule) for value in step] for step in steps]
-        try:
-            found = np.array([np.broadcast_to(x, _TRIAL_STEPS) for x in _results(rule, kcs)], float)
-        except NOT_FOR_ARRAYS as error:
-            return str(error)
-        if not np.allclose(found.T, expected, rtol=0, atol=1e-9):
-            return "it gives other values than on floats, as np.mean, np.sum or np.prod would"
-    return None
-
-
-def _results(rule: Rule, kcs: list[KC]) -> list[Number]:
+def _results(rule: CheckedRule, kcs: list[KC], score: Number) -> list[Number]:
     results = [rule.predict(kcs)]
-    for correct in True, False:
-        values = rule.update(kcs, correct)
-        check_count(values, len(kcs), rule)
-        results.extend(values)
+    for outcome in (True, None), (False, None), (False, score):
+        results += rule.update(kcs, *outcome)
+        for memory in rule.remember(kcs, *outcome) if rule.declared.memory else ():
+            results += [memory[name] for name in rule.declared.memory]
     return results

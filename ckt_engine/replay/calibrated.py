@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
+import attrs
 import numpy as np
 
 from ckt_engine.live.calibration import (
@@ -29,14 +31,52 @@ from ckt_engine.numeric.arrays import (
 )
 from ckt_engine.replay.entries import Entries
 
+_OF_STUDENT = slice(2, 3 + 2 * len(STUDENT_MEMORIES))
+_OF_KC = slice(_OF_STUDENT.stop, WEIGHTS)
 
-def calibrated(log: Log, entries: Entries, predicted: Floats, calibration: Calibration) -> Floats:
-    """For each row, what `Engine.predict` would have said just before it."""
-    by_kcs = np.array([calibration.kc_offset(kcs) for kcs in log.kcs.values])
-    odds = np.array(calibration.weights) @ inputs(log, entries, predicted)
-    odds = odds + np.nan_to_num(offsets(log, calibration)) + by_kcs[log.kcs.codes]
-    chance: Floats = logistic(odds)
-    return chance
+
+@attrs.frozen(eq=False)
+class Effects:
+    """What a student's tracks add to the layer's log-odds.
+
+    Attributes:
+        student: Just after each row, from the track of all their answers.
+        kc: Just after each entry, from the track of its KC.
+    """
+
+    layer: Calibration
+    student: Floats
+    kc: Floats
+
+    @classmethod
+    def of(cls, log: Log, entries: Entries, predicted: Floats, layer: Calibration) -> Self:
+        weights = np.array(layer.weights)
+        student, kc = np.empty(len(log)), np.empty(len(entries))
+        for tracks in _tracks(log, entries, predicted):
+            student[tracks.rows] = weights[_OF_STUDENT] @ tracks.student
+            kc[tracks.entries] = weights[_OF_KC] @ tracks.kc
+        return cls(layer, student, kc)
+
+    def chance(self, predicted: Floats, added: Floats) -> Floats:
+        """The layer's prediction, from the tracer's and the sum of the effects and offsets."""
+        intercept, slope = self.layer.weights[:2]
+        return np.asarray(logistic(intercept + slope * log_odds(predicted, SUREST) + added))
+
+    def before_rows(self, log: Log, entries: Entries) -> Floats:
+        """For each row, the sum of the effects on it, without the offsets."""
+        on_kcs = np.add.reduceat(entries.before(self.kc, 0), entries.starts[:-1]) / log.widths
+        return np.asarray(_before(self.student, run_starts(log.student.codes)) + on_kcs)
+
+    def calibrated(self, log: Log, entries: Entries, predicted: Floats) -> Floats:
+        """For each row, what `Engine.predict` would have said just before it."""
+        by_kcs = np.array(list(map(self.layer.kc_offset, log.kcs.values)))[log.kcs.codes]
+        by_step = np.nan_to_num(offsets(log, self.layer))
+        return self.chance(predicted, self.before_rows(log, entries) + by_kcs + by_step)
+
+    def typical(self, entries: Entries, predicted: Floats) -> Floats:
+        """Just after each entry, the expected success on a typical step of its KC alone."""
+        by_kc = np.array([self.layer.kc_offset([kc]) for kc in entries.kcs])
+        return self.chance(predicted, self.student[entries.row] + self.kc + by_kc[entries.kc])
 
 
 def offsets(log: Log, calibration: Calibration) -> Floats:
@@ -48,58 +88,80 @@ def offsets(log: Log, calibration: Calibration) -> Floats:
 
 def inputs(log: Log, entries: Entries, predicted: Floats) -> Floats:
     """What the weights multiply, [weight, row]. Each row's come from earlier answers alone."""
-    found = np.empty((WEIGHTS, len(log)))
-    for rows in whole_students(log, CHUNK):  # In blocks that stay in the processor's cache.
-        added = signals(predicted[rows], log.correct[rows])
-        overall = _features(added, run_starts(log.student.codes[rows]), STUDENT_MEMORIES)
+    found, widths = np.empty((WEIGHTS, len(log))), log.widths
+    found[0], found[1] = 1, log_odds(predicted, SUREST)
+    for tracks in _tracks(log, entries, predicted):
+        rows, row = tracks.rows, entries.row[tracks.entries] - tracks.rows.start
+        found[_OF_STUDENT, rows] = _before(tracks.student, run_starts(log.student.codes[rows]))
+        each_kc = _before(tracks.kc, entries.previous[tracks.entries] < 0)
+        found[_OF_KC, rows] = [np.bincount(row, feature) / widths[rows] for feature in each_kc]
+    return found
 
-        starts = entries.starts[rows.start : rows.stop + 1]
-        by_cell = starts[0] + stable_order(entries.kc[starts[0] : starts[-1]]).astype(np.intp)
+
+def student_form(log: Log, predicted: Floats) -> Floats:
+    """The features of the student's track of all earlier answers, [feature, row]."""
+    opens = run_starts(log.student.codes)
+    return _before(_features(signals(predicted, log.credit), opens, STUDENT_MEMORIES), opens)
+
+
+class _Tracks(NamedTuple):
+    """Features, [feature, value], just after each of some rows and each of their entries."""
+
+    rows: slice
+    student: Floats
+    entries: Codes
+    kc: Floats
+
+
+def _tracks(log: Log, entries: Entries, predicted: Floats) -> Iterator[_Tracks]:
+    """A few students at a time, so that the arrays stay in the processor's cache."""
+    for rows in whole_students(log, CHUNK):
+        added = signals(predicted[rows], log.credit[rows])
+        first, last = entries.starts[[rows.start, rows.stop]]
+        by_cell = first + stable_order(entries.kc[first:last]).astype(np.intp)
         row, opens = (
             entries.row[by_cell].astype(np.intp) - rows.start,
             entries.previous[by_cell] < 0,
         )
-        each_kc = _features([signal[row] for signal in added], opens, KC_MEMORIES)
-        on_kcs = [np.bincount(row, feature) / np.diff(starts) for feature in each_kc]
-        found[0, rows], found[1:, rows] = 1, [log_odds(predicted[rows], SUREST), *overall, *on_kcs]
+        student = _features(added, run_starts(log.student.codes[rows]), STUDENT_MEMORIES)
+        kc = _features([signal[row] for signal in added], opens, KC_MEMORIES)
+        yield _Tracks(rows, student, by_cell, kc)
+
+
+def _before(after: Floats, opens: Flags) -> Floats:
+    """Each value's forerunner in its run. A track that has seen nothing has features of 0."""
+    before = np.roll(after, 1, axis=-1)
+    before[..., opens] = 0
+    return before
+
+
+def _features(added: Sequence[Floats], opens: Flags, memories: Sequence[float]) -> Floats:
+    earlier = place_in_run(opens)
+    counts, run_start = np.arange(earlier.max(initial=0) + 1) + 1, np.arange(len(opens)) - earlier
+    # A feature is its sum times a factor that follows from the count alone.
+    factors = features([counts, *[1.0] * (len(added) * len(memories))], memories)
+    found = np.array(factors).take(earlier, axis=1)
+    means = iter(found[1:])
+    for memory in memories:
+        kept = (memory**counts)[earlier]
+        for signal in added:
+            # The sum is taken across all runs, and then what a run inherited is taken out again.
+            sums, mean = _running_sum(signal, memory), next(means)
+            mean *= sums[1:] - sums[run_start] * kept
     return found
 
 
-def student_form(log: Log, predicted: Floats) -> list[Floats]:
-    """For each row, the features of the student's track of all earlier answers."""
-    opens = run_starts(log.student.codes)
-    return _features(signals(predicted, log.correct), opens, STUDENT_MEMORIES)
-
-
-def _features(added: Sequence[Floats], opens: Flags, memories: Sequence[float]) -> list[Floats]:
-    count = place_in_run(opens)
-    sums = (total for memory in memories for total in _sums_before(added, count, memory))
-    return features([count, *sums], memories)
-
-
-def _sums_before(added: Sequence[Floats], count: Codes, memory: float) -> Iterator[Floats]:
-    """Each signal's running sum over the `count` earlier values of its run.
-
-    The sum is first taken across all runs, and then what a run inherited is taken out again.
-    """
-    run_start = np.arange(len(count)) - count
-    kept = (memory ** np.arange(count.max(initial=0) + 1))[count]
-    for signal in added:
-        sums = _running_sum(signal, memory)
-        yield sums - sums[run_start] * kept
-
-
 def _running_sum(values: Floats, memory: float) -> Floats:
-    """`sums[i + 1] = sums[i] * memory + values[i]`, as a cumulative sum within short blocks."""
-    size = min(int(200 / -math.log(memory)), 4096)  # Short enough that no power overflows.
+    """From 0, `sums[i + 1] = sums[i] * memory + values[i]`, as cumulative sums in short blocks."""
+    size = min(int(200 / -math.log(memory)), 1024)  # Short enough that no power overflows.
     blocks = np.zeros((len(values) // size + 1, size))
     blocks.ravel()[1 : len(values) + 1] = values
     powers = memory ** np.arange(size)
-    blocks /= powers
+    blocks *= 1 / powers
     np.cumsum(blocks, axis=1, out=blocks)
     carried = [0.0]
     for last in blocks[:-1, -1].tolist():
         carried.append((carried[-1] + last) * memory**size)
     blocks += np.array(carried)[:, None]
     blocks *= powers
-    return blocks.ravel()[: len(values)]
+    return blocks.ravel()[: len(values) + 1]

@@ -2,13 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
+from ckt_engine.live.evidence import DAY
 from ckt_engine.log import Log
-from ckt_engine.numeric.arrays import Codes, offsets, place_in_run, run_starts, spans, stable_order
+from ckt_engine.numeric.arrays import (
+    Codes,
+    Flags,
+    Floats,
+    clipped_along,
+    offsets,
+    place_in_run,
+    run_starts,
+    spans,
+    stable_order,
+)
 
 
 @attrs.frozen(eq=False)
@@ -67,7 +79,27 @@ class Entries:
         count[self.by_cell] = place_in_run(self.previous[self.by_cell] < 0)
         return count
 
+    def clock(self, time: Floats) -> Floats:
+        """For each entry, the latest of the rows' times so far in its cell; -inf before any."""
+        own = np.nan_to_num(time, nan=-np.inf, neginf=-np.inf)[self.row]
+        if (self.before(own, -np.inf) <= own).all():
+            return own
+        return clipped_along(self.previous, own, np.full(len(own), np.inf))
+
+    def before(self, values: NDArray[Any], first: float) -> NDArray[Any]:
+        """For each entry, the value of the one before it in its cell, or else `first`."""
+        return np.where(self.previous < 0, first, values[self.previous])
+
+    def on_all(self, flags: Flags) -> Flags:
+        """For each row, whether all of its entries have the flag."""
+        return np.logical_and.reduceat(flags, self.starts[:-1])
+
     @cached_property
     def _keys(self) -> Codes:
         keys: Codes = (self.kc.astype(np.int64) * len(self.student) + self.row)[self.by_cell]
         return keys
+
+
+def days_between(earlier: Floats, later: Floats) -> Floats:
+    """As the live path counts them: 0 where either time is unknown, or they are out of order."""
+    return np.nan_to_num((later - earlier) / DAY, posinf=0).clip(0)

@@ -8,16 +8,31 @@ the rest form a *tail* that is traced in a plain loop.
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
-from ckt_engine.numeric.arrays import CHUNK, Codes, Flags, offsets, run_starts, spans, stable_order
+from ckt_engine.log import Log
+from ckt_engine.numeric.arrays import (
+    CHUNK,
+    Codes,
+    Flags,
+    Floats,
+    chunks,
+    offsets,
+    run_starts,
+    spans,
+    stable_order,
+)
 from ckt_engine.replay.entries import Entries
 
 SMALLEST_ROUND = 12
+ERROR, RIGHT, PARTIAL = 0, 1, 2
+"""A node's outcome. With partial credit it is `PARTIAL`, plus 1 if the score passes."""
+_OUTCOMES = 4
 
 
 class Block(NamedTuple):
@@ -25,7 +40,6 @@ class Block(NamedTuple):
 
     nodes: Codes
     entries: Codes
-    correct: bool
 
 
 @attrs.frozen(eq=False)
@@ -36,35 +50,50 @@ class Plan:
 
     Attributes:
         node: For each row of the log.
-        correct: For each node.
+        outcome, credit: For each node.
         starts: For each node, its first entry; and last, the number of entries.
         kc, source: For each entry, its KC and the slot that holds its value before.
+        elapsed: For each entry, the days since the last in its cell; None unless they are read.
+        teaches: For each entry, False for a placement answer; None if there is no such answer.
         rounds: The first node of each round; and last, the first node of the tail.
     """
 
     kc_count: int
     node: Codes
-    correct: Flags
+    outcome: Codes
+    credit: Floats | Flags
     starts: Codes
     kc: Codes
     source: Codes
+    elapsed: Floats | None
+    teaches: Flags | None
     rounds: Codes
 
     @classmethod
-    def of(cls, entries: Entries, correct: Flags) -> Self:
+    def of(cls, log: Log, entries: Entries, elapsed: Floats | None = None) -> Self:
+        """`elapsed` has a value for each of `entries`, if the model or the rule reads time."""
         kc_count, widths = len(entries.kcs), np.diff(entries.starts)
+        outcome = log.correct.view(np.int8)
+        if log.score is not None:
+            outcome = outcome + PARTIAL * (log.score % 1 > 0)
+        # Rows are alike only if they agree in all that the rule is shown.
+        plain = (widths == 1) & (outcome < PARTIAL)
+        if log.learn is not None:
+            plain &= log.learn
+        if elapsed is not None:
+            plain &= elapsed[entries.starts[:-1]] == 0
         rounds = list(_rounds(entries, widths))
-        twin = _twins(entries, widths, correct, rounds)
-        round_of = np.full(len(correct), len(rounds), np.int32)
+        twin = _twins(entries, plain, log.correct, rounds)
+        round_of = np.full(len(log), len(rounds), np.int32)
         for number, ready in enumerate(rounds):
             round_of[ready] = number
 
         rows: Codes = np.flatnonzero(twin == np.arange(len(twin)))
         in_round = round_of[rows] < len(rounds)  # The tail keeps the log's order.
         shapes = int(widths.max(initial=0)) + 1
-        shape = (correct[rows] * shapes + widths[rows]) * in_round
-        rows = rows[stable_order(round_of[rows].astype(np.int64) * 2 * shapes + shape)]
-        node = np.empty(len(correct), np.int32)
+        shape = (outcome[rows].astype(np.int32) * shapes + widths[rows]) * in_round
+        rows = rows[stable_order(round_of[rows].astype(np.int64) * _OUTCOMES * shapes + shape)]
+        node = np.empty(len(log), np.int32)
         node[rows] = np.arange(len(rows))
         node = node[twin]
 
@@ -73,29 +102,48 @@ class Plan:
         kc, previous = entries.kc[traced], entries.previous[traced]
         previous_row = entries.row[previous]
         after_previous = starts[node[previous_row]] + (previous - entries.starts[previous_row])
-        source = np.where(previous < 0, kc, kc_count + after_previous)
-        bounds = np.searchsorted(round_of[rows], np.arange(len(rounds) + 1))
-        # numpy would widen narrower indices on each use, and a fit uses these many times.
-        indices = kc.astype(np.intp), source.astype(np.intp)
-        return cls(kc_count, node, correct[rows], starts, *indices, bounds)
+        return cls(
+            kc_count=kc_count,
+            node=node,
+            outcome=outcome[rows],
+            credit=log.credit[rows],
+            starts=starts,
+            # numpy would widen narrower indices on each use, and a fit uses these many times.
+            kc=kc.astype(np.intp),
+            source=np.where(previous < 0, kc, kc_count + after_previous).astype(np.intp),
+            elapsed=None if elapsed is None else elapsed[traced],
+            teaches=None if log.learn is None else log.learn[rows].repeat(widths[rows]),
+            rounds=np.searchsorted(round_of[rows], np.arange(len(rounds) + 1)),
+        )
 
     @cached_property
     def widths(self) -> Codes:
         return np.diff(self.starts)
 
+    @cached_property
+    def weights(self) -> Floats:
+        """How many of the log's rows each node stands for."""
+        return np.bincount(self.node, minlength=len(self.outcome)).astype(float)
+
     @property
     def tail(self) -> int:
         return int(self.rounds[-1])
 
-    @cached_property
-    def batches(self) -> list[tuple[int, int]]:
-        """Runs of nodes, before the tail, with one round and outcome."""
-        return self._runs(run_starts(self.correct[: self.tail].view(np.int8)))
+    @property
+    def even_tail(self) -> int:
+        """Where the tail starts for a rule that takes each position of a step as its own array."""
+        small = self.rounds[:-1][np.diff(self.rounds) < SMALLEST_ROUND]
+        return int(small.min(initial=self.tail))
 
     @cached_property
-    def even_batches(self) -> list[tuple[int, int]]:
-        """Runs of nodes, before the tail, with one round, outcome and width."""
-        return self._runs(run_starts(self._shapes[: self.tail]))
+    def batches(self) -> list[slice]:
+        """Runs of nodes, before the tail, with one round and outcome."""
+        return self._runs(self.outcome[: self.tail])
+
+    @cached_property
+    def even_batches(self) -> list[slice]:
+        """Runs of nodes, before `even_tail`, with one round, outcome and width."""
+        return self._runs(self._shapes[: self.even_tail])
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -103,43 +151,60 @@ class Plan:
         shape = self._shapes
         order = stable_order(shape).astype(np.intp)
         blocks = []
-        for first, last in pairwise([*np.flatnonzero(run_starts(shape[order])), len(order)]):
-            width, correct = divmod(int(shape[order[first]]), 2)
-            size = max(CHUNK // width, 1024)
-            for at in range(first, last, size):
-                nodes = order[at : min(at + size, last)]
-                entries = self.starts[nodes] + np.arange(width)[:, None]
-                blocks.append(Block(nodes, entries, bool(correct)))
+        for alike in np.split(order, np.flatnonzero(run_starts(shape[order])))[1:]:
+            width = self.widths[alike[0]]
+            for part in chunks(len(alike), max(CHUNK // width, 1024)):
+                nodes = alike[part]
+                blocks.append(Block(nodes, self.starts[nodes] + np.arange(width)[:, None]))
         return blocks
+
+    def span(self, nodes: slice) -> slice:
+        """The entries of a run of nodes."""
+        return slice(self.starts[nodes.start], self.starts[nodes.stop])
+
+    def answer(self, nodes: Codes | slice) -> tuple[bool, Floats | Flags | None]:
+        """For nodes of one outcome: whether it is right, and their scores if it is partial."""
+        outcome = int(self.outcome[nodes][0])
+        return outcome % 2 == RIGHT, self.credit[nodes] if outcome >= PARTIAL else None
+
+    def answers(self, nodes: Codes) -> NDArray[np.object_]:
+        """The same for each of any nodes, as a pair."""
+        outcome = self.outcome[nodes]
+        scores = np.where(outcome >= PARTIAL, self.credit[nodes].astype(object), np.array(None))
+        pairs = zip((outcome % 2 == RIGHT).tolist(), scores.tolist(), strict=True)
+        return np.fromiter(pairs, object, len(nodes))
 
     def entries_of_log(self) -> Codes:
         """For each of the log's entries, the plan's entry that stands for it."""
-        if len(self.kc) == len(self.correct):
+        if len(self.kc) == len(self.outcome):
             return self.node
         return spans(self.starts[self.node], self.widths[self.node])
 
     @property
     def _shapes(self) -> Codes:
-        shapes: Codes = self.widths * 2 + self.correct
+        shapes: Codes = self.widths * _OUTCOMES + self.outcome
         return shapes
 
-    def _runs(self, opens: Flags) -> list[tuple[int, int]]:
-        opens[self.rounds[self.rounds < self.tail]] = True
+    def _runs(self, kinds: Codes) -> list[slice]:
+        opens = run_starts(kinds)
+        opens[self.rounds[self.rounds < len(kinds)]] = True
         opens[::CHUNK] = True
-        return list(pairwise([*np.flatnonzero(opens).tolist(), self.tail]))
+        return list(starmap(slice, pairwise([*np.flatnonzero(opens).tolist(), len(kinds)])))
 
 
 def _rounds(entries: Entries, widths: Codes) -> Iterator[Codes]:
-    """The rows of each round, until a round is too small."""
+    """The rows of each round, until a round has too few entries."""
     chained = np.flatnonzero(entries.previous >= 0)
     next_row = np.full(len(entries), -1, np.intp)
     next_row[entries.previous[chained]] = entries.row[chained]
     waiting = np.bincount(entries.row[chained], minlength=len(widths))
     single = len(entries) == len(widths)
     ready: Codes = np.flatnonzero(waiting == 0)
-    while len(ready) >= SMALLEST_ROUND:
+    while (
+        len(done := ready if single else spans(entries.starts[ready], widths[ready]))
+        >= SMALLEST_ROUND
+    ):
         yield ready
-        done = ready if single else spans(entries.starts[ready], widths[ready])
         ready = next_row[done]
         ready = ready[ready >= 0]
         if not single:
@@ -149,14 +214,14 @@ def _rounds(entries: Entries, widths: Codes) -> Iterator[Codes]:
             ready = ready[run_starts(ready)]
 
 
-def _twins(entries: Entries, widths: Codes, correct: Flags, rounds: list[Codes]) -> Codes:
-    """For each row, the one that is traced for all single-KC rows with its past and outcome."""
+def _twins(entries: Entries, plain: Flags, correct: Flags, rounds: list[Codes]) -> Codes:
+    """For each row, the one that is traced for all `plain` rows with its past and outcome."""
     kc_count = len(entries.kcs)
     twin = np.arange(len(correct), dtype=np.int32)
     past = np.arange(kc_count, kc_count + len(entries), dtype=np.int32)
     claimed_by = np.empty(2 * (kc_count + len(entries)), np.int32)
     for ready in rounds:
-        rows = ready[widths[ready] == 1]
+        rows = ready[plain[ready]]
         entry = entries.starts[rows]
         previous = entries.previous[entry]
         key = 2 * np.where(previous < 0, entries.kc[entry], past[previous]) + correct[rows]

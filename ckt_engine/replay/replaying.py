@@ -7,55 +7,80 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
+from ckt_engine.live.evidence import proven_after
 from ckt_engine.live.fingerprint import calibration_for, rule_for
 from ckt_engine.log import Coded, Log
 from ckt_engine.log.shards import sharded
 from ckt_engine.model import Model
-from ckt_engine.numeric.arrays import Codes, Flags, Floats
-from ckt_engine.replay.calibrated import calibrated
-from ckt_engine.replay.entries import Entries
-from ckt_engine.replay.forward import Parameters, predictions, trace
+from ckt_engine.numeric.arrays import Codes, Flags, Floats, clipped_along
+from ckt_engine.replay.arrays import ArrayRule
+from ckt_engine.replay.calibrated import Effects
+from ckt_engine.replay.entries import Entries, days_between
+from ckt_engine.replay.forward import FORGET, Parameters, Trace
 from ckt_engine.replay.plan import Plan
-from ckt_engine.rules import Rule
+from ckt_engine.rules import KC, Rule
 
 COLUMNS = ("student", "problem", "step", "kc", "correct", "predicted", "before", "after")
 
 
 @attrs.frozen(eq=False)
 class Planned:
-    """A mapped log with its plan, ready to be traced under any parameters and rule."""
+    """A mapped log, ready to be traced under any parameters and rule."""
 
     log: Log
     entries: Entries
-    plan: Plan
 
     @classmethod
     def of(cls, log: Log, kcs: Sequence[str] | None = None) -> Self:
-        entries = Entries.of(log, log.kc_names if kcs is None else kcs)
-        return cls(log, entries, Plan.of(entries, log.correct))
+        return cls(log, Entries.of(log, log.kc_names if kcs is None else kcs))
+
+    @cached_property
+    def plan(self) -> Plan:
+        """For tracing that does not read the time."""
+        return Plan.of(self.log, self.entries)
+
+    @cached_property
+    def timed_plan(self) -> Plan:
+        return Plan.of(self.log, self.entries, self.elapsed)
+
+    @property
+    def times(self) -> Floats:
+        return np.full(len(self.log), np.nan) if self.log.time is None else self.log.time
+
+    @cached_property
+    def clock(self) -> Floats:
+        """For each entry, its KC's time once it has been traced."""
+        return self.entries.clock(self.times)
+
+    @property
+    def elapsed(self) -> Floats:
+        """For each entry, the days since the student's last answer on the KC."""
+        return days_between(self.entries.before(self.clock, np.nan), self.times[self.entries.row])
+
+    def trace(self, parameters: Parameters, rule: ArrayRule) -> Trace:
+        timed = FORGET in parameters.columns or "elapsed" in rule.declared.reads
+        return Trace(self.timed_plan if timed else self.plan, parameters, rule)
 
     def replay(self, model: Model, rule: Rule) -> "Replay":
         self.log.check_kcs(model)
-        parameters = Parameters.of(model, self.entries.kcs)
-        values = trace(self.plan, parameters, rule, model.margin)
-        return Replay(self.log, self.entries, model, rule, self.plan, parameters, values)
+        trace = self.trace(Parameters.of(model, self.entries.kcs, rule), ArrayRule(rule, model))
+        return Replay(self.log, self.entries, model, rule, self, trace)
 
 
 @attrs.frozen(eq=False, repr=False)
 class Replay:
     """Every value that a live engine would have had. Columns are computed on first use.
 
-    `predicted` and `calibrated` have a value for each row of `log`. `before`, `after` and `proven`
-    have one for each of `entries`: a row's KCs, side by side.
+    `predicted` and `calibrated` have a value for each row of `log`. `before`, `after`, `proven` and
+    `expected` have one for each of `entries`: a row's KCs, side by side.
     """
 
     log: Log
     entries: Entries
     model: Model
     rule: Rule
-    _plan: Plan
-    _parameters: Parameters
-    _values: Floats
+    _planned: Planned
+    _trace: Trace
 
     def __repr__(self) -> str:
         return f"<Replay of {len(self.log):,} steps; records() gives a row for each step and KC>"
@@ -63,48 +88,76 @@ class Replay:
     @cached_property
     def predicted(self) -> Floats:
         """The rule's chance of a right answer, before the outcome was seen."""
-        return predictions(self._plan, self._parameters, self.rule, self._values)[self._plan.node]
+        return self._trace.predictions()[self._trace.plan.node]
+
+    @cached_property
+    def effects(self) -> Effects | None:
+        """What the students' form adds in the model's layer, if it has one for the rule."""
+        layer = calibration_for(self.model, self.rule)
+        return Effects.of(self.log, self.entries, self.predicted, layer) if layer else None
 
     @cached_property
     def calibrated(self) -> Floats:
         """What `Engine.predict` would have said: `predicted`, through the model's layer if any."""
-        layer = calibration_for(self.model, self.rule)
-        return (
-            calibrated(self.log, self.entries, self.predicted, layer) if layer else self.predicted
-        )
+        if self.effects is None:
+            return self.predicted
+        return self.effects.calibrated(self.log, self.entries, self.predicted)
 
     @cached_property
     def before(self) -> Floats:
-        return self._values[self._plan.source][self._in_plan]
+        """The chance of knowing the KC just before the step, forgetting included."""
+        trace = self._trace
+        if FORGET in trace.parameters.columns:
+            return np.asarray(trace.record(slice(None)).known[self._in_plan])
+        return np.asarray(trace.values[0][trace.plan.source][self._in_plan])
 
     @cached_property
     def after(self) -> Floats:
-        return self._values[self._plan.kc_count :][self._in_plan]
+        return np.asarray(self._trace.values[0, len(self.entries.kcs) :][self._in_plan])
+
+    @cached_property
+    def expected(self) -> Floats:
+        """Just after the step, the expected success on a typical step of the KC alone."""
+        alone = self._trace.predictions_alone()[self._in_plan]
+        return alone if self.effects is None else self.effects.typical(self.entries, alone)
 
     @cached_property
     def proven(self) -> Floats:
-        """The highest threshold at which the KC is mastered after the step."""
-        if self.model.promote_on_error:
-            return self.after
-        plan, proven = self._plan, self._values.copy()
-        # The least value since the last right answer. Each pass doubles how far back it reaches.
-        errors = np.flatnonzero(~plan.correct.repeat(plan.widths))
-        back = np.full(len(proven), -1, np.int32)
-        back[errors + plan.kc_count] = plan.source[errors]
-        slots: Codes = errors + plan.kc_count
-        while len(slots):
-            proven[slots] = np.minimum(proven[slots], proven[back[slots]])
-            back[slots] = back[back[slots]]
-            slots = slots[back[slots] >= 0]
-        return proven[plan.kc_count :][self._in_plan]
+        """The highest threshold at which the KC is mastered, and confirmed, after the step."""
+        entries, before, after = self.entries, self.before, self.after
+        promotes = (self.log.correct | self.model.promote_on_error)[entries.row]
+        # An answer clips what was proven, so its two ends say all that it does.
+        low, high = (
+            np.where(promotes, *(proven_after(end, before, after, each) for each in (True, False)))
+            for end in (0.0, 1.0)
+        )
+        if self._trace.plan.elapsed is None:
+            high = np.minimum(high, after)  # Unless K fades, what is proven is never above it.
+        if self.model.min_success and self.effects:
+            judged = self._trace.judged()[self._in_plan]
+            doubted = judged & (self.expected < self.model.min_success)
+            low, high = low * ~doubted, high * ~doubted
+        first = np.flatnonzero(entries.previous < 0)
+        low[first] = before[first].clip(low[first], high[first])
+        return clipped_along(entries.previous, low, high)
+
+    def kc_at(self, kc: Codes, rows: Codes) -> KC:
+        """What the rule would be shown of each KC just before each row, needed there or not."""
+        entry, trace = self.entries.latest(kc, rows), self._trace
+        slot = np.where(entry < 0, kc, len(self.entries.kcs) + self._in_plan[entry])
+        days = None
+        if trace.plan.elapsed is not None:
+            last = np.where(entry < 0, np.nan, self._planned.clock[entry])
+            days = days_between(last, self._planned.times[rows])
+        return trace.shown(trace.inputs(slot, np.broadcast_to(kc, slot.shape)), days)
 
     def known_at(self, entry: Codes, kc: Codes) -> Floats:
         """The value after each entry, or the KC's prior where the entry is -1."""
-        return np.where(entry < 0, self._values[kc], self.after[entry])
+        return np.where(entry < 0, self._trace.values[0, kc], self.after[entry])
 
     def mastered_at(self, entry: Codes, kc: Codes, threshold: float | None = None) -> Flags:
         """Whether the KC is mastered after each entry, or from the start where the entry is -1."""
-        proven = np.where(entry < 0, self._values[kc], self.proven[entry])
+        proven = np.where(entry < 0, self._trace.values[0, kc], self.proven[entry])
         return proven >= (self.model.threshold if threshold is None else threshold)
 
     def records(self) -> list[dict[str, Any]]:
@@ -122,7 +175,7 @@ class Replay:
 
     @cached_property
     def _in_plan(self) -> Codes:
-        return self._plan.entries_of_log()
+        return self._trace.plan.entries_of_log()
 
 
 def replay(log: Log, model: Model, rule: Rule | None = None) -> Replay:

@@ -11,6 +11,7 @@ from ckt_engine.evaluate import (
     Accuracy,
     CrossValidation,
     Evaluation,
+    Mastery,
     Scores,
     cross_validate,
     evaluate,
@@ -55,6 +56,7 @@ def _evaluation(scored: Evaluation) -> Iterator[str]:
     if scored.multi_kc:
         rows += _score_rows("several KCs", scored.multi_kc)
     yield table(["", *_SCORE_HEADER], rows)
+    yield _mastery({"this model": scored.mastery}, scored.mastery)
     for name, scores in _layers(scored):
         yield table(
             [name, "steps", "predicted", "observed"],
@@ -81,6 +83,8 @@ def _cross_validation(compared: CrossValidation) -> Iterator[str]:
     yield compared.verdict
     rows = [row for name, scored in compared.models.items() for row in _score_rows(name, scored)]
     yield table([f"{compared.folds} folds of {compared.students:,} students", *_SCORE_HEADER], rows)
+    ways = {name: scored.mastery for name, scored in compared.models.items()}
+    yield _mastery(ways, ways["conjunctive"])
     for scope, title in _SCOPES.items():
         rows = [
             [
@@ -100,6 +104,12 @@ def _cross_validation(compared: CrossValidation) -> Iterator[str]:
         "Ranges are 95% intervals over students. Concatenated makes each set of KCs one KC.\n"
         + skipped_rows(compared.models["conjunctive"].skipped)
     )
+
+
+def _mastery(ways: dict[str, Mastery], rival: Mastery) -> str:
+    found = {**ways, "three right in a row": rival.three_in_a_row}
+    rows = ([name, *_numbers(way.share, way.success)] for name, way in found.items())
+    return table(["steps whose KCs were mastered, by", "share", "right"], rows)
 
 
 def _layers(scored: Evaluation | Accuracy) -> list[tuple[str, Scores]]:

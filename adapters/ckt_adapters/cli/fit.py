@@ -23,7 +23,6 @@ from ckt_adapters.files import save_model
 from ckt_engine.errors import InputError, shown
 from ckt_engine.fit import UNFITTED, Fit, fit
 from ckt_engine.fit.space import Target
-from ckt_engine.model import PARAMETERS
 
 _SHOWN = 15
 
@@ -50,7 +49,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="such as guess=0.25 or add:prior=0.9; may be repeated",
     )
     group.add_argument("--max-iterations", type=int, default=300, metavar="N", help="default: 300")
-    group.add_argument("--no-calibration", action="store_true", help="fit no prediction layer")
+    group.add_argument(
+        "--no-calibration",
+        action="store_true",
+        help="fit no prediction layer, and so confirm no mastery",
+    )
+    group.add_argument(
+        "--forgetting",
+        action=argparse.BooleanOptionalAction,
+        help="whether knowledge fades with time (default: if that predicts better)",
+    )
     add_cluster_options(parser)
     add_json_option(parser)
 
@@ -69,6 +77,7 @@ def run(args: argparse.Namespace) -> None:
             bounds=bounds,
             fixed=fixed,
             calibration=not args.no_calibration,
+            forgetting=args.forgetting,
             max_iterations=args.max_iterations,
             progress=progress,
         )
@@ -94,11 +103,13 @@ def _settings(texts: list[str], option: str, count: int) -> list[tuple[Target, l
 
 def _text(fitted: Fit, out: str) -> str:
     busiest = sorted(fitted.by_kc, key=lambda kc: -kc["steps"])[:_SHOWN]
-    rows = [[kc["kc"], kc["steps"], *(f"{kc[name]:.3f}" for name in PARAMETERS)] for kc in busiest]
-    pooled = [f"{getattr(fitted.model.default, name):.3f}" for name in PARAMETERS]
+    rows = [
+        [kc["kc"], kc["steps"], *(f"{kc[name]:.3f}" for name in fitted.pooled)] for kc in busiest
+    ]
+    pooled = [f"{value:.3f}" for value in fitted.pooled.values()]
     parts = [
         f"{fitted.summary}\n{skipped_rows(fitted.skipped)}",
-        table(["KC", "steps", *PARAMETERS], [*rows, ["(default: pooled)", None, *pooled]]),
+        table(["KC", "steps", *fitted.pooled], [*rows, ["(pooled)", None, *pooled]]),
     ]
     if len(fitted.by_kc) > _SHOWN:
         parts[-1] += f"\nThese are the {_SHOWN} KCs with the most steps; the model has them all."
@@ -106,7 +117,7 @@ def _text(fitted: Fit, out: str) -> str:
     for warning in fitted.warnings:
         by_kind[warning["kind"]].append([warning["kc"], warning["detail"]])
     for kind, kcs in by_kind.items():
-        parts.append(table([f"Warning: {kind}", ""], kcs[:_SHOWN], longest=60))
+        parts.append(table([f"Warning: {kind}", ""], kcs[:_SHOWN], longest=80))
         if len(kcs) > _SHOWN:
             parts[-1] += f"\n... and {len(kcs) - _SHOWN:,} more, which --json lists."
     return "\n\n".join([*parts, f"Wrote {out}."])

@@ -23,7 +23,7 @@ def add_model_options(parser: argparse.ArgumentParser, *, required: bool = False
     group.add_argument(
         "--textbook",
         action="store_true",
-        help="copy a tutor without the safeguards: no margin, and errors can promote",
+        help="copy a tutor without the safeguards: no margin, no confirming, errors can promote",
     )
 
 

@@ -2,7 +2,6 @@ import math
 import subprocess
 import sys
 
-import attrs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,10 +11,10 @@ from ckt_adapters.readers import read_log
 from ckt_engine import Event, Model, Params, Standard, Tracer, model_to_json
 from ckt_engine.errors import InputError
 from ckt_engine.evaluate import evaluate
-from ckt_engine.fit import fit
+from ckt_engine.fit import UNFITTED, fit
+from ckt_engine.fit.space import USUAL as DECLARED
 from ckt_engine.fit.space import Space, settling_point
 from ckt_engine.log import log_of_events, shards
-from ckt_engine.replay.forward import Parameters
 from ckt_engine.rules import BUILT_IN_RULES
 from tests.builders import USUAL, one_kc_log
 from tests.synthetic import mixed_log
@@ -25,7 +24,7 @@ LOG, TRUTH = mixed_log([40] * 150, kcs=5, items=20)
 
 def mastered_after(params, outcomes):
     tracer = Tracer(Model({"a": params}))
-    return bool(tracer.mastered(tracer.rebuild(Event("p", "s", c, ("a",)) for c in outcomes)))
+    return bool(tracer.mastered(tracer.rebuild(Event("p", "s", c, ("a",), may_retry=False) for c in outcomes)))
 
 
 def assert_safe(params):
@@ -35,22 +34,28 @@ def assert_safe(params):
     assert not mastered_after(params, [True] * 5 + [False] * 200)
 
 
+def table(model):
+    return np.array([list(model.kcs[kc].to_dict().values()) for kc in sorted(model.kcs)])
+
+
 def kinds(fitted):
     return {warning["kind"] for warning in fitted.warnings}
 
 
-def test_simulated_parameters_are_recovered():
-    log, truth = mixed_log([100] * 2000, kcs=20, seed=7)
-    fitted = fit(log, calibration=False)
-    errors = np.subtract(*(Parameters.of(model, log.kc_names) for model in (fitted.model, truth)))
+@pytest.mark.parametrize(("safeguard", "error"), [(False, 0.03), (True, 0.07)])
+def test_simulated_parameters_are_recovered(safeguard, error):
+    # These students learn as much from a shared error as from any step. The safeguard doubts
+    # that, and the fit makes up for it with a higher prior and learning rate.
+    log, truth = mixed_log([100] * 1000, kcs=10, seed=7)
+    fitted = fit(log, start=UNFITTED.evolve(promote_on_error=not safeguard), calibration=False)
     assert fitted.converged
-    assert np.abs(errors).mean(axis=1).max() <= 0.04
+    assert np.abs(table(fitted.model) - table(truth)).mean(axis=0).max() <= error
     assert not fitted.warnings
 
 
 @given(st.lists(st.sampled_from([-30, 0, 30]) | st.floats(-8, 8), min_size=4, max_size=4))
 def test_every_point_that_the_search_can_reach_is_safe(free):
-    values, _ = Space.of([], 0.95, {}, {}).values(np.array([free], float))
+    values, _ = Space.of(DECLARED, [], [0.95], {}).values(np.array([free], float))
     assert_safe(Params(*values[0].round(6).tolist()))
 
 
@@ -80,7 +85,7 @@ def test_a_thin_kc_stays_near_the_pooled_values_which_become_the_default():
         (LOG.student[at], Event("p", "s", LOG.correct[at], LOG.kcs[at])) for at in range(len(LOG))
     ]
     model = fit(log_of_events([*answers, ("x", Event("p", "s", True, ("thin",)))])).model
-    assert attrs.astuple(model.kcs["thin"]) == pytest.approx(attrs.astuple(model.default), abs=0.12)
+    assert model.kcs["thin"].to_dict() == pytest.approx(model.default.to_dict(), abs=0.12)
     assert not model.problems
 
 
@@ -101,7 +106,8 @@ def test_a_fixed_value_that_is_unsafe_is_obeyed_and_reported():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"fixed": {"forget": 0.1}}, "unknown parameter 'forget'"),
+        ({"fixed": {"forgot": 0.1}}, "cannot bound or fix 'forgot'"),
+        ({"forgetting": True}, "on a log with times"),
         ({"fixed": {("nope", "slip"): 0.1}}, "KC 'nope'"),
         ({"fixed": {"slip": math.nan}}, "finite number"),
         ({"bounds": {"slip": (0.3, 0.1)}}, "wrong way round"),
@@ -142,7 +148,7 @@ def test_shards_give_the_fit_of_the_whole(monkeypatch):
     whole = fit(LOG).model
     monkeypatch.setattr(shards, "SHARD_STEPS", 1000)
     parts = fit(LOG).model
-    np.testing.assert_allclose(*(Parameters.of(m, LOG.kc_names) for m in (whole, parts)), atol=1e-5)
+    np.testing.assert_allclose(table(whole), table(parts), atol=1e-5)
     np.testing.assert_allclose(whole.calibration.weights, parts.calibration.weights, atol=1e-4)
 
 

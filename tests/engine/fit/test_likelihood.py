@@ -2,19 +2,25 @@ import numpy as np
 import pytest
 
 from ckt_engine import Conjunctive, Standard
+from ckt_engine.display.progress import silent
 from ckt_engine.errors import RuleError
-from ckt_engine.fit.likelihood import Likelihood
+from ckt_engine.fit import fit
+from ckt_engine.fit.derivatives import Local, used_parameters
+from ckt_engine.fit.likelihood import terms
+from ckt_engine.fit.samples import Samples
 from ckt_engine.fit.search import Objective
-from ckt_engine.fit.space import Space
-from ckt_engine.log.shards import LocalShards
+from ckt_engine.fit.space import FORGETTING, USUAL, Space
+from ckt_engine.log import log_of_events
 from ckt_engine.replay import Planned, replay
+from ckt_engine.replay.arrays import ArrayRule
 from ckt_engine.replay.forward import Parameters
 from ckt_engine.rules import BUILT_IN_RULES
+from tests.builders import forgetful, uneven_answers
+from tests.declared_rules import DECLARED_RULES, Counts, Rusty
 from tests.synthetic import mixed_log
 
 LOG, MODEL = mixed_log([12] * 30 + [150], kcs=4, items=12)
-PLANNED = Planned.of(LOG)
-VALUES = np.array(Parameters.of(MODEL, LOG.kc_names))
+RULES = [rule() for rule in BUILT_IN_RULES.values()]
 
 
 def differences(function, point, step=1e-6):
@@ -23,45 +29,93 @@ def differences(function, point, step=1e-6):
     return np.array(slopes).reshape(*point.shape, *np.shape(slopes[0]))
 
 
+def terms_of(log, model, rule, **options):
+    parameters = Parameters.of(model, log.kc_names, rule)
+    return terms(
+        Planned.of(log), parameters, ArrayRule(rule, model), [*parameters.columns], **options
+    )
+
+
+def assert_exact_gradient(log, model, rule):
+    """Along a random direction for each parameter."""
+    planned, checked = Planned.of(log), ArrayRule(rule, model)
+    columns = Parameters.of(model, log.kc_names, rule).columns
+    for name, gradient in zip(columns, terms_of(log, model, rule).gradient.T, strict=True):
+        direction = np.random.default_rng(0).normal(size=len(gradient))
+
+        def loss(distance, name=name, direction=direction):
+            moved = Parameters(columns | {name: columns[name] + distance * direction})
+            return terms(planned, moved, checked, []).loss
+
+        expected = differences(loss, np.zeros(1))[0]
+        assert gradient @ direction == pytest.approx(expected, rel=1e-5, abs=1e-5), name
+
+
 @pytest.mark.parametrize("margin", [1e-4, 0.2])
-@pytest.mark.parametrize("rule", BUILT_IN_RULES)
+@pytest.mark.parametrize("rule", RULES, ids=repr)
 def test_gradients_match_finite_differences_also_at_the_margin(rule, margin):
-    rule, values = BUILT_IN_RULES[rule](), VALUES.copy()
-    values[0, 0] = 0.1  # A prior that the wide margin holds.
-    assert (replay(LOG, MODEL.evolve(margin=margin, threshold=0.7), rule).after == 1 - margin).any()
-    likelihood = Likelihood(PLANNED, rule, margin)
-    expected = differences(lambda point: likelihood.terms(Parameters(*point)).loss, values)
-    found = likelihood.terms(Parameters(*values)).gradient.T
-    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
+    low = MODEL.kcs["k0000"].to_dict() | {"prior": 0.1}  # Which the wide margin holds.
+    model = MODEL.evolve(kcs={**MODEL.kcs, "k0000": low}, margin=margin, threshold=0.7)
+    assert (replay(LOG, model, rule).after == 1 - margin).any()
+    assert_exact_gradient(LOG, model, rule)
+
+
+@pytest.mark.parametrize("rule", [Conjunctive(), *DECLARED_RULES], ids=lambda r: type(r).__name__)
+def test_gradients_are_exact_through_time_scores_and_memory(rule):
+    model, answers = uneven_answers(seed=0, longest=20)
+    assert_exact_gradient(log_of_events(answers), forgetful(model), rule)
+
+
+@pytest.mark.parametrize("name", ["conjunctive", "noisy-and"])
+def test_the_derivatives_of_wide_steps_are_exact_and_grow_with_the_width_alone(name):
+    (log, model), rule = mixed_log([6] * 8, kcs=16, items=2, widest=16), BUILT_IN_RULES[name]()
+    assert_exact_gradient(log, model, rule)
+    trace = Planned.of(log).trace(Parameters.of(model, log.kc_names), ArrayRule(rule, model))
+    widest = Local.of(trace, trace.plan.blocks[-1], [])
+    assert widest.width > 10
+    assert sum(map(len, widest.rows)) <= 4 * widest.width
 
 
 def test_the_loss_is_that_of_the_replayed_predictions():
     predicted = replay(LOG, MODEL).predicted
     expected = -np.log(np.where(LOG.correct, predicted, 1 - predicted)).sum()
-    found = Likelihood(PLANNED, Conjunctive(), 1e-4).terms(Parameters(*VALUES))
-    assert found.loss == pytest.approx(expected)
+    assert terms_of(LOG, MODEL, Conjunctive()).loss == pytest.approx(expected)
 
 
 def test_the_penalised_objective_has_an_exact_gradient_too():
-    space = Space.of(LOG.kc_names, 0.95, {"slip": (0, 0.2)}, {("k0001", "guess"): 0.25})
-    objective = Objective(LocalShards([Likelihood(PLANNED, Conjunctive(), 1e-4)]), space)
-    free = np.random.default_rng(0).normal(size=(4, 4))
-    expected = differences(lambda point: objective.at(point).objective, free)
-    np.testing.assert_allclose(objective.at(free).gradient, expected, rtol=1e-5, atol=1e-5)
+    model, answers = uneven_answers(seed=0, students=10, longest=20)
+    samples = Samples.of(log_of_events(answers), model)
+    bounds = {"slip": (0, 0.2), ("k1", "guess"): (0.25, 0.25)}
+    space = Space.of(USUAL | FORGETTING, samples.census.kcs, [0.95] * 7, bounds)
+    objective = Objective(space, ArrayRule(Conjunctive(), model), Parameters({}))
+    free, direction = np.random.default_rng(0).normal(size=(2, 6, 6))
+    free[:, -1], direction[:, -1] = 0.3, 0.7  # All KCs share the speed of forgetting.
+
+    def at(distance):
+        return objective.at(free + distance * direction, samples.whole, silent, curvature=False)
+
+    expected = differences(lambda distance: at(distance).objective, np.zeros(1))[0]
+    assert np.vdot(at(0).gradient, direction) == pytest.approx(expected, rel=1e-5)
 
 
 def test_on_single_kc_steps_the_curvature_is_the_fisher_information():
     log, model = mixed_log([20] * 30, kcs=1, items=1, widest=1)
-    values = np.array(Parameters.of(model, log.kc_names))
+    params = model.kcs["k0000"].to_dict()
 
     def predicted(point):
-        params = dict(zip(Parameters._fields, point[:, 0], strict=True))
-        return replay(log, model.evolve(kcs={"k0000": params})).predicted
+        return replay(
+            log, model.evolve(kcs={"k0000": dict(zip(params, point, strict=True))})
+        ).predicted
 
-    slopes, chance = differences(predicted, values)[:, 0], predicted(values)
-    terms = Likelihood(Planned.of(log), Standard(), 1e-4).terms(Parameters(*values), curvature=True)
-    expected = slopes / (chance * (1 - chance)) @ slopes.T
-    np.testing.assert_allclose(terms.curvature[0], expected, rtol=1e-5)
+    values = np.array([*params.values()])
+    slopes, chance = differences(predicted, values), predicted(values)
+    found = terms_of(log, model, Standard(), curvature=True).curvature[0]
+    np.testing.assert_allclose(found, slopes / (chance * (1 - chance)) @ slopes.T, rtol=1e-5)
+
+
+def test_the_parameters_in_use_are_found_from_the_rules_own_code():
+    assert used_parameters(ArrayRule(Counts(), MODEL)) == ["ease", "gain", "loss"]
+    assert used_parameters(ArrayRule(Rusty(), MODEL)) == [*USUAL, "rust"]
 
 
 def test_a_rule_that_branches_with_if_is_told_to_use_where():
@@ -70,7 +124,7 @@ def test_a_rule_that_branches_with_if_is_told_to_use_where():
             return [kc.known if kc.known > 0.5 else kc.learn for kc in kcs]
 
     with pytest.raises(RuleError, match=r"ckt_engine\.where"):
-        Likelihood(PLANNED, Branching(), 1e-4).terms(Parameters(*VALUES))
+        fit(LOG, Branching())
 
 
 def test_a_rule_that_would_average_over_students_is_not_fitted():
@@ -79,4 +133,4 @@ def test_a_rule_that_would_average_over_students_is_not_fitted():
             return np.mean([kc.known for kc in kcs])
 
     with pytest.raises(RuleError, match="other values than on floats"):
-        Likelihood(PLANNED, Leaky(), 1e-4)
+        fit(LOG, Leaky())

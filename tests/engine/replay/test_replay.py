@@ -1,17 +1,20 @@
 import math
+from itertools import groupby
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ckt_engine import Engine, Event, Model, Params, Standard
+from ckt_engine import Event, Model, Params, Standard, Tracer
 from ckt_engine.errors import InputError, LogError, RuleError, UnknownIdError
+from ckt_engine.fit import calibrate
 from ckt_engine.log import log_of_events
 from ckt_engine.replay import Planned, plan, replay
 from ckt_engine.rules import BUILT_IN_RULES
 from ckt_engine.testing import strategies
-from tests.builders import PUBLISHED, USUAL, one_kc_log, random_answers
+from tests.builders import PUBLISHED, USUAL, forgetful, one_kc_log, random_answers, uneven_answers
+from tests.declared_rules import DECLARED_RULES
 from tests.synthetic import mixed_log
 
 RULES = [rule() for rule in BUILT_IN_RULES.values()]
@@ -43,19 +46,23 @@ class AcrossStudents(Standard):
 
 
 def assert_replay_equals_live(model, rule, answers):
-    engine, live = Engine(model, rule), []
-    for student, event in sorted(answers, key=lambda answer: answer[0]):
-        predicted = engine.predict(student, event.problem, event.step)
-        update = engine.observe(student, *event[:3], view=event.view)
-        mastered = engine.mastered(student)
-        if not update.retry:
-            live += [
-                (predicted, update.before[kc], update.after[kc], kc in mastered) for kc in event.kcs
-            ]
-    traced = replay(log_of_events(sorted(answers, key=lambda answer: answer[0])), model, rule)
-    columns = traced.predicted[traced.entries.row], traced.before, traced.after
-    batch = np.column_stack([*columns, traced.proven >= model.threshold])
-    np.testing.assert_allclose(batch, live, rtol=0, atol=1e-9)
+    tracer, live = Tracer(model, rule), []
+    answers = sorted(answers, key=lambda answer: answer[0])
+    for _, pairs in groupby(answers, key=lambda answer: answer[0]):
+        state, events = tracer.start(), [event for _, event in pairs]
+        for event in events:
+            predicted = tracer.predict(state, event.problem, event.step, time=event.time)
+            state, update = tracer.apply(state, event)
+            if not update.retry:
+                live += [
+                    (predicted, update.before[kc], update.after[kc], state.beliefs[kc].proven)
+                    for kc in event.kcs
+                ]
+        assert tracer.rebuild(events) == state
+    traced = replay(log_of_events(answers), model, rule)
+    columns = traced.calibrated[traced.entries.row], traced.before, traced.after, traced.proven
+    np.testing.assert_allclose(np.column_stack(columns), live, rtol=0, atol=1e-9)
+    return traced
 
 
 @given(st.data(), st.sampled_from(RULES), st.sampled_from([1, 3, 12]), st.booleans())
@@ -77,6 +84,44 @@ def test_a_class_with_retries_replays_as_it_ran_under_any_rule(rule, monkeypatch
     assert_replay_equals_live(model, rule, answers)
 
 
+@pytest.mark.parametrize("forgets", [False, True])
+@pytest.mark.parametrize("rule", [*RULES, *DECLARED_RULES], ids=lambda r: type(r).__name__)
+def test_times_scores_memory_and_confirmation_replay_as_they_ran(rule, forgets):
+    model, answers = uneven_answers(seed=2, students=40, longest=30)
+    model = calibrate(log_of_events(answers), forgetful(model) if forgets else model, rule)
+    traced = assert_replay_equals_live(model.evolve(min_success=0.7), rule, answers)
+    assert 0 < np.mean(traced.proven == 0) < 1
+
+
+def test_histories_that_differ_only_in_time_are_traced_apart():
+    def student(days):
+        return [
+            (f"s{days}", Event(f"p{at}", "s", True, ("a",), time=at * days * 86_400))
+            for at in range(3)
+        ]
+
+    log = log_of_events([answer for days in range(30) for answer in student(days)])
+    before = replay(log, forgetful(Model({"a": USUAL}))).before
+    assert (np.diff(before[2::3]) < 0).all()
+
+
+def test_any_kc_can_be_read_at_any_row():
+    model, answers = uneven_answers(seed=3)
+    traced = replay(log_of_events(answers), forgetful(model), DECLARED_RULES[1])
+    found = traced.kc_at(traced.entries.kc, traced.entries.row)
+    np.testing.assert_allclose(found.known, traced.before)
+    assert found.rating[0] == 0 != found.rating[-1]
+
+
+def test_shared_errors_earn_no_more_than_errors_alone():
+    def history(kcs):
+        return log_of_events(("s", Event("p", "s", at == 10, kcs, str(at))) for at in range(11))
+
+    model = Model(default=Params(0.1, 0.1, 0.1, 0.1))
+    assert replay(history(("a", "b", "c")), model).after[-3:] == pytest.approx([0.58] * 3, abs=5e-4)
+    assert replay(history(("a", "b", "c")), model.textbook()).after[-1] > 0.9
+
+
 def test_mastery_does_not_stick_at_one():
     traced = replay(one_kc_log(*[[1] * 500 + [0] * 10] * 20), Model(default=USUAL))
     assert traced.after[499] == 1 - 1e-4
@@ -90,7 +135,7 @@ def test_errors_never_promote():
 
 def test_histories_that_begin_alike_are_traced_once():
     planned = Planned.of(one_kc_log(*[[1, 0, 1]] * 50, *[[1, 1, 1]] * 50))
-    assert len(planned.plan.correct) == 5
+    assert len(planned.plan.outcome) == 5
 
 
 def test_rounds_follow_cells_and_not_positions_in_a_history():

@@ -1,5 +1,7 @@
 """Rules that declare parameters, memory and what they read."""
 
+# ruff: noqa: RUF012
+
 import math
 
 import numpy as np

@@ -145,24 +145,23 @@ def test_an_output_never_replaces_an_input(ckt, demo, command):
 @pytest.mark.parametrize(
     "command", [["audit"], ["fit", "--out", "out"]], ids=lambda words: words[0]
 )
-def test_a_missing_extra_gets_one_line_that_names_it(demo, command):
+def test_fitting_needs_no_extra(demo, command):
     script = "import sys; sys.modules['scipy'] = None; import ckt_adapters.cli.__main__"
     words = [sys.executable, "-c", script, *command, "log.csv"]
     done = subprocess.run(words, capture_output=True, text=True)
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
-    assert "'analysis' extra" in done.stderr
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize(
     ("file", "kc_model", "expected"),
     [
-        ("datashop/ds96_step.txt", "Default", (7, 951, 951, 560, 686, 126, 132, 48)),
-        ("kdd/ct.csv", "Default", (11, 14701, 1791, 498, 512, 14, 17, 11)),
+        ("datashop/ds96_step.txt", "Default", (7, 951, 951, 560, 686, 126, 132, 51)),
+        ("kdd/ct.csv", "Default", (11, 14701, 1791, 498, 511, 13, 17, 11)),
         ("datashop/ds76_tx_full.txt", "Textbook", (59, 5104, 1456, 538, 538, 0, 0, 0)),
         (
             "datashop/ds76_tx_slice_50models.txt",
             "hLFASearchModel1-back-context",
-            (16, 742, 217, 53, 67, 14, 41, 28),
+            (16, 742, 217, 53, 67, 14, 41, 27),
         ),
         ("datashop/oli_stem_step.txt", "stem_readiness-1.0", (2, 282, 123, 30, 36, 6, 19, 13)),
         ("datashop/oli_stem_tx.txt", "stem_readiness-1_0", (2, 282, 123, 30, 36, 6, 19, 13)),

@@ -24,7 +24,11 @@ LOG, TRUTH = mixed_log([40] * 150, kcs=5, items=20)
 
 def mastered_after(params, outcomes):
     tracer = Tracer(Model({"a": params}))
-    return bool(tracer.mastered(tracer.rebuild(Event("p", "s", c, ("a",), may_retry=False) for c in outcomes)))
+    return bool(
+        tracer.mastered(
+            tracer.rebuild(Event("p", "s", c, ("a",), may_retry=False) for c in outcomes)
+        )
+    )
 
 
 def assert_safe(params):

@@ -1,31 +1,21 @@
 """The engine that a tutor embeds: the tracer and a selector over a store."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any, Self
 
 from ckt_engine.errors import InputError, UnknownIdError, shown
 from ckt_engine.live import events, validation
 from ckt_engine.live.events import Time
-from ckt_engine.live.writing import attempts, logger
+from ckt_engine.live.ledger import Ledger
 from ckt_engine.model import Model
 from ckt_engine.rules import Rule
 from ckt_engine.selection import Decision, Selector, check_selector
 from ckt_engine.selectors import DEFAULT_SELECTOR
-from ckt_engine.state import Change, Event, Standing, State, Update
-from ckt_engine.store import (
-    LOADED,
-    RETRACTED,
-    MemoryStore,
-    Record,
-    Snapshot,
-    Store,
-    counted,
-    regrading,
-)
+from ckt_engine.state import Change, Standing, State, Update
+from ckt_engine.store import RETRACTED, MemoryStore, Record, Store, regrading
 from ckt_engine.tracer import Tracer
-
-_NO_TURNS = nullcontext()
 
 
 class Engine:
@@ -55,10 +45,32 @@ class Engine:
         self.model = model
         self.tracer = Tracer(model, rule)
         self.selector = check_selector(DEFAULT_SELECTOR if selector is None else selector)
-        self.store = MemoryStore() if store is None else store
+        self.ledger = Ledger(self.tracer, MemoryStore() if store is None else store)
         self.repeats = repeats
         self.seed = seed
-        self.clock = clock or getattr(self.store, "clock", None)
+        self.clock = clock
+
+    @property
+    def store(self) -> Store:
+        return self.ledger.store
+
+    @store.setter
+    def store(self, store: Store) -> None:
+        self.ledger = self.ledger.moved_to(store)
+
+    def using(self, connection: object) -> Self:
+        """This engine inside the host's open psycopg or sqlite3 transaction.
+
+        What it writes is committed or rolled back by the host, with the host's own rows.
+        """
+        if not hasattr(self.store, "using"):
+            raise InputError(
+                f"a {type(self.store).__name__} cannot join a transaction: "
+                "give the engine a SQLiteStore or a PostgresStore on the same database"
+            )
+        joined = copy.copy(self)
+        joined.ledger = self.ledger.within(self.store.using(connection))
+        return joined
 
     def observe(
         self,
@@ -92,7 +104,7 @@ class Engine:
         event = events.answer(
             model, problem, step, correct, score, kcs, view, unit, time, learn, event_id, meta
         )
-        return self._record(student, event)
+        return self.ledger.record(student, event)
 
     def assign(
         self,
@@ -107,7 +119,7 @@ class Engine:
     ) -> Update:
         """A teacher's word that a KC is mastered, or is not, or is known with this chance."""
         event = events.assignment(self.model, kc, mastered, known)
-        return self._record(student, events.signed(event, event_id, reason, self._now(time)))
+        return self.ledger.record(student, events.signed(event, event_id, reason, self._now(time)))
 
     def reset(
         self,
@@ -120,11 +132,11 @@ class Engine:
     ) -> Update:
         """Start these KCs afresh, or all, and let their problems be served again."""
         event = events.reset(self.model, kcs)
-        return self._record(student, events.signed(event, event_id, reason, self._now(time)))
+        return self.ledger.record(student, events.signed(event, event_id, reason, self._now(time)))
 
     def retract(self, student: str, event_id: str) -> None:
         """Trace the student as if this answer or override had never come. Its id stays taken."""
-        self._amend(student, event_id, lambda event: RETRACTED)
+        self._amend(student, event_id, lambda record: RETRACTED)
 
     def regrade(
         self,
@@ -137,23 +149,34 @@ class Engine:
         """Count an answer, retracted or not, with this outcome, in its own place in the order."""
         outcome = validation.outcome(correct, score)
 
-        def amendment(event: Event) -> str | None:
-            if event.kind != "answer":
+        def amendment(record: Record) -> str | None:
+            if record.event.kind != "answer":
                 raise InputError(
                     f"event {shown(event_id)} is an override: it can only be retracted"
                 )
-            return regrading(event, *outcome)
+            # An amendment that is undone leaves a trace, so that a later copy cannot redo it.
+            explicit = record.amendment is not None and self.ledger.course.remembers
+            return regrading(record.event, *outcome, explicit)
 
         self._amend(student, event_id, amendment)
 
     def erase(self, student: str) -> bool:
-        """Remove a student's events and states for good, and say whether there were any."""
-        return self.store.erase(validation.identifier(student, "student"))
+        """Remove a student from this course for good, and say whether anything was stored."""
+        return self.ledger.course.erase(student)
+
+    def students(self, after: str | None = None, limit: int | None = None) -> list[str]:
+        """This course's students in order of their ids, or a page of those after one of them."""
+        if limit is not None and (type(limit) is not int or limit < 0):
+            raise InputError(f"limit must be a whole number from 0 up, not {shown(limit)}")
+        return list(islice(self.ledger.course.students(after), limit))
+
+    def records(self, student: str) -> Sequence[Record]:
+        """A student's answers and overrides as they arrived, with retries and amendments."""
+        return self.ledger.course.history(student)[1]
 
     def state(self, student: str) -> State:
         """The student's state under this engine's model and rule."""
-        validation.identifier(student, "student")
-        return self._caught_up(self.store.load(student, self.tracer.fingerprint))
+        return self.ledger.state(student)
 
     def predict(
         self,
@@ -193,27 +216,22 @@ class Engine:
         time: Time | None = None,
     ) -> dict[str, dict[str, Standing]]:
         """The `progress` of these students, or of all."""
-        store, tracer, time = self.store, self.tracer, self._now(time)
         if lesson is not None:
             self.model.lesson(lesson)
-        names = validation.identifiers(
-            store.students() if students is None else students, "students"
+        names = (
+            self.students() if students is None else validation.identifiers(students, "students")
         )
-        if hasattr(store, "load_all"):
-            found = store.load_all(names, tracer.fingerprint)
-        else:
-            found = {name: store.load(name, tracer.fingerprint) for name in names}
+        states, time = self.ledger.states(names), self._now(time)
         return {
-            name: tracer.progress(self._caught_up(found[name]), lesson=lesson, time=time)
-            for name in names
+            name: self.tracer.progress(state, lesson=lesson, time=time)
+            for name, state in zip(names, states, strict=True)
         }
 
     def history(self, student: str, kc: str | None = None) -> list[Change]:
         """What each event that counts did to one KC, or to each, under today's model."""
         if kc is not None:
             self.model.params(validation.identifier(kc, "kc"))
-        _, records = self.store.history(validation.identifier(student, "student"))
-        return list(self.tracer.history(counted(records), kc))
+        return list(self.tracer.history(self.ledger.tracing().events(self.records(student)), kc))
 
     def select(
         self,
@@ -250,53 +268,22 @@ class Engine:
         )
 
     def _now(self, time: Time | None) -> Time | None:
-        return self.clock() if time is None and self.clock else time
+        clock = self.clock or self.ledger.clock
+        return clock() if time is None and clock else time
 
-    def _turn(self, student: str) -> AbstractContextManager[object]:
-        """A store may let threads take turns on a student, so that fewer writes are tried twice."""
-        validation.identifier(student, "student")
-        return self.store.turn(student) if hasattr(self.store, "turn") else _NO_TURNS
-
-    def _caught_up(self, snapshot: Snapshot) -> State:
-        if snapshot.state is not None and not snapshot.pending:
-            return snapshot.state
-        if snapshot.state is None and snapshot.pending:
-            logger.info("Rebuilding a state from %d events", len(snapshot.pending))
-        return self.tracer.rebuild(counted(snapshot.pending), snapshot.state)
-
-    def _record(self, student: str, event: Event) -> Update:
-        store, tracer = self.store, self.tracer
-        with self._turn(student):
-            for _ in attempts(student):
-                snapshot = store.load(student, tracer.fingerprint, event.event_id)
-                if snapshot.first is not None:
-                    return self._first_result(student, snapshot.first, event)
-                state, update = tracer.apply(self._caught_up(snapshot), event)
-                record = Record(event, None if event.event_id is None else update)
-                if store.commit(student, snapshot.version, record, state):
-                    break
-        return update
-
-    def _first_result(self, student: str, first: Record, again: Event) -> Update:
-        if first.event.view is not None and first.event.view.startswith(LOADED):
-            again = again._replace(view=first.event.view)
-        events.check_redelivery(self.model, student, first.event, again)
-        assert first.update is not None
-        return first.update
-
-    def _amend(self, student: str, event_id: str, amendment: Callable[[Event], str | None]) -> None:
+    def _amend(
+        self, student: str, event_id: str, amendment: Callable[[Record], str | None]
+    ) -> None:
         validation.identifier(event_id, "event_id")
-        with self._turn(student):
-            for _ in attempts(student):
-                version, stored = self.store.history(student)
-                if all(record.event.event_id != event_id for record in stored):
-                    raise UnknownIdError(f"student {shown(student)} has no event {shown(event_id)}")
-                records = [
-                    record._replace(amendment=amendment(record.event))
-                    if record.event.event_id == event_id
-                    else record
-                    for record in stored
-                ]
-                state = self.tracer.rebuild(counted(records))
-                if self.store.rewrite(student, version, records, state):
-                    break
+
+        def amended(stored: Sequence[Record]) -> list[Record]:
+            if all(record.event.event_id != event_id for record in stored):
+                raise UnknownIdError(f"student {shown(student)} has no event {shown(event_id)}")
+            return [
+                record._replace(amendment=amendment(record))
+                if record.event.event_id == event_id
+                else record
+                for record in stored
+            ]
+
+        self.ledger.rewrite(student, amended)

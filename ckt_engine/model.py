@@ -1,6 +1,6 @@
 """The model: each KC's parameters, the KCs that each step needs, and what counts as mastery."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -17,6 +17,14 @@ PARAMETERS = ("prior", "learn", "guess", "slip")
 IN_UNIT = " / "
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+def successors(kcs: Iterable[str], renamed: Mapping[str, Collection[str]]) -> tuple[str, ...]:
+    waiting, reached = set(kcs), set[str]()
+    while waiting:
+        reached |= waiting
+        waiting = {new for kc in waiting for new in renamed.get(kc, ())} - reached
+    return tuple(sorted(kc for kc in reached if kc in renamed.get(kc, [kc])))
 
 
 def problem_id(problem: str, unit: str | None) -> str:
@@ -210,11 +218,7 @@ class Model:
 
     def successors(self, kcs: Iterable[str]) -> tuple[str, ...]:
         """The KCs that evidence on these counts for today, sorted. A KC may succeed itself."""
-        waiting, reached = set(kcs), set[str]()
-        while waiting:
-            reached |= waiting
-            waiting = {new for kc in waiting for new in self.renamed.get(kc, ())} - reached
-        return tuple(sorted(kc for kc in reached if kc in self.renamed.get(kc, [kc])))
+        return successors(kcs, self.renamed)
 
     @property
     def forgets(self) -> bool:

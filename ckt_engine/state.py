@@ -29,6 +29,7 @@ class Event(NamedTuple):
         kind: An override has KCs but no problem or step, and stays out of fits and audits.
         known, mastered: What an assignment sets. With `mastered`, `known` is only a bound on K.
         reason: The teacher's words.
+        settled: Whether `kcs` already allows for the course's past mappings and splits.
     """
 
     problem: str
@@ -47,6 +48,7 @@ class Event(NamedTuple):
     known: float | None = None
     mastered: bool | None = None
     reason: str | None = None
+    settled: bool = False
 
     @property
     def credit(self) -> float:

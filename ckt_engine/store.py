@@ -1,13 +1,14 @@
 """Where events and cached states are kept: the protocol, and a store in memory."""
 
 import itertools
-import threading
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 import attrs
 
-from ckt_engine.live import validation
+from ckt_engine.live import erasure, validation
+from ckt_engine.live.forking import memory_lock
+from ckt_engine.live.versions import length, same_edition, version_of
 from ckt_engine.state import Event, State, Update
 
 RETRACTED, REGRADED = "retracted", "regraded"
@@ -34,8 +35,8 @@ class Snapshot(NamedTuple):
     """One student at one instant.
 
     Attributes:
-        version: 0 for a student with nothing stored. Otherwise it changes with every write, and
-            is never used again, not even after an erasure.
+        version: 0 for a student with nothing stored. Otherwise it changes whenever the records
+            do, and is never used again, not even after an erasure.
         state: The state cached under the fingerprint asked for, if there is one.
         pending: The records, in order, that `state` does not cover.
         first: The record with the event id asked for, if there is one.
@@ -52,6 +53,9 @@ class Store(Protocol):
 
     Each call is one transaction. Observing and reading need only `load` and `commit`. A write
     returns False, having changed nothing, if the student is no longer at `version`.
+
+    A store may have more methods, and the engine uses those that it finds. `MemoryStore` explains
+    most; the SQL stores add `clock`, `turn`, `load_all`, `students_after` and `using`.
     """
 
     def load(self, student: str, fingerprint: str, event_id: str | None = None) -> Snapshot:
@@ -81,11 +85,11 @@ def counted(records: Iterable[Record]) -> list[Event]:
     return [_as_it_counts(record) for record in records if record.amendment != RETRACTED]
 
 
-def regrading(event: Event, correct: bool, score: float | None) -> str | None:
-    """The amendment that gives an answer this outcome."""
-    if (correct, score) == (event.correct, event.score):
+def regrading(event: Event, correct: bool, score: float | None, explicit: bool) -> str | None:
+    """The amendment that gives an answer this outcome; if `explicit`, even its first outcome."""
+    if (correct, score) == (event.correct, event.score) and not explicit:
         return None
-    if score is None and event.score is None:
+    if score is None and event.score is None and correct != event.correct:
         return REGRADED
     return f"{REGRADED} to {float(correct) if score is None else score}"
 
@@ -115,41 +119,44 @@ class MemoryStore:
 
     def __init__(self) -> None:
         self._students: dict[str, _History] = {}
-        self._versions = itertools.count(1)
-        self._lock = threading.Lock()
+        self._editions = itertools.count(1)
+        self._erased: set[str] = set()
+        self._courses: dict[str, tuple[Sequence[str], str]] = {}
 
     def load(self, student: str, fingerprint: str, event_id: str | None = None) -> Snapshot:
-        with self._lock:
+        with memory_lock:
             history = self._students.get(student) or _History()
             state, covered = history.states.get(fingerprint, (None, 0))
             first = history.by_id.get(event_id)
             return Snapshot(history.version, state, history.records[covered:], first)
 
     def commit(self, student: str, version: int, record: Record | None, state: State) -> bool:
-        with self._lock:
+        with memory_lock:
             history = self._students.get(student) or _History()
             if history.version != version:
                 return False
             if record is not None:
+                if self._erased and erasure.id_mark(student, record.event) in self._erased:
+                    raise erasure.ErasedError
                 history.records.append(record)
                 if record.event.event_id is not None:
                     history.by_id[record.event.event_id] = record
-            history.version = next(self._versions)
+            history.version = (version or version_of(next(self._editions), 0)) + bool(record)
             history.states[state.fingerprint] = (state, len(history.records))
             self._students[student] = history
             return True
 
     def history(self, student: str) -> tuple[int, Sequence[Record]]:
-        with self._lock:
+        with memory_lock:
             history = self._students.get(student) or _History()
             return history.version, history.records[:]
 
     def rewrite(self, student: str, version: int, records: Sequence[Record], state: State) -> bool:
-        with self._lock:
+        with memory_lock:
             if (self._students.get(student) or _History()).version != version:
                 return False
             self._students[student] = _History(
-                next(self._versions),
+                version_of(next(self._editions), len(records)),
                 list(records),
                 {record.event.event_id: record for record in records if record.event.event_id},
                 {state.fingerprint: (state, len(records))},
@@ -157,17 +164,54 @@ class MemoryStore:
             return True
 
     def erase(self, student: str) -> bool:
-        with self._lock:
-            return self._students.pop(student, None) is not None
+        with memory_lock:
+            if history := self._students.pop(student, None):
+                self._erased.update(erasure.marks(student, (r.event for r in history.records)))
+            return history is not None
 
     def students(self) -> Iterable[str]:
-        with self._lock:
+        with memory_lock:
             return list(self._students)
 
     def prune(self, keep: Collection[str]) -> int:
-        with self._lock:
+        with memory_lock:
             caches = [history.states for history in self._students.values()]
             stale = [(states, stamp) for states in caches for stamp in states if stamp not in keep]
             for states, stamp in stale:
                 del states[stamp]
             return len(stale)
+
+    def since(self, student: str, version: int) -> tuple[int, Sequence[Record]] | None:
+        """The version now and the records added since; None if any was changed or removed."""
+        with memory_lock:
+            history = self._students.get(student) or _History()
+            added = history.records[length(version) :]
+            return (history.version, added) if same_edition(version, history.version) else None
+
+    def erased(self, among: Collection[str] | None = None) -> set[str]:
+        """The marks of erased answers: all, or those among these. `commit` refuses such answers."""
+        with memory_lock:
+            return set(self._erased) if among is None else self._erased.intersection(among)
+
+    def add_erased(self, marks: Collection[str]) -> None:
+        with memory_lock:
+            self._erased.update(marks)
+
+    def courses(self) -> dict[str, Sequence[str]]:
+        """The stamps that each course was last remembered with."""
+        with memory_lock:
+            return {course: stamps for course, (stamps, _) in self._courses.items()}
+
+    def curriculum(self, course: str) -> str | None:
+        """The text that the course was last remembered with."""
+        return self._courses.get(course, ((), None))[1]
+
+    def remember(
+        self, course: str, was: Sequence[str], stamps: Sequence[str], curriculum: str
+    ) -> bool:
+        """Keep these for the course, unless its stamps are no longer as they were."""
+        with memory_lock:
+            if self._courses.get(course, ((), None))[0] != tuple(was):
+                return False
+            self._courses[course] = tuple(stamps), curriculum
+            return True

@@ -73,14 +73,14 @@ class Tracer:
         """Trace stored events, from the start or on from `state`."""
         state = self.start() if state is None else self._carried(state)
         for event in events:
-            state, _ = self._retrace(state, event)
+            state, _ = self.retrace(state, event)
         return state
 
     def history(self, events: Iterable[Event], kc: str | None = None) -> Iterator[Change]:
         """What each stored event that counts did to each of its KCs, or to one."""
         state = self.start()
         for event in events:
-            state, update = self._retrace(state, event)
+            state, update = self.retrace(state, event)
             if not update.retry:
                 yield from (Change.of(event, update, it) for it in update.after if kc in (None, it))
 
@@ -172,11 +172,13 @@ class Tracer:
             return state
         return overrides.carried_over(self.model, state)
 
-    def _retrace(self, state: State, event: Event) -> tuple[State, Update]:
-        """A step that has left the model goes by its stored KCs, less any without parameters."""
+    def retrace(self, state: State, event: Event) -> tuple[State, Update]:
+        """Trace a stored event. A step that has left the model goes by its stored, known KCs."""
         model = self.model
         kcs = model.mapped(event.problem, event.step, event.unit) or [
-            kc for kc in model.successors(event.kcs) if model.default or kc in model.kcs
+            kc
+            for kc in (event.kcs if event.settled else model.successors(event.kcs))
+            if model.default or kc in model.kcs
         ]
         return (self._answer if event.kind == "answer" else self._override)(state, event, kcs)
 

@@ -37,9 +37,10 @@ def loaded_by(code):
     "path", sorted(ENGINE.rglob("*.py")), ids=lambda p: str(p.relative_to(ENGINE))
 )
 def test_the_engine_imports_no_adapter_and_touches_nothing_outside(path):
+    outside = OUTSIDE - {"os"} if path.name == "forking.py" else OUTSIDE  # It only hears of forks.
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            assert not OUTSIDE & {alias.name.split(".")[0] for alias in node.names}
+            assert not outside & {alias.name.split(".")[0] for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
             assert node.module.split(".")[0] not in OUTSIDE
         elif isinstance(node, ast.Call):

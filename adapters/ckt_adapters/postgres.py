@@ -2,97 +2,86 @@
 
 import os
 import re
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, Self
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self, TypeVar
 
-import attrs
-
-from ckt_adapters.stores.sql import (
-    CLAIM,
-    CLAIM_NEW,
-    REPLACE_STATE,
-    Row,
-    SQLStore,
-    check_format,
-    claim,
-    create_tables,
-    no_store,
-)
-from ckt_engine.errors import StoreError, StoreUnavailableError, needs_extra
+from ckt_adapters.stores.rows import Row
+from ckt_adapters.stores.session import Session
+from ckt_adapters.stores.sql import CLAIM, REPLACE_STATE, SQLStore
+from ckt_engine.errors import InputError, StoreError, StoreUnavailableError, needs_extra
+from ckt_engine.live.erasure import ErasedError
+from ckt_engine.live.writing import logger
 
 with needs_extra("postgres"):
     import psycopg
+    from psycopg.abc import PQGen
     from psycopg.conninfo import conninfo_to_dict, make_conninfo
-    from psycopg.rows import tuple_row
     from psycopg_pool import ConnectionPool
 
-_PLACE = "PostgreSQL"
-_SCHEMA_LOCK = int.from_bytes(b"ckt")
+    from ckt_adapters.stores.postgres_tables import PostgresSession
 
-# One statement is one transaction and one round trip, where separate ones would take five.
-_APPEND = {
-    first: f"""
-    WITH claimed AS ({first}),
-    added AS (INSERT INTO ckt_events SELECT $1, events - 1, $7, $8, $9, $10 FROM claimed)
-    INSERT INTO ckt_states SELECT $1, $5, events, $6 FROM claimed {REPLACE_STATE} RETURNING 1"""
-    for first in (CLAIM, CLAIM_NEW)
-}
+T = TypeVar("T")
+
+SILENCE = 6
+"""A server that says nothing for this many timeouts is given up for lost."""
+
+_PLACE = "PostgreSQL"
+
+# One statement is one transaction and one round trip, where separate ones would take six.
+_APPEND = f"""
+    WITH claimed AS (
+        {CLAIM} AND NOT EXISTS (SELECT FROM ckt_erased WHERE mark = $4) RETURNING student),
+    added AS (INSERT INTO ckt_events SELECT student, $7, $8, $9, $10, $11 FROM claimed)
+    INSERT INTO ckt_states SELECT student, $5, $7::bigint + 1, $6 FROM claimed {REPLACE_STATE}"""
+# Nobody waits long for a lock, and a worker of ours that is suspended loses the locks it holds.
+_LIMITS = """
+    SELECT set_config('lock_timeout', $1, $3),
+        set_config('idle_in_transaction_session_timeout', $2, $3)"""
 _DURABLE = """
-    SELECT set_config('synchronous_commit', 'on', false)
+    SELECT set_config('synchronous_commit', 'on', $1)
     WHERE current_setting('synchronous_commit') = 'off'"""
 
 
 class _Connection(psycopg.Connection[Any]):
     """Its failures name no user and no password, for the pool logs them."""
 
-    cursors: dict[str, psycopg.RawCursor[Any]]
-    """One for each statement, since a cursor that repeats its statement reuses its adapters."""
+    session: PostgresSession
+    direct: bool
+    """Whether it reaches the server itself. Behind a pooler, no setting outlasts a transaction."""
+    silence: float | None = None
 
     @classmethod
     def connect(cls, conninfo: str = "", **options: Any) -> Self:
         options["autocommit"] = True
         try:
-            connection = super().connect(conninfo, **options)
+            return super().connect(conninfo, **options)
         except psycopg.Error as error:
             settings, message = conninfo_to_dict(conninfo), str(error)
             if password := settings.get("password"):
                 message = re.sub(rf"(?<!\w){re.escape(str(password))}(?!\w)", "...", message)
             message = message.replace(f'"{settings.get("user")}"', "...")
             raise psycopg.OperationalError(message) from None
-        connection.execute(_DURABLE)
-        connection.cursors = {}
-        return connection
 
+    def wait(self, gen: PQGen[T], *args: Any, **options: Any) -> T:
+        return super().wait(self._impatient(gen), *args, **options)
 
-@attrs.frozen
-class _Session:
-    connection: psycopg.Connection[Any]
-
-    def rows(self, statement: str, *values: object) -> list[Any]:
-        cursor = self._cursor(statement).execute(statement, values, binary=True)
-        return [] if cursor.rownumber is None else cursor.fetchall()
-
-    def each(self, statement: str, rows: Sequence[Row]) -> None:
-        self._cursor(statement).executemany(statement, rows)
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        with self.connection.transaction():
-            # Whatever the host's default, a writer that has waited must see what it waited for.
-            self.rows("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-            yield
-
-    def has_store(self) -> bool:
-        statement = "SELECT 1 FROM pg_class WHERE relname = $1 AND pg_table_is_visible(oid)"
-        return bool(self.rows(statement, "ckt_format"))
-
-    def _cursor(self, statement: str) -> psycopg.RawCursor[Any]:
-        kept = self.connection.cursors if isinstance(self.connection, _Connection) else {}
-        if statement not in kept:
-            kept[statement] = psycopg.RawCursor(self.connection, row_factory=tuple_row)
-        return kept[statement]
+    def _impatient(self, exchange: PQGen[T]) -> PQGen[T]:
+        """The server's own limits are no help when the server is what hangs."""
+        heard = time.monotonic()
+        try:
+            wanted = next(exchange)
+            while True:
+                if ready := (yield wanted):
+                    heard = time.monotonic()
+                elif self.silence is not None and time.monotonic() > heard + self.silence:
+                    self.pgconn.finish()
+                    raise psycopg.OperationalError(f"no reply in {self.silence:g} seconds")
+                wanted = exchange.send(ready)
+        except StopIteration as end:
+            result: T = end.value
+            return result
 
 
 class PostgresStore(SQLStore):
@@ -102,7 +91,7 @@ class PostgresStore(SQLStore):
         database: A connection URL; or the host's `ConnectionPool`, which is used as it is set up,
             and is left open.
         connections: With a URL, the most that each process opens.
-        timeout: Seconds to wait for a connection.
+        timeout: Seconds to wait for a connection. A lock is waited for half as long.
         create: Whether to make the tables if they are missing.
     """
 
@@ -119,92 +108,149 @@ class PostgresStore(SQLStore):
                 "PostgresStore takes a URL or a psycopg_pool.ConnectionPool, "
                 f"not {type(database).__name__}"
             )
-        super().__init__()
+        super().__init__(timeout)
         self._database = _conninfo(database, timeout) if isinstance(database, str) else database
         self._connections = connections
-        self._timeout = timeout
-        self._lock = threading.Lock()
+        self._lock_wait = f"{max(timeout * 500, 1):.0f}"
         self._pools: dict[int, ConnectionPool[Any]] = {}
-        try:
-            # A pool would hide why it cannot connect, and its threads would not survive a fork.
-            with (
-                _Connection.connect(self._database)
-                if isinstance(self._database, str)
-                else self._database.connection(timeout)
-            ) as connection:
-                _set_up(_Session(connection), create)
-        except psycopg.Error as error:
-            raise _failure(error) from None
+        # A pool would hide why it cannot connect, and its threads would not survive a fork.
+        with (
+            _explained(),
+            _Connection.connect(self._database)
+            if isinstance(self._database, str)
+            else self._database.connection(timeout) as connection,
+            self._limited(PostgresSession(connection)) as session,
+        ):
+            session.set_up(_PLACE, create)
 
     def close(self) -> None:
         if pool := self._pools.pop(os.getpid(), None):
             pool.close()
 
-    def _read(self, statement: str, *values: object) -> list[Any]:
-        try:
-            return super()._read(statement, *values)
-        except _DisconnectedError:
-            return super()._read(statement, *values)  # The server may only have been restarted.
-
-    def _append(
-        self, student: str, version: int, row: Row | None, fingerprint: str, state: bytes
-    ) -> bool:
-        if row is None:
-            return super()._append(student, version, row, fingerprint, state)
-        first, *values = claim(student, version, 1)
-        try:
-            with self._session() as session:
-                return bool(session.rows(_APPEND[first], *values, fingerprint, state, *row))
-        except _OvertakenError:
-            return False
+    def _read(self, work: Callable[[Session], T]) -> T:
+        if self._host is not None:
+            with _explained():
+                return work(PostgresSession(self._host))
+        with suppress(_DisconnectedError), self._session() as session:
+            return work(session)
+        with self._session() as session:  # The server may only have been restarted.
+            return work(session)
 
     @contextmanager
-    def _session(self) -> Iterator[_Session]:
+    def _transaction(self) -> Iterator[PostgresSession]:
+        if self._host is None:
+            with self._session() as session, session.connection.transaction():
+                yield session
+            return
+        with _explained():
+            session = PostgresSession(self._host)
+            # This also opens the host's transaction, if any is to come, so ours is a savepoint.
+            [(hosts,)] = session.rows("SELECT current_setting('lock_timeout')")
+            limit = "SELECT set_config('lock_timeout', $1, true)"
+            with session.connection.transaction():
+                session.rows(limit, self._lock_wait if hosts == "0" else hosts)
+                yield session
+                session.rows(limit, hosts)
+
+    def _check_host(self, connection: object) -> None:
+        if not isinstance(connection, psycopg.Connection):
+            raise InputError(
+                f"a PostgreSQL store works through a psycopg.Connection, not {type(connection)}"
+            )
+
+    def _append(
+        self,
+        student: str,
+        version: int,
+        row: Row | None,
+        mark: str | None,
+        stamp: str,
+        state: bytes,
+    ) -> bool:
+        if row is not None and version and self._host is None:
+            with self._session() as session:
+                row = row._replace(event_id=session.event_key(student, row.event_id))
+                claim = session.key(student), version, version + 1, mark
+                if session.change(_APPEND, *claim, stamp, state, *row):
+                    return True
+            if mark and self.erased([mark]):
+                raise ErasedError
+            return False
+        return super()._append(student, version, row, mark, stamp, state)
+
+    @contextmanager
+    def _session(self) -> Iterator[PostgresSession]:
         pool, connection = self._pool(), None
         try:
             with pool.connection(self._timeout) as connection:
-                yield _Session(connection)
-        except psycopg.errors.SerializationFailure as error:
-            raise _OvertakenError(*_failure(error).args) from None
+                ours = isinstance(connection, _Connection)
+                session = connection.session if ours else PostgresSession(connection)
+                if ours and connection.direct:
+                    yield session
+                else:
+                    with self._limited(session):
+                        yield session
         except psycopg.Error as error:
-            if connection is not None and connection.closed:
-                pool.check()  # The idle connections are likely dead too.
-                raise _DisconnectedError(*_failure(error).args) from None
-            raise _failure(error) from None
+            if connection is None or not connection.closed:
+                raise _failure(error) from None
+            logger.warning("Reconnecting: a connection to PostgreSQL was lost")
+            pool.check()  # The idle connections are likely dead too.
+            raise _DisconnectedError(*_failure(error).args) from None
+
+    @contextmanager
+    def _limited(self, session: PostgresSession) -> Iterator[PostgresSession]:
+        """A transaction with our settings, on a connection that cannot keep them."""
+        with session.connection.transaction():
+            # Whatever the host's default, a writer that has waited must see what it waited for.
+            session.change("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+            self._apply_settings(session, local=True)
+            yield session
+
+    def _apply_settings(self, session: PostgresSession, local: bool) -> None:
+        session.rows(_LIMITS, self._lock_wait, f"{SILENCE * self._timeout * 1000:.0f}", local)
+        if isinstance(self._database, str):
+            session.rows(_DURABLE, local)
+
+    def _configure(self, connection: _Connection) -> None:
+        connection.silence = SILENCE * self._timeout
+        [(server,)] = PostgresSession(connection).rows("SELECT pg_backend_pid()")
+        connection.direct = server == connection.info.backend_pid
+        connection.session = PostgresSession(connection, prepare=connection.direct)
+        if connection.direct:
+            connection.session.change("SET default_transaction_isolation = 'read committed'")
+            self._apply_settings(connection.session, local=False)
 
     def _pool(self) -> ConnectionPool[Any]:
         if not isinstance(self._database, str):
             return self._database
-        with self._lock:
-            if (process := os.getpid()) not in self._pools:
-                self._pools[process] = ConnectionPool(
-                    self._database,
-                    connection_class=_Connection,
-                    min_size=1,
-                    max_size=self._connections,
-                    # The pool's pauses double, so a long outage would make for a slow recovery.
-                    reconnect_timeout=self._timeout / 2,
-                    open=True,
-                )
-            return self._pools[process]
+        # No lock guards this, since a fork could inherit it held. A pool that loses never opens.
+        pool = self._pools.get(os.getpid()) or self._pools.setdefault(
+            os.getpid(),
+            ConnectionPool(
+                self._database,
+                connection_class=_Connection,
+                configure=self._configure,
+                min_size=1,
+                max_size=self._connections,
+                # The pool's pauses double, so a long outage would make for a slow recovery.
+                reconnect_timeout=self._timeout / 2,
+                open=False,
+            ),
+        )
+        pool.open()
+        return pool
 
 
 class _DisconnectedError(StoreUnavailableError):
     """The connection was lost."""
 
 
-class _OvertakenError(StoreUnavailableError):
-    """Under a host's stricter isolation, this is how a write learns that another came first."""
-
-
-def _set_up(session: _Session, create: bool) -> None:
-    with session.transaction():
-        session.rows("SELECT pg_advisory_xact_lock($1)", _SCHEMA_LOCK)
-        if not session.has_store():
-            if not create:
-                raise no_store(_PLACE)
-            create_tables(session, binary="BYTEA")
-        check_format(session, _PLACE)
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise _failure(error) from None
 
 
 def _conninfo(url: str, timeout: float) -> str:
@@ -227,10 +273,12 @@ def _conninfo(url: str, timeout: float) -> str:
         "keepalives_interval": 5,
         "tcp_user_timeout": 30_000,
     }
-    return make_conninfo("", **patience | settings)
+    return make_conninfo("", **patience | settings | {"client_encoding": "UTF8"})
 
 
 def _failure(error: psycopg.Error) -> StoreError:
+    if isinstance(error, psycopg.errors.LockNotAvailable):
+        logger.warning("Contention: gave up waiting for a lock that another session holds")
     passing = isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction)
     # Later lines can quote a student's row.
     cause = str(error).partition("\n")[0]

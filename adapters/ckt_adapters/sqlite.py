@@ -2,44 +2,30 @@
 
 import os
 import sqlite3
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
-
-import attrs
+from typing import TypeVar
 
 from ckt_adapters.files import FilePath
-from ckt_adapters.stores.sql import Row, SQLStore, check_format, create_tables, no_store
-from ckt_engine.errors import StoreError, StoreUnavailableError
+from ckt_adapters.stores.session import Session, no_store
+from ckt_adapters.stores.sql import SQLStore
+from ckt_adapters.stores.sqlite_forks import Connections, check_locked, identity
+from ckt_adapters.stores.sqlite_tables import SQLiteSession
+from ckt_engine.errors import InputError, StoreError, StoreUnavailableError
+from ckt_engine.live.writing import logger
+
+T = TypeVar("T")
+
+OLDEST_SQLITE = (3, 24)
 
 _PASSING = {
     *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL),
     *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY),
 }
-
-
-@attrs.frozen
-class _Session:
-    connection: sqlite3.Connection
-    process: int = attrs.Factory(os.getpid)
-
-    def rows(self, statement: str, *values: object) -> list[Any]:
-        return self.connection.execute(statement.replace("$", "?"), values).fetchall()
-
-    def each(self, statement: str, rows: Sequence[Row]) -> None:
-        self.connection.executemany(statement.replace("$", "?"), rows)
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        self.connection.execute("BEGIN IMMEDIATE")
-        with self.connection:
-            yield
-
-    def has_store(self) -> bool:
-        return bool(self.rows("SELECT 1 FROM sqlite_master WHERE name = 'ckt_format'"))
+_PAUSE = 0.01
 
 
 class SQLiteStore(SQLStore):
@@ -52,114 +38,207 @@ class SQLiteStore(SQLStore):
     """
 
     def __init__(self, path: FilePath, *, timeout: float = 10.0, create: bool = True) -> None:
-        super().__init__()
+        super().__init__(timeout)
         self._name = os.fspath(path)
         self._path = Path(path).absolute()
-        self._timeout = timeout
-        self._lock = threading.Lock()
-        self._open: _Session | None = None
         if self._name in ("", ":memory:"):
             raise StoreError("SQLiteStore needs the name of a file; in memory, use MemoryStore")
-        if not create and not os.path.exists(self._path):  # noqa: PTH110 (it never raises)
+        if not create and identity(self._path) is None:
             raise no_store(self._name)
+        _check_library()
+        self._connections = Connections(partial(_connect, self._path, "rw", timeout))
+        first = Connections(partial(_connect, self._path, "rwc", timeout))
         try:
-            # No connection is kept yet, so that a server may fork its workers after this.
-            with closing(self._connect("rwc")) as connection:
-                self._set_up(_Session(connection), create)
-        except sqlite3.Error as error:
-            raise self._failure(error) from None
-        self._file = self._file_now()
+            with self._explained(), first.lent() as connection:
+                self._set_up(SQLiteSession(connection), create)
+        finally:
+            first.close()
+        self._file = identity(self._path)
 
     def close(self) -> None:
-        with self._lock:
-            self._disconnect()
+        self._connections.close()
 
     def erase(self, student: str) -> bool:
-        """Also rewrites the file, which takes time in proportion to its size."""
+        """Also empties the WAL, even for an unknown student: a second call finishes a first."""
         found = super().erase(student)
-        # `secure_delete` would not do: it misses the copies that rebalancing leaves in live pages.
-        # This runs for an unknown student too, which lets a second call finish an interrupted one.
-        try:
-            with self._session() as session:
-                session.rows("VACUUM")
-                deadline = time.monotonic() + self._timeout
-                while session.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-                    if time.monotonic() > deadline:
-                        raise StoreUnavailableError(f"{self._name}: a long read holds the WAL")
-                    time.sleep(0.01)
-        except StoreUnavailableError as error:
-            raise StoreUnavailableError(
-                f"{error}; the student's rows are deleted but copies may be on disk, so erase again"
-            ) from None
+        if self._host is None:
+            try:
+                self._patiently(self._empty_wal, "a long read holds the WAL")
+            except StoreUnavailableError as error:
+                raise StoreUnavailableError(
+                    f"{error}; the student's rows are gone but the WAL has copies, so erase again"
+                ) from None
         return found
 
+    def _read(self, work: Callable[[Session], T]) -> T:
+        with self._session() as session:
+            return work(session)
+
     @contextmanager
-    def _session(self) -> Iterator[_Session]:
-        if not self._lock.acquire(timeout=self._timeout):
-            raise StoreUnavailableError(f"{self._name}: the database is busy")
+    def _transaction(self) -> Iterator[SQLiteSession]:
+        if self._host is None:
+            with self._writing(), self._session() as session, session.transaction():
+                yield session
+        else:
+            with self._session() as session, _within_hosts(session):
+                yield session
+
+    def _check_host(self, connection: object) -> None:
+        if not isinstance(connection, sqlite3.Connection):
+            raise InputError(
+                f"a SQLite store works through a sqlite3.Connection, not {type(connection)}"
+            )
+        with self._explained():
+            session = SQLiteSession(connection)
+            file = session.rows("PRAGMA database_list")[0][2]
+            if not file or identity(Path(os.fsdecode(file))) != self._file:
+                raise InputError(f"{self._name}: the connection is to another database")
+
+    @contextmanager
+    def _session(self) -> Iterator[SQLiteSession]:
+        # SQLite would go on writing to a file that has been deleted, and report success.
+        if identity(self._path) != self._file:
+            raise StoreUnavailableError(
+                f"{self._name}: the file was moved, deleted or replaced while in use; "
+                "put it back, or restart"
+            )
+        with self._explained():
+            if self._host is None:
+                with self._connections.lent() as connection:
+                    yield self._checked(SQLiteSession(connection))
+            else:
+                with _giving_text(self._host):
+                    yield self._checked(SQLiteSession(self._host))
+
+    def _checked(self, session: SQLiteSession) -> SQLiteSession:
+        if self._connections.locked_in != os.getpid():
+            session.has_store()  # A connection takes its lock with its first read.
+            check_locked(self._path)
+            self._connections.locked_in = os.getpid()
+        return session
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Threads queue here, since SQLite's own waiting is by sleeping, and favours nobody."""
+        lock = self._connections.writing
+        if not lock.acquire(timeout=self._timeout):
+            logger.warning("Contention: a write gave up waiting for the file")
+            raise StoreUnavailableError(f"{self._name}: the database is locked")
         try:
-            # SQLite would go on writing to a file that has been deleted, and report success.
-            if self._file_now() != self._file:
-                raise StoreUnavailableError(
-                    f"{self._name}: the file was moved, deleted or replaced while in use; "
-                    "put it back, or restart"
-                )
-            if self._open is None or self._open.process != os.getpid():
-                self._disconnect()
-                self._open = _Session(self._connect("rw"))
-            yield self._open
-        except sqlite3.Error as error:
-            raise self._failure(error) from None
+            yield
         finally:
-            self._lock.release()
+            lock.release()
 
-    def _connect(self, mode: str) -> sqlite3.Connection:
-        connection = sqlite3.connect(
-            f"{self._path.as_uri()}?mode={mode}",
-            uri=True,
-            timeout=self._timeout,
-            isolation_level=None,
-            check_same_thread=False,
-        )
-        try:
-            connection.execute("PRAGMA synchronous = FULL")
-            connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain sync stops at the cache.
-        except sqlite3.Error:
-            connection.close()
-            raise
-        return connection
-
-    def _disconnect(self) -> None:
-        if self._open is not None:
-            self._open.connection.close()
-            self._open = None
-
-    def _set_up(self, session: _Session, create: bool) -> None:
-        if not session.has_store():
-            if not create:
-                raise no_store(self._name)
-            with session.transaction():
-                if not session.has_store():
-                    create_tables(session, binary="BLOB", keyed="WITHOUT ROWID")
-        check_format(session, self._name)
-        deadline = time.monotonic() + self._timeout
-        while True:
+    def _empty_wal(self) -> bool:
+        with self._writing(), self._session() as session:
+            # Writers are shut out while this waits for readers, so it waits briefly and often.
+            session.rows(f"PRAGMA busy_timeout = {_PAUSE * 1000:.0f}")
             try:
-                session.rows("PRAGMA journal_mode = WAL")
-                return
+                return not session.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+            finally:
+                session.rows(f"PRAGMA busy_timeout = {self._timeout * 1000:.0f}")
+
+    def _set_up(self, session: SQLiteSession, create: bool) -> None:
+        def switch_to_wal() -> bool:
+            try:
+                [(mode,)] = session.rows("PRAGMA journal_mode = WAL")
             except sqlite3.OperationalError as error:
                 # To avoid a deadlock, this one statement fails at once instead of waiting.
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
+                if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                    return False
+                raise
+            if mode != "wal":
+                raise StoreError(f"{self._name}: WAL mode is not to be had; use a local disk")
+            return True
 
-    def _file_now(self) -> tuple[int, int] | None:
+        session.format(self._name, create)
+        self._patiently(switch_to_wal, "the database is locked")
+        self._checked(session).set_up(self._name, create)
+
+    def _patiently(self, attempt: Callable[[], bool], hindrance: str) -> None:
+        deadline = time.monotonic() + self._timeout
+        while not attempt():
+            if time.monotonic() > deadline:
+                raise StoreUnavailableError(f"{self._name}: {hindrance}")
+            time.sleep(_PAUSE)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            status = self._path.stat()
-        except OSError:
-            return None
-        return status.st_dev, status.st_ino
+            yield
+        except sqlite3.Error as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code == sqlite3.SQLITE_BUSY:
+                logger.warning("Contention: another connection holds the file's write lock")
+            kind = StoreUnavailableError if code in _PASSING else StoreError
+            raise kind(f"{self._name}: {error}") from None
 
-    def _failure(self, error: sqlite3.Error) -> StoreError:
-        passing = getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING
-        return (StoreUnavailableError if passing else StoreError)(f"{self._name}: {error}")
+
+def _check_library() -> None:
+    memory = sqlite3.connect(":memory:")
+    try:
+        memory.execute("SELECT json('[]')")
+        usable = sqlite3.sqlite_version_info >= OLDEST_SQLITE
+    except sqlite3.OperationalError:
+        usable = False
+    finally:
+        memory.close()
+    if not usable:
+        raise StoreError(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and a store needs "
+            f"{OLDEST_SQLITE[0]}.{OLDEST_SQLITE[1]} or later, with its JSON functions"
+        )
+
+
+def _connect(path: Path, mode: str, timeout: float) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        f"{path.as_uri()}?mode={mode}",
+        uri=True,
+        timeout=timeout,
+        isolation_level=None,
+        check_same_thread=False,
+    )
+    try:
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain sync stops at the cache.
+        connection.execute("PRAGMA secure_delete = ON")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+@contextmanager
+def _giving_text(connection: sqlite3.Connection) -> Iterator[None]:
+    hosts, connection.text_factory = connection.text_factory, str
+    try:
+        yield
+    finally:
+        connection.text_factory = hosts
+
+
+@contextmanager
+def _within_hosts(session: SQLiteSession) -> Iterator[None]:
+    """All or nothing, and committed exactly when a statement of the host's own would be."""
+    connection = session.connection
+    [(secure,)] = session.rows("PRAGMA secure_delete")
+    session.rows("PRAGMA secure_delete = ON")
+    try:
+        if not connection.in_transaction:
+            if connection.isolation_level is None or getattr(connection, "autocommit", 0) is True:
+                with session.transaction():
+                    yield
+                return
+            session.change("BEGIN IMMEDIATE")
+        session.change("SAVEPOINT ckt")
+        try:
+            yield
+        except BaseException:
+            if connection.in_transaction:
+                session.change("ROLLBACK TO ckt")
+            raise
+        finally:
+            if connection.in_transaction:
+                session.change("RELEASE ckt")
+    finally:
+        session.rows(f"PRAGMA secure_delete = {('OFF', 'ON', 'FAST')[secure]}")

@@ -16,7 +16,7 @@ def observe_all(engine: Engine, answers: Sequence[Mapping[str, Any]]) -> list[Up
     Bad input stores nothing. If the store fails midway, send the whole batch again.
     """
     rehearsal = copy.copy(engine)
-    rehearsal.store = cast(Store, _Rehearsal(engine.store))
+    rehearsal.ledger = engine.ledger.within(cast(Store, _Rehearsal(engine.store)))
     for number, answer in enumerate(answers, 1):
         try:
             if answer.get("event_id") is None:
@@ -34,6 +34,14 @@ class _Rehearsal:
         self._store = store
         self._states: dict[str, State] = {}
         self._records: dict[tuple[str, str | None], Record] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("clock", "courses", "curriculum"):
+            return getattr(self._store, name)
+        raise AttributeError(name)
+
+    def remember(self, *record: object) -> bool:
+        return True
 
     def load(self, student: str, fingerprint: str, event_id: str | None = None) -> Snapshot:
         stored = self._store.load(student, fingerprint, event_id)

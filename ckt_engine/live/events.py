@@ -103,7 +103,7 @@ def signed(override: Event, event_id: str | None, reason: str | None, time: Time
 
 def check_redelivery(model: Model, student: str, first: Event, again: Event) -> None:
     """The time may differ, and so may all that the model of the day put into the event."""
-    again = again._replace(time=first.time, may_retry=first.may_retry)
+    again = again._replace(time=first.time, may_retry=first.may_retry, settled=first.settled)
     if again.mastered is not None:
         again = again._replace(known=first.known)
     from_caller = again.kcs and not model.mapped(again.problem, again.step, again.unit)

@@ -1,7 +1,7 @@
 """Writing to a student whom other workers may be changing too."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from ckt_engine.errors import StoreUnavailableError, shown
 
@@ -23,8 +23,3 @@ def attempts(student: str) -> Iterator[int]:
         f"student {shown(student)} was changed by others {MAX_ATTEMPTS} times in a row; "
         "nothing was stored, so try again"
     )
-
-
-def until_written(student: str, attempt: Callable[[], bool]) -> None:
-    """Repeat a read and a write until nobody else has changed the student between the two."""
-    any(attempt() for _ in attempts(student))

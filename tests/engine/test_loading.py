@@ -13,7 +13,7 @@ from ckt_engine.replay import replay
 MODEL = Model(default=Params(0.3, 0.1, 0.2, 0.1))
 
 EVENTS = st.builds(
-    Event,
+    lambda **fields: Event(**fields),
     problem=st.sampled_from("pq"),
     step=st.sampled_from("st"),
     correct=st.booleans(),
@@ -29,7 +29,10 @@ def log_of(*outcomes, times=None, ids=None, student="ada"):
     blank = [None] * len(outcomes)
     rows = zip(outcomes, times or blank, ids or blank, strict=True)
     return log_of_events(
-        (student, Event("p", "s", bool(correct), ("a",), time=time, event_id=event_id))
+        (
+            student,
+            Event("p", "s", bool(correct), ("a",), time=time, event_id=event_id, may_retry=False),
+        )
         for correct, time, event_id in rows
     )
 
@@ -84,7 +87,7 @@ def test_a_loaded_answer_that_is_then_delivered_live_counts_once():
 def test_another_log_with_no_ids_or_times_is_neither_dropped_nor_doubled_on_a_guess():
     engine = Engine(MODEL)
     load_log(engine, log_of(1))
-    with pytest.raises(LogError, match=r"line 1: student 'ada' has answers stored.*--append"):
+    with pytest.raises(LogError, match=r"line 1: student 'ada' has answers stored.*append"):
         load_log(engine, log_of(1, 0))
     assert [load_log(engine, log_of(1, 0), append=True).added for _ in range(2)] == [2, 0]
     assert outcomes(engine) == [1, 1, 0]

@@ -58,7 +58,7 @@ def test_a_second_copy_misses_no_erasure_and_undoes_no_retraction(old):
     target = Engine(MODEL)
     copy_students(old.store, target)
     old.erase("bob")
-    with pytest.raises(EventConflictError, match=r"\['bob'\].*erase them"):
+    with pytest.raises(EventConflictError, match=r"'bob'.*erase them"):
         copy_students(old.store, target)
     target.erase("bob")
     target.retract("ada", "1")

@@ -1,7 +1,6 @@
-"""`ckt diff`: who would gain or lose mastery under another model or rule."""
+"""`ckt diff`: what another model or rule would drop, and who would gain or lose mastery."""
 
 import argparse
-from collections import Counter
 from typing import Any
 
 from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, table
@@ -10,7 +9,8 @@ from ckt_adapters.files import load_model
 from ckt_adapters.plugins import load_rule
 from ckt_adapters.stores import open_store
 from ckt_engine import Engine
-from ckt_engine.maintenance import Diff, diff
+from ckt_engine.errors import listed
+from ckt_engine.maintenance import diff
 
 _SHOWN = 20
 
@@ -21,7 +21,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_store_option(parser)
     parser.add_argument("--old-rule", metavar="RULE", help="the rule in use (default: OLD's)")
     parser.add_argument("--new-rule", metavar="RULE", help="the rule to try (default: NEW's)")
-    parser.add_argument("--lesson", metavar="NAME", help="judge by this lesson's thresholds")
+    parser.add_argument(
+        "--lesson", metavar="NAME", help="only this lesson's KCs, at its thresholds"
+    )
     add_json_option(parser)
 
 
@@ -31,32 +33,14 @@ def run(args: argparse.Namespace) -> None:
         for path, rule in ((args.old, args.old_rule), (args.new, args.new_rule))
     )
     with open_store(args.store, create=False) as old.store, ProgressLine() as progress:
-        result = _summary(diff(old, new, lesson=args.lesson, progress=progress))
+        result = diff(old, new, lesson=args.lesson, progress=progress).to_dict()
     emit(args, result, lambda: _text(result))
-
-
-def _summary(found: Diff) -> dict[str, Any]:
-    # Losses come first, since a student notices those.
-    changes = sorted(
-        found.changes.items(), key=lambda c: (-len(c[1].lost), -len(c[1].gained), c[0])
-    )
-    gained = Counter(kc for _, change in changes for kc in change.gained)
-    lost = Counter(kc for _, change in changes for kc in change.lost)
-    kcs = sorted(gained | lost, key=lambda kc: (-lost[kc], -gained[kc], kc))
-    return {
-        "students": found.students,
-        "gaining": sum(bool(change.gained) for _, change in changes),
-        "losing": sum(bool(change.lost) for _, change in changes),
-        "kcs": {kc: {"gained": gained[kc], "lost": lost[kc]} for kc in kcs},
-        "changes": {
-            name: {"gained": sorted(c.gained), "lost": sorted(c.lost)} for name, c in changes
-        },
-    }
 
 
 def _text(result: dict[str, Any]) -> str:
     head = "Of {students:,} students, {gaining:,} would gain mastery and {losing:,} would lose it."
-    parts = [head.format_map(result)]
+    parts = [f"Warning: {warning}." for warning in result["warnings"]]
+    parts += [_dropped(result["dropped"]), head.format_map(result)]
     kcs = [(kc, n["gained"], n["lost"]) for kc, n in result["kcs"].items()]
     students = [
         (name, ", ".join(c["gained"]) or None, ", ".join(c["lost"]) or None)
@@ -67,3 +51,16 @@ def _text(result: dict[str, Any]) -> str:
             more = f"\nand {len(rows) - _SHOWN:,} more; --json lists all" * (len(rows) > _SHOWN)
             parts.append(table(header, rows[:_SHOWN]) + more)
     return "\n\n".join(parts)
+
+
+def _dropped(dropped: dict[str, Any]) -> str:
+    kinds = {
+        "problems": dropped["problems"],
+        "problems that lose steps": dropped["steps"],
+        "lessons": dropped["lessons"],
+        "KCs with evidence": dropped["kcs"],
+    }
+    lines = [
+        f"  {kind} ({len(names):,}): {listed(names)}" for kind, names in kinds.items() if names
+    ]
+    return "\n".join(["The new model drops:", *lines]) if lines else "The new model drops nothing."

@@ -16,10 +16,12 @@ from ckt_adapters.cli.output import (
     ProgressLine,
     add_json_option,
     emit,
+    note,
     skipped_rows,
     table,
 )
 from ckt_adapters.files import save_model
+from ckt_adapters.stores.exports import exported_model
 from ckt_engine.errors import InputError, shown
 from ckt_engine.fit import UNFITTED, Fit, fit
 from ckt_engine.fit.space import Target
@@ -65,6 +67,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     given = model_from(args)
+    if given is None and (exported := exported_model(args.logs)):
+        note(f"Starting from {exported[0]}, the model that was exported with the log.")
+        given = with_settings(exported[1], args)
     start = given or with_settings(UNFITTED, args)
     rule = rule_from(args, start)
     bounds = {target: (low, high) for target, (low, high) in _settings(args.bound, "--bound", 2)}

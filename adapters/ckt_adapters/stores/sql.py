@@ -1,81 +1,53 @@
-"""What the SQLite and PostgreSQL stores share: the tables, the rows and the statements."""
+"""What the SQLite and PostgreSQL stores share: all but their connections and their tables."""
 
-import json
+import copy
 import secrets
 import time
-import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Protocol, Self, TypeAlias
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any, NamedTuple, Self, TypeVar
 
 import attrs
 
-from ckt_engine import Event, State, Update, decode_state, encode_state
-from ckt_engine.errors import InputError, StateError, StoreError, shown
+from ckt_adapters.stores.rows import Row, masked, record_of, row_of, seal, storable, unseal
+from ckt_adapters.stores.session import Session
+from ckt_adapters.stores.turns import Turns
+from ckt_engine import State
+from ckt_engine.errors import StoreError
+from ckt_engine.live import erasure
+from ckt_engine.live.versions import EDITION_BITS, length, same_edition, version_of
 from ckt_engine.store import Record, Snapshot
 
-STORE_FORMAT = 1
-
-MAX_ID_BYTES = 1024
-"""A student's id and an event's must fit together in one entry of a PostgreSQL index."""
-
-Row: TypeAlias = Sequence[Any]
+T = TypeVar("T")
 
 _PAGE = 1000
 _REMEMBERED = 512
 
-_TABLES = (
-    """CREATE TABLE ckt_students (
-        student TEXT NOT NULL PRIMARY KEY, version BIGINT NOT NULL, events BIGINT NOT NULL
-    ) {keyed}""",
-    """CREATE TABLE ckt_events (
-        student TEXT NOT NULL, position BIGINT NOT NULL, event_id TEXT,
-        event TEXT NOT NULL, result TEXT,
-        amendment TEXT CHECK (amendment IN ('retracted', 'regraded')),
-        PRIMARY KEY (student, position), UNIQUE (student, event_id)
-    )""",
-    """CREATE TABLE ckt_states (
-        student TEXT NOT NULL, fingerprint TEXT NOT NULL,
-        covered BIGINT NOT NULL, state {binary} NOT NULL,
-        PRIMARY KEY (student, fingerprint)
-    )""",
-    "CREATE TABLE ckt_format (format INTEGER NOT NULL)",
-    f"INSERT INTO ckt_format VALUES ({STORE_FORMAT})",
-)
 _LOAD = """
-    SELECT s.version, s.events, c.covered, c.state, e.event, e.result, e.amendment
-    FROM ckt_students s
-    LEFT JOIN ckt_states c ON c.student = $1 AND c.fingerprint = $2
-    LEFT JOIN ckt_events e ON e.student = $1 AND e.event_id = $3
-    WHERE s.student = $1"""
+    SELECT s.student, s.version, {secret}, c.covered,
+        CASE WHEN e.position IS NULL OR e.position = c.covered THEN c.state END,
+        e.event, e.result, e.amendment, f.event, f.result, f.amendment
+    FROM ckt_roster s
+    LEFT JOIN ckt_states c ON c.student = s.student AND c.fingerprint = $2
+    LEFT JOIN {records} e ON e.student = s.student AND e.position >= coalesce(c.covered, 0)
+    LEFT JOIN {records} f ON f.student = s.student AND f.event_id = $3
+    WHERE s.student TEST ORDER BY e.position"""
+_LOAD_ONE, _LOAD_MANY = _LOAD.replace("TEST", "= $1"), _LOAD.replace("TEST", "{among}")
 _HISTORY = """
-    SELECT s.version, e.event, e.result, e.amendment FROM ckt_students s
-    LEFT JOIN ckt_events e ON e.student = $1 AND e.position >= $2
+    SELECT s.version, e.event, e.result, e.amendment FROM ckt_roster s
+    LEFT JOIN {records} e ON e.student = $1 AND e.position >= $2
     WHERE s.student = $1 ORDER BY e.position"""
-_INSERT_EVENT = "INSERT INTO ckt_events VALUES ($1, $2, $3, $4, $5, $6)"
-
-# A write begins with one of these two, which gives a row only if the student is at version $2.
-CLAIM_NEW = """
-    INSERT INTO ckt_students SELECT $1, $3, $4 WHERE $2 = 0
-    ON CONFLICT DO NOTHING RETURNING events"""
-CLAIM = """
-    UPDATE ckt_students SET version = $3, events = events + $4
-    WHERE student = $1 AND version = $2 RETURNING events"""
+_ROWS = "SELECT position, event, result, amendment FROM {records} WHERE student = $1"
+_NAMES = "SELECT {name} FROM ckt_roster WHERE {name} > $1 ORDER BY 1 LIMIT $2"
+CLAIM = "UPDATE ckt_roster SET version = $3 WHERE student = $1 AND version = $2"
 REPLACE_STATE = """
     ON CONFLICT (student, fingerprint)
     DO UPDATE SET covered = excluded.covered, state = excluded.state"""
 _CACHE = f"INSERT INTO ckt_states VALUES ($1, $2, $3, $4) {REPLACE_STATE}"
-
-
-class Session(Protocol):
-    """Runs statements whose parameters are written $1, $2 and so on."""
-
-    def rows(self, statement: str, *values: object) -> list[Any]: ...
-
-    def each(self, statement: str, rows: Sequence[Row]) -> None: ...
-
-    def transaction(self) -> AbstractContextManager[None]: ...
+_FORGET_STATES = "DELETE FROM ckt_states WHERE student = $1"
+_MARK = "INSERT INTO ckt_erased SELECT value FROM {listed} WHERE true ON CONFLICT DO NOTHING"
 
 
 @attrs.frozen
@@ -87,10 +59,23 @@ class Contents:
     states: dict[str, int]
 
 
-class SQLStore(ABC):
-    """The `Store` protocol in SQL. Every read is one statement, and so sees one instant."""
+class _Head(NamedTuple):
+    """How each row of `_LOAD` begins. A pending record follows, and then the one asked for."""
 
-    def __init__(self) -> None:
+    key: str
+    version: int
+    secret: bytes | None
+    covered: int | None
+    state: object
+
+
+class SQLStore(ABC):
+    """`Store` and all its optional methods, in SQL. Every read sees one instant."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._turns = Turns(timeout)
+        self._host: Any = None
         # Decoding costs more than the query. It is skipped when the bytes read are those written.
         self._written: dict[str, tuple[bytes, State]] = {}
 
@@ -99,8 +84,16 @@ class SQLStore(ABC):
         """Release the connections that the store opened."""
 
     @abstractmethod
-    def _session(self) -> AbstractContextManager[Session]:
-        """Sole use of a connection, whose failures come out as `StoreError`."""
+    def _read(self, work: Callable[[Session], T]) -> T:
+        """Do some reading on a connection, whose failures come out as `StoreError`."""
+
+    @abstractmethod
+    def _transaction(self) -> AbstractContextManager[Session]:
+        """The same for writing."""
+
+    @abstractmethod
+    def _check_host(self, connection: object) -> None:
+        """Refuse a connection that the store cannot work through."""
 
     def __enter__(self) -> Self:
         return self
@@ -108,171 +101,214 @@ class SQLStore(ABC):
     def __exit__(self, *error: object) -> None:
         self.close()
 
+    def clock(self) -> float:
+        return round(time.time(), 3)
+
+    def using(self, connection: object) -> Self:
+        """This store inside the host's transaction, which commits or rolls back all it writes."""
+        self._check_host(connection)
+        joined = copy.copy(self)
+        joined._host, joined._written = connection, {}
+        return joined
+
+    def turn(self, student: str) -> AbstractContextManager[None]:
+        # The host's transaction may hold the very lock that the turn's owner is waiting for.
+        return self._turns.take(student) if self._host is None else nullcontext()
+
     def load(self, student: str, fingerprint: str, event_id: str | None = None) -> Snapshot:
-        rows = self._read(_LOAD, _key(student), fingerprint, event_id and _key(event_id))
-        if not rows:
-            return Snapshot(0, None, (), None)
-        version, events, covered, sealed, *first = rows[0]
-        written = self._written.get(student)
-        state = written[1] if written and written[0] == sealed else _unsealed(sealed)
-        if state is not None and state.fingerprint == fingerprint and covered in range(events + 1):
-            now, pending = (version, []) if covered == events else self._since(student, covered)
-            if now == version:
-                return Snapshot(version, state, pending, first[0] and _record(student, *first))
-        # The cache is missing or damaged, or someone wrote between the two reads.
-        version, records = self.history(student)
-        found = (record for record in records if event_id and record.event.event_id == event_id)
-        return Snapshot(version, None, records, next(found, None))
+        def read(session: Session) -> list[Any]:
+            asked = session.event_key(student, event_id and storable(event_id))
+            return session.rows(_LOAD_ONE, session.key(storable(student)), fingerprint, asked)
+
+        return self._snapshot(student, fingerprint, event_id, self._read(read))
+
+    def load_all(self, students: Sequence[str], fingerprint: str) -> list[Snapshot]:
+        def read(session: Session) -> list[list[Any]]:
+            keys = [session.key(storable(student)) for student in students]
+            found = defaultdict(list)
+            for row in session.rows(_LOAD_MANY, session.many(keys), fingerprint, None):
+                found[row[0]].append(row)
+            return [found[key] for key in keys]
+
+        each = zip(students, self._read(read), strict=True)
+        return [self._snapshot(student, fingerprint, None, rows) for student, rows in each]
 
     def commit(self, student: str, version: int, record: Record | None, state: State) -> bool:
-        if record is not None and record.event.time is None:
-            record = record._replace(event=record.event._replace(time=round(time.time(), 3)))
-        row = None if record is None else _row(record)
-        sealed = _sealed(state)
-        if len(self._written) >= _REMEMBERED:
-            self._written.clear()
-        self._written[_key(student)] = sealed, state
-        return self._append(student, version, row, state.fingerprint, sealed)
+        row = None if record is None else row_of(length(version), record)
+        mark = None if record is None else erasure.id_mark(student, record.event)
+        sealed = seal(state)
+        written = self._append(storable(student), version, row, mark, state.fingerprint, sealed)
+        if written:
+            if len(self._written) >= _REMEMBERED:
+                self._written.clear()
+            self._written[student] = sealed, state
+        return written
 
     def history(self, student: str) -> tuple[int, Sequence[Record]]:
-        return self._since(student, 0)
+        return self._from(student, 0)
+
+    def since(self, student: str, version: int) -> tuple[int, Sequence[Record]] | None:
+        now, added = self._from(student, length(version))
+        return (now, added) if same_edition(version, now) else None
 
     def rewrite(self, student: str, version: int, records: Sequence[Record], state: State) -> bool:
-        rows = [(student, at, *_row(record)) for at, record in enumerate(records)]
         with self._transaction() as session:
-            if not session.rows(*claim(_key(student), version, 0)):
+            if not _claim(session, storable(student), version, new_edition(len(records))):
                 return False
-            _delete(session, student)
-            session.each(_INSERT_EVENT, rows)
-            session.rows(
-                "UPDATE ckt_students SET events = $2 WHERE student = $1", student, len(rows)
-            )
-            session.rows(_CACHE, student, state.fingerprint, len(rows), _sealed(state))
+            key = session.key(student)
+            stored = {position: tuple(rest) for position, *rest in session.rows(_ROWS, key)}
+            rows = [row_of(position, record) for position, record in enumerate(records)]
+            changed = [
+                row
+                for row in rows
+                if stored.get(row.position) != (row.event, row.result, row.amendment)
+            ]
+            stale = {row.position for row in changed}.union(range(len(rows), len(stored)))
+            session.drop(student, stale & stored.keys())
+            session.add(student, changed)
+            session.change(_FORGET_STATES, key)
+            _cache(session, student, state.fingerprint, len(rows), seal(state))
             return True
 
     def erase(self, student: str) -> bool:
         self._written.pop(student, None)
         with self._transaction() as session:
-            # This row comes first, as in every write, so that nobody can add to what is left.
-            statement = "DELETE FROM ckt_students WHERE student = $1 RETURNING 1"
-            found = bool(session.rows(statement, _key(student)))
-            if found:
-                _delete(session, student)
-            return found
-
-    def students(self) -> Iterator[str]:
-        statement = "SELECT student FROM ckt_students WHERE student > $1 ORDER BY student LIMIT $2"
-        last = ""
-        while page := [student for (student,) in self._read(statement, last, _PAGE)]:
-            yield from page
-            last = page[-1]
-
-    def prune(self, keep: Collection[str]) -> int:
-        stale = [stamp for stamp in self.contents().states if stamp not in keep]
-        statement = "DELETE FROM ckt_states WHERE fingerprint = $1 RETURNING 1"
-        with self._transaction() as session:
-            return sum(len(session.rows(statement, stamp)) for stamp in stale)
-
-    def contents(self) -> Contents:
-        [(students, events)] = self._read("SELECT count(*), sum(events) FROM ckt_students")
-        states = self._read("SELECT fingerprint, count(*) FROM ckt_states GROUP BY 1 ORDER BY 1")
-        return Contents(students, int(events or 0), dict(states))
-
-    def _read(self, statement: str, *values: object) -> list[Any]:
-        with self._session() as session:
-            return session.rows(statement, *values)
-
-    @contextmanager
-    def _transaction(self) -> Iterator[Session]:
-        with self._session() as session, session.transaction():
-            yield session
-
-    def _append(
-        self, student: str, version: int, row: Row | None, fingerprint: str, state: bytes
-    ) -> bool:
-        with self._transaction() as session:
-            claimed = session.rows(*claim(student, version, int(row is not None)))
-            if not claimed:
+            # The roster comes first, as in every write, so that nobody can add to what is left.
+            if not session.strike_off(storable(student)):
                 return False
-            [(events,)] = claimed
-            if row is not None:
-                session.rows(_INSERT_EVENT, student, events - 1, *row)
-            session.rows(_CACHE, student, fingerprint, events, state)
+            rows, events = session.rows(_ROWS, session.key(student)), []
+            for _, event, *_ in rows:
+                with suppress(StoreError):  # Damage is no reason to keep a student.
+                    events.append(record_of(student, event, None, None).event)
+            session.change(_MARK, session.many(erasure.marks(student, events)))
+            session.drop(student, [position for position, *_ in rows])
+            session.change(_FORGET_STATES, session.key(student))
             return True
 
-    def _since(self, student: str, position: int) -> tuple[int, list[Record]]:
-        rows = self._read(_HISTORY, _key(student), position)
-        records = [_record(student, *row[1:]) for row in rows if row[1] is not None]
+    def erased(self, among: Collection[str] | None = None) -> set[str]:
+        def read(session: Session) -> list[Any]:
+            if among is None:
+                return session.rows("SELECT mark FROM ckt_erased")
+            statement = "SELECT mark FROM ckt_erased WHERE mark {among}"
+            return session.rows(statement, session.many(list(among)))
+
+        return {mark for (mark,) in self._read(read)}
+
+    def add_erased(self, marks: Collection[str]) -> None:
+        with self._transaction() as session:
+            session.change(_MARK, session.many(list(marks)))
+
+    def students(self) -> Iterator[str]:
+        return self.students_after("")
+
+    def students_after(self, student: str) -> Iterator[str]:
+        def page(session: Session) -> list[str]:
+            rows = session.rows(_NAMES, session.spelled(storable(student)), size)
+            return [session.name(spelled) for (spelled,) in rows]
+
+        size = _PAGE
+        while len(found := self._read(page)) == size:
+            yield from found
+            student, size = found[-1], 2 * size  # SQLite scans the roster for each page.
+        yield from found
+
+    def prune(self, keep: Collection[str]) -> int:
+        statement = "DELETE FROM ckt_states WHERE NOT fingerprint {among}"
+        with self._transaction() as session:
+            session.change("UPDATE ckt_format SET notice = NULL WHERE notice IS NOT NULL")
+            return session.change(statement, session.many(list(keep)))
+
+    def courses(self) -> dict[str, tuple[str, ...]]:
+        def read(session: Session) -> dict[str, tuple[str, ...]]:
+            rows = session.rows("SELECT course, stamps FROM ckt_courses")
+            return {session.name(course): tuple(stamps.split()) for course, stamps in rows}
+
+        return self._read(read)
+
+    def curriculum(self, course: str) -> str | None:
+        statement = "SELECT curriculum FROM ckt_courses WHERE course = $1"
+        rows = self._read(lambda session: session.rows(statement, session.spelled(course)))
+        return rows[0][0] if rows else None
+
+    def remember(
+        self, course: str, was: Sequence[str], stamps: Sequence[str], curriculum: str
+    ) -> bool:
+        statement = """
+            INSERT INTO ckt_courses VALUES ($1, $2, $3) ON CONFLICT (course)
+            DO UPDATE SET stamps = $2, curriculum = $3 WHERE ckt_courses.stamps = $4"""
+        with self._transaction() as session:
+            values = session.spelled(storable(course)), " ".join(stamps), curriculum, " ".join(was)
+            return bool(session.change(statement, *values))
+
+    def contents(self) -> Contents:
+        def read(session: Session) -> Contents:
+            totals = "SELECT count(student), sum({length}) FROM ckt_roster"
+            [(students, events)] = session.rows(totals)
+            each = "SELECT fingerprint, count(*) FROM ckt_states GROUP BY 1 ORDER BY 1"
+            return Contents(students, int(events or 0), dict(session.rows(each)))
+
+        return self._read(read)
+
+    def _append(
+        self,
+        student: str,
+        version: int,
+        row: Row | None,
+        mark: str | None,
+        stamp: str,
+        state: bytes,
+    ) -> bool:
+        new = (version or new_edition(0)) + (row is not None)
+        with self._transaction() as session:
+            if not _claim(session, student, version, new):
+                return False
+            if mark and session.rows("SELECT 1 FROM ckt_erased WHERE mark = $1", mark):
+                raise erasure.ErasedError
+            if row is not None:
+                session.add(student, [row])
+            _cache(session, student, stamp, length(new), state)
+            return True
+
+    def _snapshot(
+        self, student: str, fingerprint: str, event_id: str | None, rows: Sequence[Any]
+    ) -> Snapshot:
+        if not rows:
+            return Snapshot(0, None, (), None)
+        head, first = _Head(*rows[0][:5]), rows[0][8:]
+        pending = [record_of(student, *row[5:8]) for row in rows if row[5] is not None]
+        state = self._state(student, head)
+        whole = (head.covered or 0) + len(pending) == length(head.version)
+        if head.covered is None or (whole and state and state.fingerprint == fingerprint):
+            return Snapshot(head.version, state, pending, first[0] and record_of(student, *first))
+        version, records = self.history(student)  # The cache is damaged.
+        found = (record for record in records if event_id and record.event.event_id == event_id)
+        return Snapshot(version, None, records, next(found, None))
+
+    def _state(self, student: str, head: _Head) -> State | None:
+        if not isinstance(head.state, bytes):
+            return None
+        sealed, written = masked(head.state, head.secret), self._written.get(student)
+        return written[1] if written and written[0] == sealed else unseal(sealed)
+
+    def _from(self, student: str, position: int) -> tuple[int, list[Record]]:
+        storable(student)
+        rows = self._read(lambda session: session.rows(_HISTORY, session.key(student), position))
+        records = [record_of(student, *row[1:]) for row in rows if row[1] is not None]
         return rows[0][0] if rows else 0, records
 
 
-def claim(student: str, version: int, added: int) -> tuple[str, str, int, int, int]:
-    """A statement and its values. Versions are random, as a counter would restart on erasure."""
-    return CLAIM if version else CLAIM_NEW, student, version, secrets.randbits(62) + 1, added
+def new_edition(records: int) -> int:
+    """Random, as a counter would restart on erasure; and always eight bytes long."""
+    return version_of(1 << EDITION_BITS - 1 | secrets.randbits(EDITION_BITS - 1), records)
 
 
-def create_tables(session: Session, *, binary: str, keyed: str = "") -> None:
-    for statement in _TABLES:
-        session.rows(statement.format(binary=binary, keyed=keyed))
+def _claim(session: Session, student: str, version: int, new: int) -> bool:
+    """Every write begins with this, which succeeds only if the student is still at `version`."""
+    if not version:
+        return session.enrol(student, new)
+    return bool(session.change(CLAIM, session.key(student), version, new))
 
 
-def check_format(session: Session, place: str) -> None:
-    formats = [number for (number,) in session.rows("SELECT format FROM ckt_format")]
-    if formats != [STORE_FORMAT]:
-        raise StoreError(
-            f"{place}: the store's format is {shown(max(formats, default=None))} and this version "
-            f"reads format {STORE_FORMAT}; upgrade ckt-engine. Nothing was changed"
-        )
-
-
-def no_store(place: str) -> StoreError:
-    return StoreError(f"{place}: there is no store here; check the name, or load answers into it")
-
-
-def _delete(session: Session, student: str) -> None:
-    session.rows("DELETE FROM ckt_events WHERE student = $1", student)
-    session.rows("DELETE FROM ckt_states WHERE student = $1", student)
-
-
-def _key(name: str) -> str:
-    if "\0" in name or len(name.encode()) > MAX_ID_BYTES:
-        raise InputError(
-            f"a database cannot keep the id {shown(name)}: "
-            f"use at most {MAX_ID_BYTES:,} bytes, and no NUL character"
-        )
-    return name
-
-
-def _row(record: Record) -> Row:
-    event, update, amendment = record
-    result = None if update is None else json.dumps(update._asdict())
-    return event.event_id and _key(event.event_id), json.dumps(event._asdict()), result, amendment
-
-
-def _record(student: str, event: str, result: str | None, amendment: Any) -> Record:
-    try:
-        fields = json.loads(event)
-        return Record(
-            Event(**fields | {"kcs": tuple(fields["kcs"])}),
-            None if result is None else Update(**json.loads(result)),
-            amendment,
-        )
-    except (ValueError, TypeError, KeyError):
-        raise StoreError(
-            f"a stored event of student {shown(student)} is damaged: restore it from a backup"
-        ) from None
-
-
-def _sealed(state: State) -> bytes:
-    """The state after a checksum, since a flipped bit can leave a plausible probability."""
-    encoded = encode_state(state)
-    return zlib.crc32(encoded).to_bytes(4) + encoded
-
-
-def _unsealed(sealed: object) -> State | None:
-    if not isinstance(sealed, bytes) or sealed[:4] != zlib.crc32(sealed[4:]).to_bytes(4):
-        return None
-    try:
-        return decode_state(sealed[4:])
-    except StateError:
-        return None  # Another version wrote it. The events are all that this one needs.
+def _cache(session: Session, student: str, stamp: str, covered: int, state: bytes) -> None:
+    state = masked(state, session.secret(student))
+    session.change(_CACHE, session.key(student), stamp, covered, state)

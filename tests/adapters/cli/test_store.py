@@ -68,6 +68,8 @@ def test_a_change_of_model_is_previewed_rebuilt_and_pruned(ckt):
         "students": 2,
         "gaining": 0,
         "losing": 1,
+        "dropped": {"problems": [], "steps": {}, "lessons": [], "kcs": {}},
+        "warnings": [],
         "kcs": {"add": {"gained": 0, "lost": 1}},
         "changes": {"ada": {"gained": [], "lost": ["add"]}},
     }

@@ -29,7 +29,7 @@ def test_a_hosts_pool_conforms_however_it_is_set_up_and_stays_open(postgres_url)
 
 def test_commits_are_durable_on_a_server_that_does_not_wait_for_the_disk(postgres_url):
     with PostgresStore(f"{postgres_url}%20-csynchronous_commit%3Doff") as store:
-        assert store._read("SHOW synchronous_commit") == [("on",)]
+        assert store._read(lambda session: session.rows("SHOW synchronous_commit")) == [("on",)]
 
 
 @pytest.fixture

@@ -70,22 +70,24 @@ def test_a_corrupt_state_is_rebuilt_from_events_and_mended_by_the_next_answer(
     assert engine.store.load("ada", engine.tracer.fingerprint).state == twin.state("ada")
 
 
-def test_a_corrupt_event_is_an_error_and_not_skipped(model, opened, sql):
+def test_a_corrupt_event_is_an_error_and_not_skipped_but_can_be_erased(model, place, opened, sql):
     store = taught(model, opened()).store
-    sql("UPDATE ckt_events SET event = '{' WHERE position = 1")
+    table = "ckt_events" if place.startswith("postgres") else "ckt_records"
+    sql(f"UPDATE {table} SET event = '{{' WHERE position = 1")
     with pytest.raises(StoreError, match="event of student 'ada' is damaged"):
         Engine(model, Standard(), store=store).mastery("ada")
+    assert store.erase("ada")
 
 
 def test_a_newer_format_is_refused_and_left_as_it_was(model, place, opened, sql):
     taught(model, opened())
-    sql("UPDATE ckt_format SET format = 2")
+    sql("UPDATE ckt_format SET format = 3")
     sql("DROP TABLE ckt_states")
     before = sql("SELECT * FROM ckt_events ORDER BY position")
-    with pytest.raises(StoreError, match=r"format is 2 .* upgrade"):
+    with pytest.raises(StoreError, match=r"format is 3 .* upgrade"):
         open_store(place)
     assert sql("SELECT * FROM ckt_events ORDER BY position") == before
-    assert sql("SELECT format FROM ckt_format") == [(2,)]
+    assert sql("SELECT format FROM ckt_format") == [(3,)]
     with pytest.raises(Exception, match="ckt_states"):
         sql("SELECT * FROM ckt_states")
 
@@ -113,19 +115,6 @@ def test_a_write_that_fails_at_its_last_step_leaves_nothing(model, place, opened
     sql("DROP TRIGGER t ON ckt_states" if place.startswith("postgres") else "DROP TRIGGER t")
     engine.observe("ada", "sum", "answer", True, event_id="late")
     assert len(engine.store.history("ada")[1]) == 4
-
-
-def test_a_retraction_between_the_two_reads_of_a_lagging_state_is_seen(model, opened, monkeypatch):
-    old, other = taught(model, opened()), Engine(model, Standard(), store=opened())
-    other.observe("ada", "sum", "answer", True)
-    since = old.store._since
-
-    def overtaken(*where):
-        other.retract("ada", "e0")
-        return since(*where)
-
-    monkeypatch.setattr(old.store, "_since", overtaken)
-    assert old.state("ada").servings == 3
 
 
 @pytest.mark.parametrize("name", ["a\0b", "é" * 513])

@@ -97,7 +97,7 @@ def test_no_answer_is_accepted_into_a_deleted_file(model, path):
 
 def test_a_newer_file_keeps_every_byte(path):
     with closing(sqlite3.connect(path)) as newer:
-        newer.executescript("CREATE TABLE ckt_format (format); INSERT INTO ckt_format VALUES (2)")
+        newer.executescript("CREATE TABLE ckt_format (format); INSERT INTO ckt_format VALUES (3)")
     before = on_disk(path)
     with pytest.raises(StoreError, match="upgrade"):
         SQLiteStore(path)

@@ -28,7 +28,7 @@ class DropsRetractions(MemoryStore):
 
 class CountsVersions(MemoryStore):
     def erase(self, student):
-        self._versions = iter(range(1, 10**6))
+        self._editions = iter(range(1, 10**6))
         return super().erase(student)
 
 

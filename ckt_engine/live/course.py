@@ -1,0 +1,100 @@
+"""One course's part of a store. It also stands in for the optional methods that a store lacks."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import takewhile
+from typing import Any, Self
+
+from ckt_engine.errors import InputError, listed, shown
+from ckt_engine.live import validation
+from ckt_engine.live.curriculum import Curriculum
+from ckt_engine.state import State
+from ckt_engine.store import Record, Snapshot, Store
+
+_MARK = "\x1f"
+"""In a store, a student of a course is this, the course's name, this again, and then their id."""
+
+_NO_TURNS = nullcontext()
+
+
+class Course:
+    """The students of one course, by their own ids. The name is empty for a model without one."""
+
+    def __init__(self, store: Store, name: str | None = None) -> None:
+        self.store: Any = store
+        self.name = name or ""
+        if _MARK in self.name:
+            raise InputError(f"the course {shown(name)} has a control character in its name")
+        self._prefix = f"{_MARK}{self.name}{_MARK}"
+        self.remembers = hasattr(store, "courses")
+
+    @classmethod
+    def chosen(cls, store: Store, name: str | None) -> Self:
+        """The course with this name, or else the only one that has students."""
+        names = [name] if name is not None else sorted({split(key)[0] for key in store.students()})
+        if len(names) > 1:
+            raise InputError(
+                f"the store holds the courses {listed(names)}: say which", option="course"
+            )
+        return cls(store, *names)
+
+    def key(self, student: str) -> str:
+        validation.identifier(student, "student")
+        return self._prefix + student if self.name or student[0] == _MARK else student
+
+    def turn(self, student: str) -> AbstractContextManager[object]:
+        return self.store.turn(self.key(student)) if hasattr(self.store, "turn") else _NO_TURNS
+
+    def load(self, student: str, stamp: str, event_id: str | None = None) -> Snapshot:
+        found: Snapshot = self.store.load(self.key(student), stamp, event_id)
+        return found
+
+    def load_all(self, students: Sequence[str], stamp: str) -> list[Snapshot]:
+        if hasattr(self.store, "load_all"):
+            return list(self.store.load_all(list(map(self.key, students)), stamp))
+        return [self.load(student, stamp) for student in students]
+
+    def commit(self, student: str, version: int, record: Record | None, state: State) -> bool:
+        return bool(self.store.commit(self.key(student), version, record, state))
+
+    def history(self, student: str) -> tuple[int, Sequence[Record]]:
+        version, records = self.store.history(self.key(student))
+        return version, records
+
+    def since(self, student: str, version: int) -> tuple[int, Sequence[Record]] | None:
+        return (
+            self.store.since(self.key(student), version) if hasattr(self.store, "since") else None
+        )
+
+    def rewrite(self, student: str, version: int, records: Sequence[Record], state: State) -> bool:
+        return bool(self.store.rewrite(self.key(student), version, records, state))
+
+    def erase(self, student: str) -> bool:
+        return bool(self.store.erase(self.key(student)))
+
+    def erased(self, among: Collection[str] | None = None) -> set[str]:
+        return set(self.store.erased(among)) if hasattr(self.store, "erased") else set()
+
+    def students(self, after: str | None = None) -> Iterator[str]:
+        """In order of their ids."""
+        start = self.key(after) if after else self._prefix if self.name else ""
+        if hasattr(self.store, "students_after"):
+            keys = self.store.students_after(start)
+        else:
+            keys = sorted(key for key in self.store.students() if key > start)
+        if self.name:
+            keys = takewhile(lambda key: key.startswith(self._prefix), keys)
+        return (student for name, student in map(split, keys) if name == self.name)
+
+    def curriculum(self) -> Curriculum:
+        return Curriculum.from_json(self.store.curriculum(self.name) if self.remembers else None)
+
+    def all_stamps(self) -> dict[str, tuple[str, ...]]:
+        """For each course of the store, the models that have written to it, latest last."""
+        return dict(self.store.courses()) if self.remembers else {}
+
+
+def split(key: str) -> tuple[str, str]:
+    """The course and the student that a store's key stands for."""
+    name, marked, student = key[1:].partition(_MARK)
+    return (name, student) if marked and key[0] == _MARK else ("", key)

@@ -1,0 +1,153 @@
+"""Reading and writing a course's students under one model, beside any number of other workers."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from ckt_engine.live import events
+from ckt_engine.live.course import Course
+from ckt_engine.live.curriculum import Curriculum
+from ckt_engine.live.enrolment import Enrolment, Tracing
+from ckt_engine.live.erasure import ErasedError
+from ckt_engine.live.writing import attempts, logger
+from ckt_engine.state import Event, State, Update
+from ckt_engine.store import LOADED, Record, Snapshot, Store
+from ckt_engine.tracer import Tracer
+
+
+class Ledger:
+    """A write reads, traces, and commits if the student is unchanged; else it tries again.
+
+    A second try traces only what was added meanwhile. Otherwise a long rebuild would lose every
+    race against a student who keeps answering.
+    """
+
+    def __init__(self, tracer: Tracer, store: Store) -> None:
+        self.tracer = tracer
+        self._enrolment = Enrolment(Tracing(tracer, Curriculum().after(tracer.model)))
+        self._attach(store, tentative=False)
+
+    def moved_to(self, store: Store) -> Self:
+        other = copy.copy(self)
+        other._enrolment = Enrolment(self._enrolment.alone)
+        other._attach(store, tentative=False)
+        return other
+
+    def within(self, transaction: Store) -> Self:
+        """Over a view of the same store, whose writes may yet be undone."""
+        other = copy.copy(self)
+        other._attach(transaction, tentative=True)
+        return other
+
+    def tracing(self) -> Tracing:
+        return self._enrolment.tracing(self.course, self._tentative)
+
+    def enrol(self) -> None:
+        self._enrolment.record(self.course, self._tentative)
+
+    def state(self, student: str) -> State:
+        tracing = self.tracing()
+        return tracing.caught_up(self.course.load(student, tracing.stamp))
+
+    def states(self, students: Sequence[str]) -> list[State]:
+        tracing = self.tracing()
+        return list(map(tracing.caught_up, self.course.load_all(students, tracing.stamp)))
+
+    def record(self, student: str, event: Event) -> Update:
+        """Append an event, unless it is a redelivery."""
+        course, tracing = self.course, self.tracing()
+        event = tracing.curriculum.admitted(event)
+        with course.turn(student):
+            snapshot = course.load(student, tracing.stamp, event.event_id)
+            for _ in attempts(student):
+                if snapshot.first is not None:
+                    return self._first_result(student, snapshot.first, event)
+                before = tracing.caught_up(snapshot)
+                state, update = self.tracer.apply(before, event)
+                record = Record(event, None if event.event_id is None else update)
+                self.enrol()
+                try:
+                    if course.commit(student, snapshot.version, record, tracing.stamped(state)):
+                        break
+                except ErasedError:
+                    logger.info("An erased event was delivered again, and not stored")
+                    return Update(update.before, dict(update.before), {}, update.serving, True)
+                snapshot = self._again(student, tracing, snapshot.version, before, event.event_id)
+        return update
+
+    def cache(self, student: str, force: bool = False) -> bool:
+        """Store the student's state, and say whether it was behind. `force` trusts no cache."""
+        course, tracing = self.course, self.tracing()
+        snapshot = course.load(student, "" if force else tracing.stamp)
+        if not snapshot.pending:
+            return False
+        for _ in attempts(student):
+            state = tracing.caught_up(snapshot)
+            if not snapshot.version:
+                return False  # The student has just been erased.
+            if course.commit(student, snapshot.version, None, tracing.stamped(state)):
+                break
+            snapshot = self._again(student, tracing, snapshot.version, state)
+        return True
+
+    def rewrite(
+        self, student: str, change: Callable[[Sequence[Record]], list[Record] | None]
+    ) -> bool:
+        """Replace the student's records by what `change` makes of them, unless that is None."""
+        course, tracing = self.course, self.tracing()
+        records: list[Record] | None = None
+        for _ in attempts(student):
+            if records is None:
+                version, stored = course.history(student)
+                if (records := change(stored)) is None:
+                    return False
+                records, state = tracing.completed(records)
+            self.enrol()
+            with course.turn(student):
+                if course.rewrite(student, version, records, tracing.stamped(state)):
+                    break
+            found, ids = course.since(student, version), {r.event.event_id for r in records}
+            if found and (ids - {None}).isdisjoint(r.event.event_id for r in found[1]):
+                version, added = found
+                records, state = [*records, *added], tracing.traced(added, state)
+            else:
+                records = None
+        return True
+
+    def prune(self) -> int:
+        """Drop the states that other models of this course have cached, and count them."""
+        self.enrol()
+        courses = self.course.all_stamps()
+        others = (each for name in courses.keys() - {self.course.name} for each in courses[name])
+        keep = [self.tracing().stamp, *(signature.partition("/")[0] for signature in others)]
+        return self.store.prune(keep)
+
+    def _attach(self, store: Store, tentative: bool) -> None:
+        self.store, self._tentative = store, tentative
+        self.course = Course(store, self.tracer.model.course)
+        self.clock: Callable[[], float] | None = getattr(store, "clock", None)
+
+    def _again(
+        self,
+        student: str,
+        tracing: Tracing,
+        version: int,
+        state: State,
+        event_id: str | None = None,
+    ) -> Snapshot:
+        """The student after a lost race, given their state at `version`."""
+        if (found := self.course.since(student, version)) is None:
+            return self.course.load(student, tracing.stamp, event_id)
+        version, added = found
+        first = next((r for r in added if event_id and r.event.event_id == event_id), None)
+        return Snapshot(version, state, added, first)
+
+    def _first_result(self, student: str, first: Record, again: Event) -> Update:
+        event = first.event
+        if event.view is not None and event.view.startswith(LOADED):
+            again = again._replace(view=event.view, meta=event.meta)
+        if self.tracing().curriculum.admitted(event).kcs == again.kcs:
+            again = again._replace(kcs=event.kcs)
+        events.check_redelivery(self.tracer.model, student, event, again)
+        assert first.update is not None
+        return first.update

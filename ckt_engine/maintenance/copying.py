@@ -1,0 +1,105 @@
+"""Copying a store exactly, and again, without undoing anything that was done in the target."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from ckt_engine.display.progress import Progress, silent
+from ckt_engine.engine import Engine
+from ckt_engine.errors import EventConflictError, listed, shown
+from ckt_engine.live import erasure
+from ckt_engine.live.course import Course, split
+from ckt_engine.live.writing import attempts
+from ckt_engine.maintenance.upkeep import each
+from ckt_engine.store import Record, Store, counted
+
+
+def copy_students(
+    source: Store, engine: Engine, progress: Progress = silent, *, from_course: str | None = None
+) -> int:
+    """Copy records exactly into the engine's store, and count the students not yet up to date.
+
+    Unlike a log, a copy keeps retries, overrides, retractions, first results and erasures.
+
+    Args:
+        from_course: Copy only this course, and into the engine's. The empty name is that of
+            models without one. By default, every course is copied under its own name.
+    """
+    if from_course is None:
+        keys = *source.students(), *engine.store.students()
+        names = sorted({split(key)[0] for key in keys}.union(Course(source).all_stamps()))
+        copies = [_Copy(Course(source, name), Course(engine.store, name)) for name in names]
+    else:
+        copies = [_Copy(Course(source, from_course), engine.ledger.course)]
+    for copy in copies:
+        copy.check(progress)
+    if hasattr(engine.store, "add_erased"):
+        engine.store.add_erased(Course(source).erased())
+    return sum(copy.write(engine, progress) for copy in copies)
+
+
+class _Copy:
+    def __init__(self, source: Course, target: Course) -> None:
+        self.source, self.target = source, target
+
+    def check(self, progress: Progress) -> None:
+        if strays := sorted(set(self.target.students()).difference(self.source.students())):
+            raise EventConflictError(
+                f"the target store has students that the source lacks, {listed(strays)}: "
+                "if they were erased since the last copy, erase them there too"
+            )
+        for student in each(self.source.students(), "checking", progress):
+            self._records(student, self.target.history(student)[1])
+
+    def write(self, engine: Engine, progress: Progress) -> int:
+        self._copy_curriculum()
+        ours = self.target.name == engine.ledger.course.name
+        copied = 0
+        for student in each(self.source.students(), "copying", progress):
+            if ours:
+                copied += engine.ledger.rewrite(student, partial(self._records, student))
+            else:
+                copied += self._write_untraced(engine, student)
+        return copied
+
+    def _records(self, student: str, present: Sequence[Record]) -> list[Record] | None:
+        """What the target is to hold, or None if it holds that already."""
+        records = self.source.history(student)[1]
+        if [r.event for r in present] != [r.event for r in records[: len(present)]]:
+            raise EventConflictError(
+                f"student {shown(student)} has other answers in the target store: "
+                "copy into an empty one"
+            )
+        pairs = list(zip(present, records, strict=False))
+        if any(there.amendment and counted([there]) != counted([here]) for there, here in pairs):
+            raise EventConflictError(
+                f"student {shown(student)} has a retraction or regrade in the target store that "
+                "differs from the source's: make the two agree"
+            )
+        added = records[len(present) :]
+        marks = self.target.erased(
+            erasure.marks(self.target.key(student), (r.event for r in added))
+        )
+        if marks and marks - self.source.erased(marks):
+            raise EventConflictError(
+                f"student {shown(student)} was erased from the target store: "
+                "erase them from the source too"
+            )
+        merged = [*(there if there.amendment else here for there, here in pairs), *added]
+        return None if merged == list(present) else merged
+
+    def _copy_curriculum(self) -> None:
+        signatures = self.source.all_stamps().get(self.source.name)
+        if signatures and self.target.remembers:
+            # This does nothing if the target has a record already.
+            text = self.source.curriculum().json
+            self.target.store.remember(self.target.name, (), signatures, text)
+
+    def _write_untraced(self, engine: Engine, student: str) -> bool:
+        """Another course's model is not at hand, so its state is left for its next reader."""
+        state = engine.tracer.start()._replace(fingerprint="none")
+        for _ in attempts(student):
+            version, present = self.target.history(student)
+            records = self._records(student, present)
+            if records is None or self.target.rewrite(student, version, records, state):
+                break
+        return records is not None

@@ -4,6 +4,7 @@ import hashlib
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from itertools import compress
 from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
 
 import attrs
@@ -12,6 +13,9 @@ from ckt_engine.errors import RuleError, listed, shown
 
 Score: TypeAlias = float | tuple[float, ...]
 """Higher is better. A tuple is compared element by element."""
+
+_BLOCK = 512
+"""Candidates are sifted and scored this many at a time, while they are in the processor's cache."""
 
 
 @attrs.frozen
@@ -147,18 +151,23 @@ def choose(
 ) -> Decision:
     """The best-scored eligible candidate for an unmastered KC (one of `goals`, if given)."""
     wanted = frozenset(student.known if goals is None else goals) - student.mastered
-    sifted = sift(candidates, student, wanted, repeats=repeats)
-    scores = [selector.score(problem, student) for problem in sifted.eligible]
-    if all(score is None for score in scores):
-        return _nothing(student, candidates, wanted, sifted)
+    leaders: dict[Score, list[Problem]] = {}
+    count = 0
+    for start in range(0, len(candidates), _BLOCK):
+        block = sift(candidates[start : start + _BLOCK], student, wanted, repeats=repeats).eligible
+        scores = [selector.score(problem, student) for problem in block]
+        count += len(block)
+        if (high := _highest(scores, selector)) is not None:
+            leaders.setdefault(high, []).extend(compress(block, [it == high for it in scores]))
+    if (best := _highest(list(leaders), selector)) is None:
+        return _nothing(student, candidates, wanted, repeats)
 
-    best = _highest([score for score in scores if score is not None], selector)
-    tied = [sifted.eligible[at] for at, score in enumerate(scores) if score == best]
+    tied = leaders[best]
     chosen = _break_tie(tied, student, seed)
     kcs = chosen.kcs & wanted
     explain = getattr(selector, "explain", None)
     why = explain(chosen, student) if explain else f"it has the highest score, {best}"
-    among = f"{len(scores)} eligible" + (f", {len(tied)} tied" if len(tied) > 1 else "")
+    among = f"{count} eligible" + (f", {len(tied)} tied" if len(tied) > 1 else "")
     return Decision(chosen.id, "selected", f"it practises {_names(kcs)}; {why} ({among})", kcs)
 
 
@@ -178,8 +187,9 @@ def stable_hash(*parts: object) -> int:
 
 
 def _nothing(
-    student: Student, candidates: Sequence[Problem], wanted: Set[str], sifted: Sifted
+    student: Student, candidates: Sequence[Problem], wanted: Set[str], repeats: bool
 ) -> Decision:
+    sifted = sift(candidates, student, wanted, repeats=repeats)
     if not sifted.useful:
         done = _kcs_of(candidates) & student.mastered
         return Decision(None, "mastered", "nothing is left to learn among the candidates", done)
@@ -196,10 +206,10 @@ def _nothing(
     return Decision(None, "declined", reason, left)
 
 
-def _highest(scores: list[Score], selector: Selector) -> Score:
+def _highest(scores: Sequence[Score | None], selector: Selector) -> Score | None:
     try:
-        distinct: set[Any] = set(scores)
-        best: Score = max(distinct)
+        distinct: set[Any] = set(scores) - {None}
+        best: Score | None = max(distinct, default=None)
         parts = set().union(*distinct) if isinstance(best, tuple) else distinct
         # A NaN would make the winner depend on the order of the candidates.
         if None not in parts and all(map(operator.eq, parts, parts)):
@@ -215,13 +225,14 @@ def _highest(scores: list[Score], selector: Selector) -> Score:
 def _break_tie(tied: list[Problem], student: Student, seed: int) -> Problem:
     if len(tied) == 1:
         return tied[0]
-    by_servings: dict[int, dict[str, Problem]] = {}
-    for problem in tied:
-        by_servings.setdefault(student.served.get(problem.id, 0), {})[problem.id] = problem
-    fresh = by_servings[min(by_servings)]
-    ids = sorted(fresh)
+    fresh = [problem for problem in tied if problem.id not in student.served]
+    if not fresh:
+        fewest = min(student.served[problem.id] for problem in tied)
+        fresh = [problem for problem in tied if student.served[problem.id] == fewest]
+    by_id = operator.attrgetter("id")
+    fresh.sort(key=by_id)
     # One hash picks among the sorted ids: hashing each of a thousand would cost more than scoring.
-    return fresh[ids[stable_hash(seed, student.id, *ids) % len(ids) if len(ids) > 1 else 0]]
+    return fresh[stable_hash(seed, student.id, "\0".join(map(by_id, fresh))) % len(fresh)]
 
 
 def _kcs_of(problems: Iterable[Problem]) -> frozenset[str]:

@@ -1,67 +1,122 @@
-"""The researcher's loop: `ckt check`, `ckt simulate`, and drift from exact tracing.
+"""The researcher's loop: `ckt check`, `ckt simulate`, selection, and drift from exact tracing.
 
-    python -m benchmarks.research [--model FILE] [--students N]
+    python -m benchmarks.research [PART...] [--model FILE] [--students N]
 
 All students are simulated. The curriculum is the demo's unless a model file is given.
 """
 
 import argparse
+import functools
 import os
+import random
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Sequence
+from statistics import fmean
 
 import attrs
 
 from ckt_adapters.cli.output import table
 from ckt_adapters.files import load_model
-from ckt_engine import Conjunctive, Model
+from ckt_engine import Conjunctive, Model, Params, Tracer
 from ckt_engine.exact import drift
+from ckt_engine.fit import fit
+from ckt_engine.log import log_of_events
 from ckt_engine.rules import BUILT_IN_RULES
-from ckt_engine.selectors import BUILT_IN_SELECTORS, FewestUnmastered
-from ckt_engine.simulate import LEARNERS, Classroom, Simulation, demo_model, simulate
+from ckt_engine.selectors import BUILT_IN_SELECTORS, ExpectedGain, FewestUnmastered, Random
+from ckt_engine.simulate import LEARNERS, Classroom, Run, Simulation, demo_model, simulate
+from tests.curricula import generated_curriculum
 
 DRIFT_STUDENTS = 200
+CURRICULA = range(100, 120)
+"""Not those that the settings of expected-gain were chosen on."""
+RIVALS = FewestUnmastered(), ExpectedGain()
 
 
-def time_checks() -> None:
+def checks(model: Model, students: int) -> None:
     rows = []
     for name in [*BUILT_IN_RULES, *BUILT_IN_SELECTORS]:
         command = [sys.executable, "-m", "ckt_adapters.cli", "check", name]
         before = os.times()
         subprocess.run(command, check=True, capture_output=True)
-        after = os.times()
-        seconds = sum(after[2:4]) - sum(before[2:4])
-        rows.append([name, f"{seconds:.1f}", f"{after.elapsed - before.elapsed:.1f}"])
-    _show("ckt check, start-up included", ["plug-in", "CPU s", "wall s"], rows)
+        rows.append([name, f"{sum(os.times()[2:4]) - sum(before[2:4]):.1f}"])
+    _show("ckt check, start-up included", ["plug-in", "CPU s"], rows)
 
 
-def compare_policies(model: Model, students: int) -> None:
-    for learner in LEARNERS:
-        start = time.process_time()
-        simulation = simulate(model, learners=[learner], students=students)
-        seconds = time.process_time() - start
-        _show_runs(f"{students:,} {learner} learners, in {seconds:.1f} CPU s", simulation)
+def policies(model: Model, students: int) -> None:
+    start = time.process_time()
+    simulation = simulate(model, students=students)
+    _show_runs(f"{students:,} students, in {time.process_time() - start:.1f} CPU s", simulation)
 
 
-def compare_rules(model: Model, students: int) -> None:
-    """Every rule, for students as the tutor believes them to be, and for slower ones."""
+def rules(model: Model, students: int) -> None:
+    """Every rule, for students who learn more slowly than the tutor believes."""
     slower = {kc: attrs.evolve(p, learn=p.learn / 3) for kc, p in model.kcs.items()}
-    for title, truth in [("as modelled", None), ("a third as fast", model.evolve(kcs=slower))]:
-        simulation = simulate(
-            model,
-            [rule() for rule in BUILT_IN_RULES.values()],
-            [FewestUnmastered()],
-            ["independent"],
-            baseline=False,
-            students=students,
-            truth=truth,
+    simulation = simulate(
+        model,
+        [rule() for rule in BUILT_IN_RULES.values()],
+        [FewestUnmastered()],
+        ["independent"],
+        baseline=False,
+        students=students,
+        truth=model.evolve(kcs=slower),
+    )
+    _show_runs(f"{students:,} students who learn a third as fast", simulation)
+
+
+def curricula(model: Model, students: int) -> None:
+    """Expected-gain against fewest-unmastered, with a tenth of the students on each curriculum."""
+    rows = []
+    for learner in LEARNERS:
+        pairs = [_rivals(generated_curriculum(seed), learner, students // 10) for seed in CURRICULA]
+        problems = [new.problems.mean / old.problems.mean for old, new in pairs]
+        steps = [new.steps.mean / old.steps.mean for old, new in pairs]
+        false = [[run.false_mastery.mean for run in runs] for runs in zip(*pairs, strict=True)]
+        rows.append(
+            [
+                *(learner, f"{fmean(problems):.2f}", f"{max(problems):.2f}", f"{fmean(steps):.2f}"),
+                *(" / ".join(f"{over(shares):.1%}" for shares in false) for over in (fmean, max)),
+            ]
         )
-        _show_runs(f"{students:,} independent learners who learn {title}", simulation)
+    _show(
+        f"Expected-gain as a share of fewest-unmastered, on {len(CURRICULA)} generated curricula",
+        ["learner", "problems", "worst", "steps", "false mastery, fewest / gain", "worst"],
+        rows,
+    )
 
 
-def measure_drift(model: Model) -> None:
+def confirmation(model: Model, students: int) -> None:
+    """What confirming mastery costs a model that was fitted to an earlier class."""
+    earlier = Classroom(model, students=students // 2, seed=1).answers(Conjunctive(), Random())
+    fitted = fit(log_of_events(earlier)).model.evolve(problems=model.problems)
+    for title, tutor in ("unconfirmed", fitted.evolve(min_success=0)), ("confirmed", fitted):
+        simulation = simulate(
+            tutor, [Conjunctive()], RIVALS, baseline=False, students=students // 2, truth=model
+        )
+        _show_runs(f"A fitted model, {title}", simulation)
+
+
+def catalogue(model: Model, students: int) -> None:
+    """`select` among problems of one step, with one to three of 100 KCs, after 300 answers."""
+    draw, kcs, rows = random.Random(0), [f"k{at}" for at in range(100)], []
+    for size in 5_000, 50_000:
+        problems = {f"p{at}": {"s": draw.sample(kcs, draw.randint(1, 3))} for at in range(size)}
+        tracer = Tracer(Model(default=Params(0.3, 0.1, 0.2, 0.1), problems=problems))
+        state = tracer.start()
+        for at in range(300):
+            state, _ = tracer.step(state, f"p{at}", "s", draw.random() < 0.6)
+        row: list[object] = [size]
+        for selector in BUILT_IN_SELECTORS.values():
+            select = functools.partial(tracer.select, state, selector=selector())
+            seconds = min(timeit.repeat(select, "gc.enable()", time.process_time, number=1))
+            row.append(f"{1000 * seconds:.1f}")
+        rows.append(row)
+    _show("select, in CPU ms", ["problems", *BUILT_IN_SELECTORS], rows)
+
+
+def exactness(model: Model, students: int) -> None:
     classroom = Classroom(model, students=DRIFT_STUDENTS)
     cases = [(name, "conjunctive") for name in BUILT_IN_SELECTORS]
     cases += [("random", name) for name in BUILT_IN_RULES if name != "conjunctive"]
@@ -74,15 +129,27 @@ def measure_drift(model: Model) -> None:
     _show(f"Drift from exact tracing, {DRIFT_STUDENTS} independent learners", header, rows)
 
 
+PARTS = {
+    part.__name__: part
+    for part in (checks, policies, rules, curricula, confirmation, catalogue, exactness)
+}
+
+
+def _rivals(model: Model, learner: str, students: int) -> Sequence[Run]:
+    return simulate(model, [Conjunctive()], RIVALS, learner, baseline=False, students=students).runs
+
+
 def _show_runs(title: str, simulation: Simulation) -> None:
-    rows: list[list[object]] = [
+    counts, shares = ["problems", "steps", "wasted"], ["success", "false_mastery", "unfinished"]
+    rows = [
         [
-            *(run.selector, run.rule, f"{run.problems.mean:.1f}", f"{run.wasted.mean:.1f}"),
-            *(f"{run.false_mastery.mean:.1%}", f"{run.unfinished.mean:.1%}"),
+            *(run["learner"], run["selector"], run["rule"]),
+            *(f"{run[name]:.1f}" for name in counts),
+            *(f"{run[name] or 0:.1%}" for name in shares),
         ]
-        for run in simulation.runs
+        for run in simulation.records()
     ]
-    _show(title, ["selector", "rule", "problems", "wasted", "false mastery", "unfinished"], rows)
+    _show(title, ["learner", "selector", "rule", *counts, *shares], rows)
 
 
 def _show(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
@@ -91,14 +158,13 @@ def _show(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}")
     parser.add_argument("--model", metavar="FILE")
     parser.add_argument("--students", type=int, default=1000)
     args = parser.parse_args()
     model = demo_model() if args.model is None else load_model(args.model)
-    time_checks()
-    compare_policies(model, args.students)
-    compare_rules(model, args.students)
-    measure_drift(model)
+    for name in args.parts or PARTS:
+        PARTS[name](model, args.students)
 
 
 if __name__ == "__main__":

@@ -26,20 +26,23 @@ class ExpectedGain:
     optimism: float = 0.8
 
     def score(self, problem: Problem, student: Student) -> tuple[float, int]:
-        gain = 0.0
+        gain, mastered, attempts = 0.0, student.mastered, student.attempts
         for kcs in problem.steps.values():
             # Over the KCs so far: the chance that all are ready, and the chances to learn one.
             all_ready, chances = 1.0, 0.0
             for kc in kcs:
-                if kc not in student.mastered:
-                    excess = self.optimism ** student.attempts.get(kc, 0)
-                    ready = (1 - (1 - student.known[kc]) * (1 - excess)) ** self.caution
+                if kc not in mastered:
+                    ready = self._ready(student.known[kc], attempts[kc]) if kc in attempts else 1.0
                     all_ready, chances = all_ready * ready, chances * ready + all_ready
             gain += chances
         return gain, -len(problem.steps)
 
     def explain(self, problem: Problem, student: Student) -> str:
         return f"it gives the most chances to learn, {self.score(problem, student)[0]:.2f}"
+
+    def _ready(self, known: float, attempts: int) -> float:
+        hoped = known + (1 - known) * self.optimism**attempts
+        return math.pow(hoped, self.caution)
 
 
 @attrs.frozen
@@ -82,7 +85,7 @@ class Random:
         return "it was drawn at random"
 
 
-DEFAULT_SELECTOR: Selector = FewestUnmastered()
+DEFAULT_SELECTOR: Selector = ExpectedGain()
 
 BUILT_IN_SELECTORS: Mapping[str, Callable[[], Selector]] = MappingProxyType(
     {

@@ -5,11 +5,13 @@ import sys
 
 import pytest
 
-from ckt_adapters.selectors import FewestUnmastered, MaximizeUnmastered
-from ckt_engine import Engine, Lesson, Model, Params
+from ckt_adapters.selectors import ExpectedGain, FewestUnmastered, MaximizeUnmastered
+from ckt_engine import Engine, Lesson, Model, Params, Problem, Student
 from ckt_engine.errors import InputError, RuleError
 
-BOTH = pytest.mark.parametrize("selector", [FewestUnmastered(), MaximizeUnmastered()])
+EACH = pytest.mark.parametrize(
+    "selector", [ExpectedGain(), FewestUnmastered(), MaximizeUnmastered()]
+)
 
 
 def engine_for(priors, problems, selector=None, lessons=None, **options):
@@ -25,13 +27,13 @@ def engine_for(priors, problems, selector=None, lessons=None, **options):
     return Engine(model, selector=selector, **options)
 
 
-@BOTH
+@EACH
 def test_a_lesson_of_mastered_kcs_is_finished(selector):
     decision = engine_for({"a": 0.96, "b": 0.96}, {"p": ["ab"]}, selector).select("ada")
     assert (decision.problem, decision.status, decision.kcs) == (None, "mastered", {"a", "b"})
 
 
-@BOTH
+@EACH
 def test_a_long_problem_does_not_outrank_a_needed_one(selector):
     engine = engine_for({"a": 0.96, "b": 0.7}, {"long": ["a"] * 10, "needed": ["b"]}, selector)
     decision = engine.select("ada")
@@ -51,6 +53,37 @@ def test_maximize_unmastered_sums_over_steps_and_then_avoids_mastered_kcs():
     engine = engine_for({"a": 0.3, "b": 0.6, "m": 0.99}, problems, MaximizeUnmastered())
     assert engine.select("ada").problem == "twice"
     assert engine.select("ada", ["once", "padded"]).problem == "padded"
+
+
+def test_the_default_starts_boldly_and_retreats_to_a_drill_after_errors():
+    problems = {"a": ["a"], "b": ["b"], "both": ["ab"]}
+    engine, served = engine_for({"a": 0.3, "b": 0.3}, problems, repeats=True), []
+    for _ in range(4):
+        decision = engine.select("ada")
+        engine.observe("ada", decision.problem, "0", False, view=decision.view)
+        served.append(decision.problem)
+    assert served[0] == "both" != served[-1]
+
+
+def test_expected_gain_counts_each_unmastered_kc_for_the_chance_that_the_others_are_ready():
+    known, attempts = {"a": 0.2, "b": 0.6, "new": 0.1, "m": 0.96}, {"a": 1, "b": 2, "m": 9}
+    student = Student("ada", known, frozenset("m"), {}, None, attempts)
+    problem = Problem.of("p", {"1": ("a", "b", "m", "new"), "2": ("a",), "3": ("m",)})
+    a, b = (0.2 + 0.8 * 0.5) ** 2, (0.6 + 0.4 * 0.25) ** 2
+    gain, _ = ExpectedGain(caution=2, optimism=0.5).score(problem, student)
+    assert gain == pytest.approx(b + a + a * b + 1)
+
+
+def test_a_large_catalogue_gives_the_same_choice_in_any_order():
+    class ByRemainder:
+        def score(self, problem, student):
+            return None if int(problem.id) < 600 else int(problem.id) % 700
+
+    names = list(map(str, range(2200)))
+    engine = engine_for({"a": 0.3}, {name: ["a"] for name in names}, ByRemainder())
+    decision = engine.select("ada")
+    assert decision.reason.endswith("score, 699 (2200 eligible, 3 tied)")
+    assert decision == engine.select("ada", names[::-1])
 
 
 def test_problems_run_out_unless_they_may_repeat():

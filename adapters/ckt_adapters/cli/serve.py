@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_store_option(parser)
     add_engine_options(parser)
     parser.add_argument(
-        "--selector", default="fewest-unmastered", help="a name or MODULE:NAME (%(default)s)"
+        "--selector", default="expected-gain", help="a name or MODULE:NAME (%(default)s)"
     )
     parser.add_argument(
         "--allow-selector",

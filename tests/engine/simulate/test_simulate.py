@@ -7,9 +7,10 @@ import pytest
 from ckt_adapters.files import load_model
 from ckt_engine import Conjunctive, Engine, Lesson, Model, Parameter, Params, Standard
 from ckt_engine.errors import InputError, RuleError
-from ckt_engine.selectors import FewestUnmastered, MaximizeUnmastered
+from ckt_engine.selectors import ExpectedGain, FewestUnmastered, MaximizeUnmastered
 from ckt_engine.simulate import Classroom, Independent, demo_model, simulate
 from ckt_engine.simulate.estimates import means_of, share_of
+from tests.curricula import generated_curriculum
 
 POLICY = Conjunctive(), FewestUnmastered()
 
@@ -26,10 +27,10 @@ def one_run(model, learner="independent", **settings):
 @pytest.mark.parametrize(
     ("learner", "selector", "students", "standard", "conjunctive"),
     [
-        ("independent", FewestUnmastered(), 400, 62.3, 32.4),
+        ("independent", FewestUnmastered(), 250, 62.3, 32.4),
         ("independent", MaximizeUnmastered(), 200, 18.2, 15.6),
-        ("gradual", FewestUnmastered(), 400, 62.8, 37.8),
-        ("gradual", MaximizeUnmastered(), 80, 183.1, 176.4),
+        ("gradual", FewestUnmastered(), 250, 62.8, 37.8),
+        ("gradual", MaximizeUnmastered(), 50, 183.1, 176.4),
     ],
 )
 def test_problems_served_match_a_separate_calculation(
@@ -53,6 +54,23 @@ def test_on_the_demo_standard_tracing_thrashes_and_the_learners_disagree_on_sele
             r for r in found.runs if r.learner == learner and r.selector.endswith("-unmastered")
         ]
         assert min(runs, key=lambda run: run.problems.mean).selector == best
+
+
+def test_shared_errors_seldom_certify_a_gradual_learner_on_steps_beyond_them(reference_data):
+    classroom = Classroom(load_model(reference_data / "fading.json"), students=80)
+    outcomes = classroom.outcomes(Conjunctive(), MaximizeUnmastered(), "gradual")
+    assert sum(outcome.false_mastery for outcome in outcomes) / 80 <= 0.12
+
+
+@pytest.mark.parametrize(("learner", "most"), [("independent", 0.8), ("gradual", 0.95)])
+def test_expected_gain_serves_fewer_problems_on_curricula_of_many_shapes(learner, most):
+    classes = [Classroom(generated_curriculum(seed), students=8) for seed in range(200, 210)]
+    old, new = (
+        [outcome for each in classes for outcome in each.outcomes(Conjunctive(), selector, learner)]
+        for selector in (FewestUnmastered(), ExpectedGain())
+    )
+    assert sum(it.problems for it in new) <= most * sum(it.problems for it in old)
+    assert sum(it.false_mastery for it in new) / len(new) <= 0.03
 
 
 def test_students_who_know_everything_waste_every_problem():

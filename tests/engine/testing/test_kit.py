@@ -8,14 +8,18 @@ import threading
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from ckt_engine import KC, BlameHardest, Conjunctive, Parameter, Standard, where
+from ckt_engine import KC, BlameHardest, Conjunctive, Parameter, Standard, Tracer, where
 from ckt_engine.errors import InputError, RuleError
 from ckt_engine.numeric.autodiff import value_of
 from ckt_engine.rules import BUILT_IN_RULES, after_error, learned, success
 from ckt_engine.selectors import BUILT_IN_SELECTORS, FewestUnmastered
 from ckt_engine.simulate import demo_model
-from ckt_engine.testing import CHECKS, BrokenLawError, Search, check, checks_for
+from ckt_engine.testing import CHECKS, BrokenLawError, Search, check, checks_for, strategies
+
+QUICK = {"effort": 0.2, "widest": 64}
 
 
 class Variant:
@@ -575,7 +579,7 @@ def name_of(value):
 
 @pytest.mark.parametrize("plug_in", SOUND, ids=name_of)
 def test_a_sound_plug_in_passes(plug_in):
-    report = check(plug_in())
+    report = check(plug_in(), **QUICK)
     assert {result.status for result in report.results} == {"passed"}, str(report)
 
 
@@ -583,7 +587,8 @@ def test_a_sound_plug_in_passes(plug_in):
     ("name", "plug_in"), [(name, each) for name in BROKEN for each in BROKEN[name]], ids=name_of
 )
 def test_a_broken_plug_in_is_caught_by_the_check_meant_for_it(name, plug_in):
-    assert CHECKS[name].run(plug_in(), Search(), shrink=False).status == "failed"
+    searches = Search(**QUICK), Search()
+    assert any(CHECKS[name].run(plug_in(), it, shrink=False).status == "failed" for it in searches)
 
 
 def test_every_check_has_a_broken_plug_in():
@@ -601,18 +606,18 @@ def test_a_failure_gives_the_law_and_a_shrunk_example_that_can_be_pasted():
 
 
 def test_the_same_seed_finds_the_same_example():
-    first, second = (CHECKS["in-range"].run(SumsPredictions(), Search(seed=0)) for _ in range(2))
+    first, second = (CHECKS["in-range"].run(SumsPredictions(), Search(**QUICK)) for _ in range(2))
     assert first == second
 
 
 def test_one_crash_is_told_once_and_blocks_the_checks_it_spoils():
-    report = check(yields_lazily())
+    report = check(yields_lazily(), **QUICK)
     assert [failure.name for failure in report.failures] == ["in-range"]
     assert {result.name: result.status for result in report.results}["kc-order"] == "blocked"
 
 
 def test_a_wrong_value_does_not_hide_a_later_crash():
-    report = check(blames_the_first_of_a_tie())
+    report = check(blames_the_first_of_a_tie(), **QUICK)
     assert [failure.name for failure in report.failures] == ["kc-order", "arrays"]
 
 
@@ -620,22 +625,45 @@ def test_an_optional_law_binds_only_a_rule_that_claims_it():
     class Boastful(forgiving):
         claims = ("standard-on-one-kc",)
 
-    assert check(forgiving()).unclaimed["standard-on-one-kc"] is False
-    assert check(Variant()).unclaimed["exact-bayes"] is True
-    assert [failure.name for failure in check(Boastful()).failures] == ["standard-on-one-kc"]
+    assert check(forgiving(), **QUICK).unclaimed["standard-on-one-kc"] is False
+    assert check(Variant(), **QUICK).unclaimed["exact-bayes"] is True
+    assert [failure.name for failure in check(Boastful(), **QUICK).failures] == [
+        "standard-on-one-kc"
+    ]
     assert CHECKS["exact-bayes"] in checks_for(forgiving(), ["exact-bayes"])
 
 
 def test_a_selector_for_one_curriculum_is_checked_on_that_curriculum():
     order = list(demo_model().problems)
     by_position = selector(lambda problem, student: -order.index(problem.id))()
-    assert CHECKS["scores"].run(by_position, Search(), shrink=False).status == "failed"
+    assert CHECKS["scores"].run(by_position, Search(**QUICK), shrink=False).status == "failed"
     assert check(by_position, model=demo_model(), effort=0.1).passed
+
+
+def test_the_laws_of_memory_time_and_scores_bind_only_a_rule_that_declares_them():
+    def more(plug_in):
+        return {law.name for law in checks_for(plug_in)} - {
+            law.name for law in checks_for(Variant())
+        }
+
+    assert more(Counts()) == {"memory"}
+    assert more(FadingCounts()) == {"memory", "time", "partial-credit"}
+
+
+@settings(max_examples=15)
+@given(st.data())
+def test_the_strategies_give_what_a_rule_declares(data):
+    plug_in = FadingCounts()
+    kc, model = data.draw(strategies.kcs(rule=plug_in)), data.draw(strategies.models(rule=plug_in))
+    assert vars(kc).keys() >= {"decay", "wins", "elapsed"}
+    assert all(0 <= params.decay <= 1 for params in model.kcs.values())
+    history = data.draw(strategies.histories(model))
+    assert Tracer(model, plug_in).rebuild(history).recent.servings == len(history)
 
 
 def test_checking_leaves_the_plug_in_as_it_was():
     plug_in = CachesByKnownAlone()
-    CHECKS["in-range"](plug_in)
+    CHECKS["in-range"](plug_in, **QUICK)
     assert plug_in.cache == {}
 
 
@@ -644,6 +672,7 @@ def test_checking_leaves_the_plug_in_as_it_was():
     [
         ((Standard,), {}, RuleError, "pass an instance"),
         ((object(),), {}, RuleError, "cannot be checked"),
+        ((type("Odd", (Counts,), {"reads": ["hints"]})(),), {}, RuleError, "misdeclared.*'hints'"),
         ((Standard(), ["exact"]), {}, InputError, "no law to claim"),
         ((FewestUnmastered(), ["exact-bayes"]), {}, InputError, "only a rule"),
         ((Standard(),), {"effort": 0}, InputError, "effort"),

@@ -316,7 +316,7 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, tuple):
         return list(value)
-    if isinstance(value, Params):
+    if isinstance(value, Params | Calibration):
         return value.to_dict()
     if attrs.has(type(value)):
         value = attrs.asdict(value, recurse=False)

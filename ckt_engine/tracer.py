@@ -229,7 +229,7 @@ class Tracer:
         doubted = {
             kc: state.beliefs[kc]._replace(proven=state.beliefs[kc].vouched)
             for kc in judged
-            if self._reader.success(state, [kc]) < self.model.min_success
+            if self._reader.expected(state, kc) < self.model.min_success
         }
         return state._replace(beliefs={**state.beliefs, **doubted}) if doubted else state
 

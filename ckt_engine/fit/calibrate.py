@@ -9,7 +9,7 @@ import numpy as np
 
 from ckt_engine.display.progress import Progress, silent
 from ckt_engine.fit.regression import Design, Shares, regress
-from ckt_engine.fit.samples import Samples
+from ckt_engine.fit.samples import Sample, Samples
 from ckt_engine.live.calibration import SUREST, WEIGHTS, Calibration
 from ckt_engine.live.fingerprint import rule_for, rule_identity
 from ckt_engine.log import Coded, Log
@@ -22,6 +22,9 @@ from ckt_engine.rules import Rule
 
 _PENALTY = 2.0  # On the weights and the KCs' offsets, toward the tracer's own prediction.
 _STEP_VARIANCES = 0.01, 4.0
+_TYPICAL_PENALTY = 25.0
+_HARDEST_TYPICAL = -0.18
+"""A larger shortfall comes mostly from the time between answers, which practice cannot mend."""
 
 
 def calibrate(
@@ -72,8 +75,30 @@ def with_layer(samples: Samples, model: Model, rule: Rule, progress: Progress) -
     for (problem, step), offset in zip(steps, _rounded(offsets[len(kcs) :]), strict=True):
         by_problem[problem][step] = offset
     by_kc = dict(zip(kcs, _rounded(offsets[: len(kcs)]), strict=True))
-    fields = {"weights": _rounded(weights), "kcs": by_kc, "steps": by_problem}
-    return model.evolve(calibration={"rule": rule_identity(rule), **fields})
+    fields: dict[str, object] = {"weights": _rounded(weights), "kcs": by_kc, "steps": by_problem}
+    fields["rule"] = rule_identity(rule)
+    typical = _typical(sample, model.evolve(calibration=fields), rule)
+    return model.evolve(calibration={**fields, "typical": typical})
+
+
+def _typical(sample: Sample, model: Model, rule: Rule) -> float:
+    """The offset that makes the expected success of masters agree with their next answers.
+
+    Without it they do a little worse than expected: steps vary, and good form does not last.
+    Steps with several KCs are left out, or one KC would be held to account for the others.
+    """
+    surprise, variance = summed(sample.pieces.gather(partial(_masters, model=model, rule=rule)))
+    return _rounded(np.clip([surprise / (variance + _TYPICAL_PENALTY)], _HARDEST_TYPICAL, 0))[0]
+
+
+def _masters(planned: Planned, model: Model, rule: Rule) -> tuple[float, float]:
+    """The sums of the residuals and variances on single-KC steps that came at the threshold."""
+    replay, entries = planned.replay(model, rule), planned.entries
+    reached = entries.before(replay.after, 0) >= model.threshold
+    chosen = np.flatnonzero(reached & (planned.log.widths == 1)[entries.row])
+    expected = replay.expected[entries.previous[chosen]]
+    surprise = planned.log.correct[entries.row[chosen]] - expected
+    return float(surprise.sum()), float(expected @ (1 - expected))
 
 
 def _design(

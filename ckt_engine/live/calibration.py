@@ -71,16 +71,19 @@ class Calibration:
         weights: In the order of `WEIGHTS`.
         kcs: An offset for each KC.
         steps: For each problem id, an offset for each step. Positive is easier.
+        typical: The offset of the typical step, on which mastery is confirmed.
     """
 
     rule: str
     weights: tuple[float, ...]
     kcs: Mapping[str, float]
     steps: Mapping[str, Mapping[str, float]]
+    typical: float = 0.0
 
     @classmethod
     def from_dict(cls, data: object) -> Self:
-        fields = validation.record(data, "the calibration", ["rule", "weights", "kcs", "steps"])
+        required = ["rule", "weights", "kcs", "steps"]
+        fields = validation.record(data, "the calibration", required, ["typical"])
         weights = fields["weights"]
         if not isinstance(weights, list | tuple) or len(weights) != WEIGHTS:
             raise InputError(f"the calibration needs {WEIGHTS} weights, not {shown(weights)}")
@@ -90,7 +93,13 @@ class Calibration:
             tuple(map(_weight, weights)),
             _offsets(fields["kcs"]),
             MappingProxyType({problem: _offsets(offsets) for problem, offsets in steps.items()}),
+            _weight(fields.get("typical", 0.0)),
         )
+
+    def to_dict(self) -> dict[str, object]:
+        steps = {problem: dict(offsets) for problem, offsets in self.steps.items()}
+        fields = {"rule": self.rule, "weights": list(self.weights), "kcs": dict(self.kcs)}
+        return {**fields, "steps": steps, **({"typical": self.typical} if self.typical else {})}
 
     def offset(self, problem: str, step: str) -> float | None:
         """The step's own offset, if the fit saw the step."""
@@ -102,7 +111,7 @@ class Calibration:
     def predict(
         self, predicted: float, form: Form, kcs: Sequence[str], offset: float | None = None
     ) -> float:
-        """Correct the tracer's prediction for a step with this offset, or for a typical step."""
+        """Correct the tracer's prediction for a step with this offset, or for an unseen one."""
         chance = min(max(predicted, SUREST), 1 - SUREST)
         by_kc = zip(*(features(*_track(form, kc)) for kc in kcs), strict=True)
         inputs = [1.0, math.log(chance / (1 - chance)), *features(*_track(form, WHOLE_STUDENT))]

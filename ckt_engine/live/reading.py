@@ -55,11 +55,15 @@ class Reader:
         now: float | None = None,
         offset: float | None = None,
     ) -> float:
-        """The expected success on a step with these KCs: a typical one, unless it has an offset."""
+        """The expected success on a step with these KCs, and with this offset if it has one."""
         predicted = self._rule.predict(self.recall(state, names, now)[0])
         if self._layer is None:
             return predicted
         return self._layer.predict(predicted, state.form, names, offset)
+
+    def expected(self, state: State, kc: str, now: float | None = None) -> float:
+        """The expected success on a typical step of the KC alone."""
+        return self.success(state, [kc], now, self._layer.typical if self._layer else None)
 
     def goals(self, state: State, lesson: str | None) -> Mapping[str, float]:
         """The KCs to report on, each with its threshold."""
@@ -120,9 +124,9 @@ class Reader:
         if not self._timed or belief.time is None:
             return 0.0
         # With a large slip, even fresh knowledge falls short. Then K itself must have faded.
-        if self.success(state, [kc]) < bar and self._faded(kc, belief, now) >= threshold:
+        if self.expected(state, kc) < bar and self._faded(kc, belief, now) >= threshold:
             return 0.0
-        return bar - self.success(state, [kc], now)
+        return bar - self.expected(state, kc, now)
 
     def _start(self, kc: str) -> Belief:
         prior = self._model.prior(kc)

@@ -75,7 +75,7 @@ class Effects:
 
     def typical(self, entries: Entries, predicted: Floats) -> Floats:
         """Just after each entry, the expected success on a typical step of its KC alone."""
-        by_kc = np.array([self.layer.kc_offset([kc]) for kc in entries.kcs])
+        by_kc = np.array([self.layer.kc_offset([kc]) for kc in entries.kcs]) + self.layer.typical
         return self.chance(predicted, self.student[entries.row] + self.kc + by_kc[entries.kc])
 
 

@@ -12,7 +12,7 @@ from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
 from prometheus_client.exposition import choose_encoder
 
-from ckt_adapters.server import bodies, tutoring
+from ckt_adapters.server import classroom, replies, tutoring
 from ckt_adapters.server.guard import Guard, failure
 from ckt_adapters.server.metrics import Measured
 from ckt_adapters.server.paths import RawPaths, own_path
@@ -32,8 +32,8 @@ from ckt_engine.live import validation
 
 _STATUSES = {EventConflictError: 409, UnknownIdError: 404, InputError: 422, StoreError: 503}
 _FAILURES: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": bodies.Failure, "description": "Refused; nothing was changed."},
-    503: {"model": bodies.Failure, "description": "The store is out of reach; send it again."},
+    "4XX": {"model": replies.Failure, "description": "Refused; nothing was changed."},
+    503: {"model": replies.Failure, "description": "The store is out of reach; send it again."},
 }
 
 _log = logging.getLogger(__name__)
@@ -66,6 +66,7 @@ def create_app(
     # The guard checks the token. This only gives the OpenAPI page its Authorize button.
     bearer = [] if token is None else [Depends(HTTPBearer(auto_error=False))]
     app.include_router(tutoring.routes, dependencies=bearer)
+    app.include_router(classroom.routes, dependencies=bearer)
     app.post("/reload", name="reload", dependencies=bearer)(_reload)
     app.get("/metrics", dependencies=bearer, response_class=PlainTextResponse)(metrics)
     app.get("/health")(health)
@@ -80,7 +81,7 @@ def create_app(
     return app
 
 
-async def health(service: Serving) -> bodies.Health:
+async def health(service: Serving) -> replies.Health:
     """Whether the store can be read."""
     engine = service.engine
     try:
@@ -89,7 +90,7 @@ async def health(service: Serving) -> bodies.Health:
             await asyncio.to_thread(engine.state, "health check")
     except TimeoutError:
         raise StoreUnavailableError(f"the store gave no answer in {PATIENCE:g} s") from None
-    return bodies.Health(status="ok", fingerprint=engine.tracer.fingerprint)
+    return replies.Health(status="ok", fingerprint=engine.tracer.fingerprint)
 
 
 async def metrics(service: Serving, request: Request) -> Response:
@@ -98,10 +99,10 @@ async def metrics(service: Serving, request: Request) -> Response:
     return Response(encode(service.metrics.registry), headers={"Content-Type": kind})
 
 
-def _reload(service: Serving) -> bodies.Health:
+def _reload(service: Serving) -> replies.Health:
     """Read the model again. If it cannot be used, the old one stays."""
     service.reload()
-    return bodies.Health(status="ok", fingerprint=service.engine.tracer.fingerprint)
+    return replies.Health(status="ok", fingerprint=service.engine.tracer.fingerprint)
 
 
 async def _known_query(request: Request) -> None:

@@ -1,6 +1,6 @@
-"""What the service takes and gives. These classes are also its OpenAPI schema."""
+"""What the service takes. These classes, and the replies, are also its OpenAPI schema."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -13,9 +13,15 @@ MAX_NAME = 1024
 """Characters in the name of a problem, step, unit, KC or lesson."""
 
 MAX_BATCH = 1000
+"""Answers in a batch, students in an overview, and items on a page."""
 
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID)]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
+Time = Annotated[
+    Id | float | None, Field(description="ISO 8601 or Unix seconds. By default, the present.")
+]
+EventId = Annotated[Id | None, Field(description="The same id again returns the first result.")]
+Tag = str | bool | int | float | None
 
 
 class _Body(BaseModel):
@@ -30,17 +36,21 @@ class Step(_Body):
     kcs: list[Name] | None = Field(
         None, max_length=MAX_KCS_PER_STEP, description="For a step that the model does not map."
     )
+    time: Time = None
 
 
-class Observation(Step):
-    correct: bool
-    event_id: Id | None = Field(None, description="The same id again returns the first result.")
+class _Outcome(_Body):
+    correct: bool | None = None
+    score: float | None = Field(None, description="From 0 to 1, in place of `correct`.")
+
+
+class Observation(_Outcome, Step):
+    event_id: EventId = None
     view: Id | Annotated[int, Field(ge=-(2**63), lt=2**64)] | None = Field(
-        None, description="Names the serving. Later attempts at a step in it are retries."
+        None, description="Names the serving, as a decision does. A step counts once in each."
     )
-    time: Id | float | None = Field(
-        None, description="ISO 8601 or Unix seconds. By default, the time of arrival."
-    )
+    learn: bool = Field(True, description="False for a placement test, which is no practice.")
+    meta: dict[str, Tag] | None = Field(None, description="Your own tags, kept for exports.")
 
 
 class StudentObservation(Observation):
@@ -55,53 +65,38 @@ class Batch(_Body):
 class Selection(_Body):
     candidates: list[Name] | None = Field(None, fail_fast=True)
     lesson: Name | None = None
+    selector: Name | None = Field(None, description="A built-in one, or one that was allowed.")
     repeats: bool | None = None
+    resume: bool = Field(False, description="First return to a problem left half done.")
+    review: bool = Field(False, description="First serve the most overdue KC.")
+    time: Time = None
 
 
 class Retraction(_Body):
     event_id: Id
 
 
-class Regrade(Retraction):
-    correct: bool
+class Regrade(_Outcome, Retraction):
+    pass
 
 
-class Update(BaseModel):
-    before: dict[str, float]
-    after: dict[str, float]
-    at_fault: dict[str, float] = Field(description="After an error, each KC's chance of fault.")
-    serving: int
-    retry: bool
+class _Override(_Body):
+    event_id: EventId = None
+    reason: str | None = None
+    time: Time = None
 
 
-class Updates(BaseModel):
-    updates: list[Update]
+class Assignment(_Override):
+    kc: Name
+    mastered: bool | None = None
+    known: float | None = Field(None, description="From 0 to 1, in place of `mastered`.")
 
 
-class Mastery(BaseModel):
-    mastery: dict[str, float]
-    mastered: list[str]
+class Reset(_Override):
+    kcs: list[Name] | None = Field(fail_fast=True, description="Null resets all.")
 
 
-class Decision(BaseModel):
-    problem: str | None
-    status: Literal["selected", "mastered", "exhausted", "blocked", "declined"]
-    reason: str
-    kcs: list[str]
-
-
-class Prediction(BaseModel):
-    predicted: float = Field(description="The chance of a right first attempt.")
-
-
-class Erasure(BaseModel):
-    erased: bool = Field(description="Whether anything was stored.")
-
-
-class Health(BaseModel):
-    status: Literal["ok"]
-    fingerprint: str = Field(description="Of the model and rule being served.")
-
-
-class Failure(BaseModel):
-    detail: str
+class Roster(_Body):
+    students: list[Id] = Field(max_length=MAX_BATCH)
+    lesson: Name | None = None
+    time: Time = None

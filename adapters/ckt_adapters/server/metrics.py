@@ -21,7 +21,7 @@ class Metrics:
             "ckt_request_seconds", "Time to answer.", ["route"], buckets=_SECONDS, registry=registry
         )
         self.answers = Counter(
-            "ckt_answers", "Answers acknowledged, with repeats.", ["outcome"], registry=registry
+            "ckt_answers", "Answers acknowledged, resent ones too.", registry=registry
         )
         self.decisions = Counter(
             "ckt_decisions", "Selections made.", ["selector", "status"], registry=registry

@@ -10,12 +10,22 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TextIO, TypeAlias
 
+import attrs
+
 from ckt_engine import Model, model_from_json, model_to_json
 from ckt_engine.errors import InputError, ModelError
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
 MAX_MODEL_BYTES = 512 * 2**20
+
+
+@attrs.frozen
+class Imported:
+    """A model made from another program's files, and a count of each thing to know of."""
+
+    model: Model
+    notes: Mapping[str, int]
 
 
 def load_model(path: FilePath) -> Model:

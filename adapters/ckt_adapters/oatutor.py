@@ -1,14 +1,14 @@
 """OATutor content (CAHLR/OATutor-Content) as a model."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import attrs
 
-from ckt_adapters.files import MAX_MODEL_BYTES, FilePath
+from ckt_adapters.files import MAX_MODEL_BYTES, FilePath, Imported
 from ckt_engine import Lesson, Model, Params
 from ckt_engine.errors import InputError, ModelError, shown
 from ckt_engine.live import validation
@@ -19,22 +19,17 @@ PLANS = "coursePlans.json"
 PARAMETERS = "bkt-params/defaultBKTParams.json"
 POOL = "content-pool"
 
+THRESHOLD = 0.95
+"""OATutor applies this to every objective, whatever figure stands beside it."""
+
 _EMPTY = "empty KC names left out"
 _OUR_ORDER = ("probMastery", "probTransit", "probGuess", "probSlip")
-
-
-@attrs.frozen
-class Imported:
-    """The model, and a count of each thing that was left out or renamed."""
-
-    model: Model
-    notes: Mapping[str, int]
 
 
 def import_oatutor(folder: FilePath, parameters: FilePath | None = None) -> Imported:
     """Read a checkout of the content.
 
-    A lesson's candidates are the problems that practise one of its objectives.
+    Each lesson gets the problems, threshold and repeats that OATutor's own code gives it.
 
     Args:
         parameters: A file to use in place of `bkt-params/defaultBKTParams.json`.
@@ -45,8 +40,11 @@ def import_oatutor(folder: FilePath, parameters: FilePath | None = None) -> Impo
     with _reading(root / SKILLS) as content:
         skills = {step: _kcs(step, names, notes) for step, names in _named(content).items()}
     problems = _problems(root / POOL, skills, notes)
+    places = _Places.of(root / POOL, problems)
     with _reading(root / PLANS) as content:
-        lessons = _lessons(content, problems, notes)
+        lessons = _lessons(content, places, notes)
+    served = {problem for lesson in lessons.values() for problem in lesson.problems}
+    notes["problems in no lesson"] += len(problems.keys() - served)
     try:
         return Imported(Model(kcs, problems, lessons=lessons), dict(+notes))
     except ModelError as error:
@@ -110,22 +108,44 @@ def _problems(
     return problems
 
 
-def _lessons(
-    plans: object, problems: Mapping[str, Mapping[str, tuple[str, ...]]], notes: Counter[str]
-) -> dict[str, Lesson]:
-    practising = defaultdict(set)
-    for problem, steps in problems.items():
-        for kc in set().union(*steps.values()):
-            practising[kc].add(problem)
+@attrs.frozen
+class _Places:
+    """A problem belongs to the lesson that it names, or else to any that has one of its KCs."""
+
+    by_lesson: Mapping[str, set[str]]
+    by_kc: Mapping[str, set[str]]
+
+    @classmethod
+    def of(cls, pool: Path, problems: Mapping[str, Mapping[str, tuple[str, ...]]]) -> Self:
+        by_lesson, by_kc = defaultdict(set), defaultdict(set)
+        for problem, steps in problems.items():
+            with _reading(pool / problem / f"{problem}.json") as content:
+                fields = _named(content)
+                if str(fields.get("courseName")).startswith("!!"):  # An editor's draft.
+                    continue
+                if lesson := fields.get("lessonId"):
+                    by_lesson[validation.identifier(lesson, "lessonId")].add(problem)
+                    continue
+            for kc in set().union(*steps.values()):
+                by_kc[kc].add(problem)
+        return cls(by_lesson, by_kc)
+
+    def problems(self, lesson: str, kcs: Iterable[str]) -> tuple[str, ...]:
+        return tuple(sorted(self.by_lesson[lesson].union(*(self.by_kc[kc] for kc in kcs))))
+
+
+def _lessons(plans: object, places: _Places, notes: Counter[str]) -> dict[str, Lesson]:
     lessons: dict[str, Lesson] = {}
-    for course, name, planned in _planned(plans):
-        objectives = {kc: threshold for kc, threshold in planned.items() if kc}
+    for course, name, plan in _planned(plans):
+        what = f"of lesson {shown(name)}"
+        planned = _named(plan.get("learningObjectives", {}), f"the objectives {what}")
+        objectives = {kc: THRESHOLD for kc in planned if kc}
         notes[_EMPTY] += len(planned) - len(objectives)
         if not objectives:
             notes["lessons with no objective left out"] += 1
             continue
-        candidates = set().union(*(practising[kc] for kc in objectives))
-        lesson = Lesson(tuple(sorted(candidates)), objectives)
+        repeats = validation.flag(plan.get("allowRecycle") or False, f"allowRecycle {what}")
+        lesson = Lesson(places.problems(name, objectives), objectives, repeats)
         if name not in lessons:
             lessons[name] = lesson
         elif lessons[name] == lesson:
@@ -137,11 +157,10 @@ def _lessons(
     return lessons
 
 
-def _planned(plans: object) -> Iterator[tuple[str, str, dict[str, float]]]:
+def _planned(plans: object) -> Iterator[tuple[str, str, dict[str, Any]]]:
     for plan in _listed(plans, "the file"):
         course = validation.identifier(_named(plan, "a course").get("courseName"), "a courseName")
         for lesson in _listed(plan.get("lessons"), f"the lessons of course {shown(course)}"):
             place = f"a lesson of course {shown(course)}"
             name = validation.identifier(_named(lesson, place).get("id"), f"the id of {place}")
-            objectives = lesson.get("learningObjectives", {})
-            yield course, name, _named(objectives, f"the objectives of lesson {shown(name)}")
+            yield course, name, lesson

@@ -197,6 +197,29 @@ class NoisyAnd:
         )
 
 
+@attrs.frozen
+class Forgets:
+    """Conjunctive, but at each opportunity a known KC may `lapse`, before it may be learnt again.
+
+    This is pyBKT's model, whose `forgets` is lapse * (1 - learn).
+    """
+
+    parameters: ClassVar = {"lapse": Parameter(0.01, 0.0, 0.5)}
+
+    def predict(self, kcs: Sequence[KC]) -> Number:
+        return Conjunctive().predict(kcs)
+
+    def update(self, kcs: Sequence[KC], correct: bool) -> list[Number]:
+        knew = Conjunctive().update([kc.replace(learn=0.0) for kc in kcs], correct)
+        return list(map(self._carried_on, kcs, knew))
+
+    @staticmethod
+    def _carried_on(kc: KC, known: Number) -> Number:
+        after = kc.learn + (1 - kc.learn) * known * (1 - kc.lapse)
+        # An import can bring a lapse over 1, and a placement answer has no learning to offset it.
+        return where(after < 0, 0.0, after)
+
+
 _TINY = 1e-300  # Without guessing, the chance of a right answer to a wide step can underflow to 0.
 
 BUILT_IN_RULES: Mapping[str, Callable[[], Rule]] = MappingProxyType(
@@ -205,5 +228,6 @@ BUILT_IN_RULES: Mapping[str, Callable[[], Rule]] = MappingProxyType(
         "conjunctive": Conjunctive,
         "blame-hardest": BlameHardest,
         "noisy-and": NoisyAnd,
+        "forgets": Forgets,
     }
 )

@@ -84,12 +84,14 @@ def test_blame_hardest_blames_all_that_tie_and_lets_the_rest_learn():
 
 @pytest.mark.parametrize("rule", BUILT_IN_RULES.values())
 def test_without_guessing_a_right_answer_to_the_widest_step_proves_every_kc(rule):
-    assert rule().update([KC(1e-4, 0.0, 0.0, 0.1)] * 256, True) == pytest.approx([1] * 256)
+    assert rule().update([KC(1e-4, 0.0, 0.0, 0.1, lapse=0.0)] * 256, True) == pytest.approx(
+        [1] * 256
+    )
 
 
 @pytest.mark.parametrize("rule", BUILT_IN_RULES.values())
 def test_an_error_that_rounds_to_impossible_is_still_traced(rule):
-    sure = [KC(1 - 1e-12, 0.1, 0.99999, 0.0)]
+    sure = [KC(1 - 1e-12, 0.1, 0.99999, 0.0, lapse=0.0)]
     assert rule().update(sure, False) == pytest.approx([0.1])
     assert at_fault(sure) == [1]
 

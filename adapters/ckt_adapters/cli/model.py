@@ -1,7 +1,8 @@
-"""`ckt model`: importing a model from a tutor's content, and checking one."""
+"""`ckt model`: importing a model from a tutor's content or from pyBKT, and checking one."""
 
 import argparse
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 
 import attrs
 
@@ -9,7 +10,9 @@ from ckt_adapters import oatutor
 from ckt_adapters.cli.output import add_json_option, emit
 from ckt_adapters.files import load_model, save_model
 from ckt_adapters.plugins import load_rule
+from ckt_adapters.pybkt import import_pybkt
 from ckt_engine import Model
+from ckt_engine.errors import listed
 from ckt_engine.maintenance.coverage import coverage
 
 _SHOWN = 20
@@ -17,14 +20,21 @@ _SHOWN = 20
 
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
-    importing = actions.add_parser("import", help="write a model file from OATutor content")
+    importing = actions.add_parser(
+        "import", help="write a model file from OATutor content, or from pyBKT's parameters"
+    )
     importing.set_defaults(work=_import)
-    importing.add_argument("folder", metavar="FOLDER", help="a checkout of OATutor-Content")
+    importing.add_argument(
+        "source",
+        metavar="SOURCE",
+        help="a checkout of OATutor-Content, or a table saved from pyBKT's params()",
+    )
     importing.add_argument("--out", required=True, metavar="MODEL", help="the file to write")
     importing.add_argument("--bkt-params", metavar="FILE", help=f"in place of {oatutor.PARAMETERS}")
+    importing.add_argument("--encoding", metavar="NAME", help="of the table (default: UTF-8)")
     add_json_option(importing)
     checking = actions.add_parser(
-        "check", help="name what a model cannot teach; exits 1 if a KC has no problem"
+        "check", help="name what a model cannot teach; exits 1 if a KC can never be served"
     )
     checking.set_defaults(work=_check)
     checking.add_argument("model", metavar="MODEL", help="a model file")
@@ -37,7 +47,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _import(args: argparse.Namespace) -> int:
-    imported = oatutor.import_oatutor(args.folder, args.bkt_params)
+    if args.bkt_params is not None or os.path.isdir(args.source):  # noqa: PTH112 - it never raises.
+        imported = oatutor.import_oatutor(args.source, args.bkt_params)
+    else:
+        imported = import_pybkt(args.source, encoding=args.encoding)
     save_model(imported.model, args.out)
     sizes = _sizes(imported.model)
     lines = [_counts(sizes), *(f"{what}: {count:,}" for what, count in imported.notes.items())]
@@ -48,17 +61,25 @@ def _import(args: argparse.Namespace) -> int:
 def _check(args: argparse.Namespace) -> int:
     model = load_model(args.model)
     found = coverage(model, None if args.rule is None else load_rule(args.rule))
-    gaps = [f"{lesson}: {', '.join(kcs)}" for lesson, kcs in found.lesson_gaps.items()]
     sections = {
         "KCs that no problem practises": found.unpractised,
-        "Lessons with KCs that none of their problems practises": gaps,
+        "Lessons with KCs that none of their problems practises": _each(found.lesson_gaps),
+        "KCs that wait for prerequisites that can never be met": _each(found.blocked),
+        "Lessons in which KCs wait for ever for prerequisites": _each(found.lesson_blocked),
         "KCs with too few steps to be mastered without repeats": found.too_few_steps,
         "KCs mastered from the start": found.mastered_at_start,
+        "Groups of KCs that never occur apart, and may be one KC": [
+            listed(kcs) for kcs in found.never_apart
+        ],
     }
     sizes = _sizes(model)
     parts = [_counts(sizes), *(_section(title, names) for title, names in sections.items())]
     emit(args, sizes | attrs.asdict(found), lambda: "\n".join(parts))
-    return int(bool(found.unpractised or gaps))
+    return 0 if found.teachable else 1
+
+
+def _each(kcs: Mapping[str, list[str]]) -> list[str]:
+    return [f"{name}: {listed(names)}" for name, names in kcs.items()]
 
 
 def _sizes(model: Model) -> dict[str, int]:

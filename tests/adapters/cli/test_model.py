@@ -1,5 +1,7 @@
+import pytest
+
 from ckt_adapters.files import save_model
-from ckt_engine import Lesson, Model, Params
+from ckt_engine import Engine, Lesson, Model, Params
 
 USUAL = Params(0.3, 0.25, 0.2, 0.05)
 
@@ -20,6 +22,9 @@ def test_a_check_names_each_gap_and_exits_1(ckt, tmp_path):
         **{"kcs": 4, "problems": 2, "steps": 4, "lessons": 1},
         "unpractised": ["orphan"],
         "lesson_gaps": {"sums": ["carry"]},
+        "blocked": {},
+        "lesson_blocked": {},
+        "never_apart": [["carry", "count"]],
         "too_few_steps": ["carry"],
         "mastered_at_start": ["count"],
     }
@@ -29,3 +34,38 @@ def test_a_check_names_each_gap_and_exits_1(ckt, tmp_path):
 def test_a_model_that_practises_every_kc_passes(ckt, tmp_path):
     save_model(Model({"add": USUAL}, {"p": {"s": ["add"]}}), path := tmp_path / "model.json")
     assert ckt("model", "check", path).code == 0
+
+
+def checked(ckt, tmp_path, problems, **more):
+    steps = {name: {"s": kcs.split()} for name, kcs in problems.items()}
+    save_model(model := Model({}, steps, default=USUAL, **more), path := tmp_path / "model.json")
+    result = ckt("model", "check", path, "--json")
+    return Engine(model), result.code, result.json()
+
+
+def test_kcs_that_never_occur_apart_are_named_and_pass(ckt, tmp_path):
+    problems = {"p": "mean median mode", "q": "mean median mode add", "r": "add carry"}
+    _, code, found = checked(ckt, tmp_path, problems)
+    assert (code, found["never_apart"]) == (0, [["mean", "median", "mode"]])
+
+
+@pytest.mark.parametrize(
+    ("problems", "blocked"),
+    [
+        ({"p": "add", "q": "add multiply", "r": "power"}, {}),
+        ({"q": "add multiply"}, {"add": ["add"], "multiply": ["add"]}),
+        ({"q": "multiply", "r": "power"}, {"multiply": ["add"], "power": ["multiply"]}),
+    ],
+)
+def test_prerequisites_that_can_never_be_met_are_named(problems, blocked, ckt, tmp_path):
+    order = {"multiply": ["add"], "power": ["multiply"]}
+    engine, code, found = checked(ckt, tmp_path, problems, prerequisites=order)
+    assert (code, found["blocked"]) == (bool(blocked), blocked)
+    assert (engine.select("ada").status == "blocked") == bool(blocked)
+
+
+def test_a_lesson_may_wait_for_another_but_not_for_itself(ckt, tmp_path):
+    lessons = {"later": Lesson(("q",), {"multiply": 0.9}), "knot": Lesson(("q",), {})}
+    problems, order = {"p": "add", "q": "add multiply"}, {"multiply": ["add"]}
+    _, code, found = checked(ckt, tmp_path, problems, prerequisites=order, lessons=lessons)
+    assert (code, found["lesson_blocked"]) == (1, {"knot": ["add", "multiply"]})

@@ -14,7 +14,7 @@ from ckt_engine.log import log_of_events
 from ckt_engine.replay import Planned, replay
 from ckt_engine.replay.arrays import ArrayRule
 from ckt_engine.replay.forward import Parameters
-from ckt_engine.rules import BUILT_IN_RULES
+from ckt_engine.rules import BUILT_IN_RULES, Forgets
 from tests.builders import forgetful, uneven_answers
 from tests.declared_rules import DECLARED_RULES, Counts, Rusty
 from tests.synthetic import mixed_log
@@ -56,7 +56,8 @@ def assert_exact_gradient(log, model, rule):
 def test_gradients_match_finite_differences_also_at_the_margin(rule, margin):
     low = MODEL.kcs["k0000"].to_dict() | {"prior": 0.1}  # Which the wide margin holds.
     model = MODEL.evolve(kcs={**MODEL.kcs, "k0000": low}, margin=margin, threshold=0.7)
-    assert (replay(LOG, model, rule).after == 1 - margin).any()
+    highest = replay(LOG, model, rule).after.max()
+    assert highest == 1 - margin or isinstance(rule, Forgets)  # Its lapses keep K off the top.
     assert_exact_gradient(LOG, model, rule)
 
 

@@ -8,6 +8,7 @@ import attrs
 from ckt_adapters.cli import store_student
 from ckt_adapters.cli.log_options import add_log_options, log_from
 from ckt_adapters.cli.output import ProgressLine, emit, note, table
+from ckt_adapters.cli.overview import add_overview
 from ckt_adapters.cli.store_options import add_action, add_course_option, engine_from, opened_engine
 from ckt_adapters.stores import open_store
 from ckt_adapters.stores.exports import export
@@ -39,6 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     action(_prune, traces=True)
     store_student.add_actions(actions)
+    add_overview(actions)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -53,6 +53,11 @@ def refinement_page(data: Mapping[str, Any]) -> str:
     return _page("refinement.html", Names({}), refinement=data, most=_MOST_EDITS)
 
 
+def overview_page(data: Mapping[str, Any]) -> str:
+    """The page for what `ckt store overview` prints as JSON. A teacher needs the students' ids."""
+    return _page("overview.html", Names({}), overview=data)
+
+
 def _page(template: str, names: Names, **data: Any) -> str:
     environment = Environment(
         loader=PackageLoader(__package__),

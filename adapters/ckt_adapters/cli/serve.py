@@ -14,13 +14,17 @@ from ckt_adapters.server.service import Service
 from ckt_adapters.stores import open_store
 from ckt_engine import Engine
 from ckt_engine.errors import CktError
+from ckt_engine.live.fingerprint import plug_in_name
+from ckt_engine.selectors import BUILT_IN_SELECTORS, DEFAULT_SELECTOR
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_store_option(parser)
     add_engine_options(parser)
     parser.add_argument(
-        "--selector", default="expected-gain", help="a name or MODULE:NAME (%(default)s)"
+        "--selector",
+        default=plug_in_name(DEFAULT_SELECTOR, BUILT_IN_SELECTORS),
+        help="a name or MODULE:NAME (%(default)s)",
     )
     parser.add_argument(
         "--allow-selector",

@@ -53,6 +53,11 @@ class Service:
             raise InputError("this service was given no way to load another model")
         with self._reloading:
             engine = self._reload()
+            if (new := engine.model.course) != (old := self.engine.model.course):
+                raise InputError(
+                    f"the new model's course is {shown(new)}, not {shown(old)}, so every student "
+                    "would start afresh; serve another course from another service"
+                )
             self._serve(engine)
 
     @asynccontextmanager

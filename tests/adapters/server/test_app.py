@@ -33,7 +33,7 @@ def test_the_published_example_over_http(client):
     assert client.post(OBSERVE, json=WRONG).json() == update
     standing = client.get("/students/ada/mastery").json()
     assert standing == {"mastery": update["after"], "mastered": ["add"]}
-    assert client.get("/students/ada/mastery?lesson=gentle").json()["mastered"] == [*MODEL.kcs]
+    assert client.get("/students/ada/mastery?lesson=gentle").json()["mastered"] == ["multiply"]
     assert client.post("/students/ada/selection").json()["problem"] == "4*8"
     among = {"candidates": ["3*4+5"]}
     assert client.post("/students/ada/selection", json=among).json()["status"] == "exhausted"
@@ -94,7 +94,7 @@ def test_bad_requests_are_4xx_with_the_cause_and_change_nothing(client, engine):
     for path, request, status, cause in cases:
         response = client.post(path, **request)
         assert (response.status_code, cause in response.json()["detail"]) == (status, True), cause
-    assert (list(engine.store.students()), engine.state("ada").servings) == (["ada"], 1)
+    assert (list(engine.store.students()), len(engine.history("ada", "add"))) == (["ada"], 1)
 
 
 def test_without_a_token_a_web_page_cannot_drive_the_service(client, engine):

@@ -130,6 +130,11 @@ def test_a_new_model_is_taken_while_a_request_is_under_way(served):
     assert client.get("/students/ada/mastery").json()["mastery"]["multiply"] == expected
 
 
+def test_a_model_of_another_course_is_not_taken(served):
+    client = served(Engine(PUBLISHED), reload=lambda: Engine(PUBLISHED.evolve(course="chemistry")))
+    assert "'chemistry'" in client.post("/reload").json()["detail"]
+
+
 def test_metrics_count_by_route_and_hold_nothing_that_a_caller_sent(served):
     client = served(Engine(PUBLISHED), TOKEN)
     assert client.get("/metrics").status_code == 401

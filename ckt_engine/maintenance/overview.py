@@ -33,12 +33,14 @@ def summary(overview: Mapping[str, Mapping[str, Standing]]) -> dict[str, Any]:
             }
         )
     students.sort(key=lambda s: (-len(s["stuck"]), -len(s["due"]), s["mastered"], s["student"]))
+    for counts in by_kc.values():  # Under a default, a student has only the KCs that they have met.
+        counts["new"] += len(students) - counts.total()
     return {
         "students": len(students),
         "kcs": len(by_kc),
         "stuck": sum(bool(row["stuck"]) for row in students),
         "due": sum(bool(row["due"]) for row in students),
-        "finished": sum(0 < row["mastered"] == len(row["kcs"]) for row in students),
+        "finished": sum(0 < row["mastered"] == len(by_kc) for row in students),
         "by_kc": [{"kc": kc, **{name: by_kc[kc][name] for name in STATUSES}} for kc in by_kc],
         "by_student": students,
     }

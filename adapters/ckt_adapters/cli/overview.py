@@ -65,4 +65,4 @@ def _text(result: dict[str, Any]) -> str:
 
 
 def _names(kcs: list[str]) -> str | None:
-    return listed(kcs, 2, str) or None
+    return listed(kcs, 1, str) or None

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from typing import Any
@@ -16,7 +17,7 @@ from ckt_adapters.server import classroom, replies, tutoring
 from ckt_adapters.server.guard import Guard, failure
 from ckt_adapters.server.metrics import Measured
 from ckt_adapters.server.paths import RawPaths, own_path
-from ckt_adapters.server.service import PATIENCE, Service, Serving
+from ckt_adapters.server.service import Service, Serving
 from ckt_engine import Engine, Selector
 from ckt_engine.errors import (
     CktError,
@@ -30,11 +31,14 @@ from ckt_engine.errors import (
 )
 from ckt_engine.live import validation
 
+HEALTH_SECONDS = 4.0
+
 _STATUSES = {EventConflictError: 409, UnknownIdError: 404, InputError: 422, StoreError: 503}
 _FAILURES: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": replies.Failure, "description": "Refused; nothing was changed."},
     503: {"model": replies.Failure, "description": "The store is out of reach; send it again."},
 }
+_NAMED_STUDENT = re.compile(r"""student (['"]).*\1""")
 
 _log = logging.getLogger(__name__)
 
@@ -85,11 +89,11 @@ async def health(service: Serving) -> replies.Health:
     """Whether the store can be read."""
     engine = service.engine
     try:
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(HEALTH_SECONDS):
             # These are not the routes' threads, which may all be busy.
             await asyncio.to_thread(engine.state, "health check")
     except TimeoutError:
-        raise StoreUnavailableError(f"the store gave no answer in {PATIENCE:g} s") from None
+        raise StoreUnavailableError(f"the store gave no answer in {HEALTH_SECONDS:g} s") from None
     return replies.Health(status="ok", fingerprint=engine.tracer.fingerprint)
 
 
@@ -121,7 +125,7 @@ async def _refused(request: Request, error: Exception) -> Response:
     status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
     cause = str(error)
     if status >= 500:
-        _log.error("%s", cause)
+        _log.error("%s", _NAMED_STUDENT.sub("a student", cause))  # No erasure reaches a log.
         # The health check needs no token, so it must not tell where the database is.
         cause = "the store is out of reach" if own_path(request.scope) == "/health" else cause
     return failure(status, cause, {"Retry-After": "1"} if status == 503 else None)

@@ -17,7 +17,7 @@ from ckt_engine.errors import InputError, StoreUnavailableError, UnknownIdError,
 from ckt_engine.selectors import BUILT_IN_SELECTORS
 
 PATIENCE = 4.0
-"""Seconds that a request waits for its turn, and the health check for the store."""
+"""Seconds that a request waits for its turn."""
 
 _BULK_CALLS = 8
 

@@ -3,6 +3,7 @@ import pytest
 from ckt_adapters.files import save_model
 from ckt_adapters.sqlite import SQLiteStore
 from ckt_engine import Engine, Lesson, Model, Params
+from ckt_engine.maintenance.overview import summary
 from tests.adapters.report.reading import by_id, check_figures, rows
 
 MARKED = "<b>carry</b>"
@@ -68,3 +69,11 @@ def test_an_empty_store_gives_a_page_that_says_so(paged, tmp_path):
     SQLiteStore(path := tmp_path / "empty.db").close()
     page = paged("store", "overview", "--store", path, "--params", "0.3,0.1,0.2,0.1")
     assert "Nobody has answered yet" in page.text
+
+
+def test_a_kc_that_only_others_have_met_counts_as_not_started():
+    engine = Engine(Model(default=Params(0.99, 0.1, 0.2, 0.1)))
+    for student, kcs in ("ada", ["add"]), ("bob", ["add", "carry"]):
+        engine.observe(student, "p", "s", True, kcs=kcs)
+    found = summary(engine.overview())
+    assert (found["finished"], [kc["new"] for kc in found["by_kc"]]) == (1, [0, 1])

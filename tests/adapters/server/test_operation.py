@@ -109,7 +109,7 @@ def test_health_is_answered_while_every_thread_is_busy(served):
 
 
 def test_health_is_503_when_the_store_does_not_answer(served, monkeypatch):
-    monkeypatch.setattr(app, "PATIENCE", 0.1)
+    monkeypatch.setattr(app, "HEALTH_SECONDS", 0.1)
     client = served(Engine(PUBLISHED, store=(store := HeldStore(""))))
     status = client.get("/health").status_code
     store.go.set()
@@ -153,3 +153,12 @@ def test_metrics_count_by_route_and_hold_nothing_that_a_caller_sent(served):
     assert samples["ckt_requests_total", "observe", "200"] == 1
     assert samples["ckt_requests_total", "observe", "404"] == 1
     assert samples["ckt_request_seconds_count", "observe"] == 2
+
+
+def test_a_failure_is_logged_without_the_students_id(served, caplog):
+    class Contended(MemoryStore):
+        def commit(self, *change):
+            return False
+
+    assert answer(served(Engine(PUBLISHED, store=Contended())), "zelda").status_code == 503
+    assert ("a student was changed" in caplog.text, "zelda" in caplog.text) == (True, False)

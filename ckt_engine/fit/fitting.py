@@ -28,7 +28,7 @@ _TYPICAL = Params(*(parameter.start for parameter in USUAL.values()))
 UNFITTED = Model(default=_TYPICAL)
 """Where a fit starts if it is given no model."""
 
-_TOLERANCE, _SAMPLED_TOLERANCE = 0.005, 0.05
+_TOLERANCE, _SAMPLE_TOLERANCE, _LARGE_LOG_TOLERANCE = 0.005, 0.05, 0.1
 """In log-likelihood for each KC. The noise in its estimates costs half a unit a parameter."""
 
 
@@ -108,10 +108,10 @@ def fit(
         **{target: (value, value) for target, value in (fixed or {}).items()},
     }
     job = _Job(start, ArrayRule(rule, start), census.kcs, asked, max_iterations, progress)
-    tolerance = len(census.kcs) * (_SAMPLED_TOLERANCE if larger else _TOLERANCE)
+    tolerance = len(census.kcs) * (_SAMPLE_TOLERANCE if larger else _TOLERANCE)
     search, verdict = job.begin(first, tolerance, forgetting)
     for sample in larger:
-        search.run(sample, tolerance, max_iterations)
+        search.run(sample, len(census.kcs) * _LARGE_LOG_TOLERANCE, max_iterations)
 
     model, pooled = job.model(search, verdict.kept)
     if calibration:

@@ -20,8 +20,9 @@ SPREAD = 1.25
 """How far KCs are expected to differ, in log-odds between a parameter's bounds."""
 _POOL_SPREAD = 1.5
 _LONGEST_STRIDE = 2.0
-_FAR = 1.0
-_REFRESH = 6
+_FAR = 2.0  # In log-likelihood still to gain, for each KC.
+_REFRESH = 6  # Iterations from one measurement of the curvature to the next.
+_PATIENCE = 3
 
 
 class Point(NamedTuple):
@@ -124,38 +125,35 @@ class Search:
     def __init__(self, objective: Objective, start: Floats, progress: Progress) -> None:
         self.objective, self._progress = objective, progress
         self.iterations, self.converged = 0, False
-        self._position, self._descent, self._steps = objective.space.point(start)[:-1], Descent(), 0
+        self._position, self._steps = objective.space.point(start)[:-1], 0
 
     def run(self, sample: Sample, tolerance: float, max_iterations: int) -> None:
         """Go on until a step would gain under `tolerance`, or the last few together did."""
-        self.point = self._at(self._position, sample, curvature=not self._steps)
-        if self._steps:
-            self.information = self.information * sample.steps / self._steps
-            self._descent.scale(sample.steps / self._steps)
-        else:
-            self.information = self.point.terms.curvature
-        far, gains = not self._steps, list[float]()
+        far, descent, gains = not self._steps, Descent(), list[float]()
+        point = self._at(self._position, sample, curvature=far)
+        information = point.terms.curvature if far else self.information * sample.steps / self._steps
         while True:
-            point = self.point
-            solver = self.objective.solver(point, self.information, far)
-            direction = self._descent.direction(point.gradient, solver)
+            solver = self.objective.solver(point, information, damped=far or not gains)
+            direction = descent.direction(point.gradient, solver)
             ahead = promised(point, direction)
-            stalled = len(gains) >= 3 and sum(gains[-3:]) < tolerance
+            stalled = len(gains) >= _PATIENCE and sum(gains[-_PATIENCE:]) < tolerance
             self.converged = ahead < tolerance or stalled
             if self.converged or self.iterations >= max_iterations:
                 break
             self.iterations += 1
+            # Far from the end, the curvature changes too fast for earlier moves to say much.
             far = far and ahead > _FAR * len(direction)
             measure = far or len(gains) % _REFRESH == _REFRESH - 1
-            longest = np.abs(direction).max() / (2 * _LONGEST_STRIDE)
             at = partial(self._at, sample=sample, curvature=measure)
-            self.point = self._descent.step(at, point, direction / max(longest, 1))
-            gains.append(point.objective - self.point.objective)
-            if far or self.point is point:
-                self._descent.forget()
-            if measure and self.point is not point:
-                self.information = self.point.terms.curvature
-        self._position, self._steps = self.point.position, sample.steps
+            direction = direction.clip(-2 * _LONGEST_STRIDE, 2 * _LONGEST_STRIDE)
+            last, point = point, descent.step(at, point, direction)
+            gains.append(last.objective - point.objective)
+            if far or point is last:
+                descent.forget()
+            if measure and point is not last:
+                information = point.terms.curvature
+        self.point, self.information = point, information
+        self._position, self._steps = point.position, sample.steps
 
     def _at(self, free: Floats, sample: Sample, curvature: bool) -> Point:
         def progress(stage: str, done: int, total: int | None) -> None:

@@ -1,7 +1,7 @@
 """Going downhill by L-BFGS (Nocedal 1980), from the caller's own estimate of the curvature.
 
-SciPy's starts from the identity and cannot take up what an earlier search has learnt. Here each
-value of the objective is a pass over a whole log, so both matter.
+SciPy's cannot be given one, or a fresher one on the way. Here each value of the objective is a
+pass over a whole log, and a good estimate saves most of them.
 """
 
 from collections import deque
@@ -13,7 +13,7 @@ import numpy as np
 from ckt_engine.numeric.arrays import Floats
 
 _REMEMBERED = 20
-_TRIALS = 8
+_TRIALS = 5
 _ENOUGH = 1e-4  # The share of the promised fall that a step must deliver.
 
 
@@ -42,6 +42,9 @@ class Descent:
             shares.append(np.vdot(move, rest) / np.vdot(move, change))
             rest = rest - shares[-1] * change
         step = solve(rest)
+        if self._moves:  # The estimate is scaled to agree with the latest move.
+            move, change = self._moves[-1]
+            step = step * np.vdot(move, change) / np.vdot(change, solve(change))
         for (move, change), share in zip(self._moves, reversed(shares), strict=True):
             step = step + (share - np.vdot(change, step) / np.vdot(move, change)) * move
         return -step
@@ -60,10 +63,6 @@ class Descent:
                 break
             direction = direction * max(0.1, -slope / (2 * (rise - slope)))  # A parabola's foot.
         return origin
-
-    def scale(self, factor: float) -> None:
-        """Carry on with an objective that is about this many times the last."""
-        self._moves = deque(((move, factor * change) for move, change in self._moves), _REMEMBERED)
 
     def forget(self) -> None:
         self._moves.clear()

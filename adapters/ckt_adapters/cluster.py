@@ -11,26 +11,30 @@ import os
 import pickle
 import sys
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import attrs
 import numpy as np
 
 from ckt_adapters.files import FilePath
-from ckt_adapters.readers import ReadOptions, no_answers, read_rows
-from ckt_adapters.readers.formats import once_each
+from ckt_adapters.readers import ReadOptions
+from ckt_adapters.readers.assembling import assembled
+from ckt_adapters.readers.logs import rows_of
+from ckt_adapters.readers.reading import Reading, Request
+from ckt_adapters.readers.sources import once_each
+from ckt_adapters.tables.opening import parts_of
 from ckt_adapters.tables.sources import STANDARD_INPUT
+from ckt_adapters.tables.spans import Span
 from ckt_engine import Model
 from ckt_engine.display.progress import Progress, silent
 from ckt_engine.errors import ClusterError, InputError, needs_extra, shown
-from ckt_engine.log import Log, Rows, log_of_rows
+from ckt_engine.log import Log, Rows
 from ckt_engine.log.shards import SHARD_STEPS, Shards
 from ckt_engine.numeric.arrays import stable_order
 from ckt_engine.selection import stable_hash
@@ -47,6 +51,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MAX_LOCAL_WORKERS = 256
+
+SPAN_BYTES = 2**27
+"""A text file is read in parts of about this size, each by one worker."""
 _PATIENCE = 1.0  # Seconds without a result, after which the scheduler is asked if it has workers.
 
 _SETTINGS = {
@@ -91,29 +98,57 @@ def read_shards(
 ) -> Shards[Log]:
     """The log in these files, held by the workers. Each must see the files under the same paths.
 
-    `model` and `options` are as for `read_log`. One worker reads each file, whole. `progress`
-    is told whenever work on this log, now or later, waits because the cluster has no worker.
+    `model` and `options` are as for `read_log`. A large text file is split among the workers.
+    `progress` is told whenever work on this log, now or later, waits for lack of a worker.
     """
     if isinstance(paths, str | os.PathLike):
         paths = [paths]
     if not paths or STANDARD_INPUT in paths:
         raise InputError("workers read the log themselves: name its files, not standard input")
     names = [str(Path(path).absolute()) for path in once_each(list(paths))]
-    read = partial(read_rows, options=ReadOptions(**options), model=model)
-    remote = partial(_Remote, client, progress)
+    request = Request(ReadOptions(**options), model)
+    readings: list[Reading] = []
     with _explained(client):
-        files = remote([client.submit(_Held, name, pure=False) for name in names]).map(read)
-        count = max(math.ceil(sum(files.gather(len)) / SHARD_STEPS), len(client.nthreads()), 1)
-        divided = files.map(partial(_divide, count=count))
-        pieces = [divided.map(operator.itemgetter(at)).parts for at in range(count)]
-        shards: Shards[Log] = remote([client.submit(_assemble, *each) for each in pieces])
-    del files, divided, pieces  # So that the workers can let go of the raw rows.
-    if not sum(shards.gather(len)):
-        skipped: Iterator[Counter[str]] = map(
-            Counter, shards.gather(operator.attrgetter("skipped"))
-        )
-        raise no_answers(names, sum(skipped, Counter()))
-    return shards
+        return assembled(
+            _by_student(client, progress, names, request, readings), readings, request
+        ).shards
+
+
+def _by_student(
+    client: Any, progress: Progress, names: list[str], request: Request, readings: list[Reading]
+) -> Shards[Rows]:
+    """The files' rows, in shards of whole students. How they were read is added to `readings`."""
+
+    def held(values: Iterable[T]) -> _Remote[T]:
+        return _Remote(client, progress, [client.submit(_Held, v, pure=False) for v in values])
+
+    read = partial(_read, request=request)
+    split = partial(parts_of, size=SPAN_BYTES, encoding=request.options.encoding)
+    files = [held(spans).map(read) for spans in held(names).gather(split)]
+    for at, name in enumerate(names):
+        found = files[at].gather(operator.attrgetter("readings"))
+        if not all(part[-1].agrees_with(found[0][-1]) for part in found):
+            # Only the whole of a column can show what it means, such as which number is the day.
+            files[at] = held([name]).map(read)
+            found = files[at].gather(operator.attrgetter("readings"))
+        readings += chain.from_iterable(found)
+
+    count = math.ceil(sum(reading.rows for reading in readings) / SHARD_STEPS)
+    count = max(count, len(client.nthreads()), 1)
+    every: _Remote[_Read] = _Remote(client, progress, [p for file in files for p in file.parts])
+    divided = every.map(partial(_divide, count=count))
+    pieces = [divided.map(operator.itemgetter(at)).parts for at in range(count)]
+    return _Remote(client, progress, [client.submit(_joined, *each) for each in pieces])
+
+
+class _Read(NamedTuple):
+    rows: Rows
+    readings: list[Reading]
+
+
+def _read(source: str | Span, request: Request) -> _Read:
+    readings: list[Reading] = []
+    return _Read(rows_of(source, request, readings), readings)
 
 
 @attrs.frozen
@@ -210,8 +245,9 @@ def _keep(function: _Held, part: _Held) -> _Held:
     return _Held(_apply(function, part))
 
 
-def _divide(rows: Rows, count: int) -> list[Rows]:
+def _divide(read: _Read, count: int) -> list[Rows]:
     """The rows for each shard, in the file's order. The first part carries the skipped counts."""
+    rows = read.rows
     of_student = np.array([stable_hash(name) % count for name in rows.student.values], np.int32)
     shard = of_student[rows.student.codes]
     order = stable_order(shard)
@@ -222,5 +258,5 @@ def _divide(rows: Rows, count: int) -> list[Rows]:
     ]
 
 
-def _assemble(*pieces: _Held) -> _Held:
-    return _Held(log_of_rows(Rows.concatenate([piece.value for piece in pieces])))
+def _joined(*pieces: _Held) -> _Held:
+    return _Held(Rows.concatenate([piece.value for piece in pieces]))

@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-import ckt_adapters.readers  # noqa: F401 - the tables can only be imported after it.
 from ckt_adapters.files import Imported
-from ckt_adapters.qmatrix.sources import any_table, at_line
+from ckt_adapters.tables import at_line, open_table
 from ckt_adapters.tables.table import Table
 from ckt_engine import Model, Params
 from ckt_engine.errors import InputError, ModelError, listed, shown
@@ -53,7 +52,7 @@ def import_pybkt(source: Any, *, encoding: str | None = None) -> Imported:
     A model fitted with `forgets` gets the rule of that name. Under `Model.textbook()`, the result
     predicts as pyBKT does.
     """
-    with any_table(source, encoding, _is_header) as table:
+    with open_table(source, encoding=encoding, is_header=_is_header) as table:
         skills = _skills(table)
     try:
         given = {name: _single(name, classes) for name, classes in skills.items()}

@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
-from itertools import compress
+from itertools import chain, compress, repeat
 
 from ckt_adapters.files import FilePath, written_whole
 from ckt_engine.errors import InputError, shown
-from ckt_engine.log.events import as_served
+from ckt_engine.log.events import as_served, tags_of
 from ckt_engine.state import Event
 
 KC_SEPARATOR = "~~"
@@ -19,14 +19,19 @@ KC_SEPARATOR = "~~"
 MAX_FIELD = 2**20
 """Characters in one cell. The longest in real logs, such as a student's essay, are far shorter."""
 
-# What a spreadsheet would run, and what a reader would trim or take for a list.
-_NEEDS_GUARD = re.compile(r"""'*(?:[-=+@\s]|\[\s*["'\]0-9])""")
+META = "meta."
+"""Begins the title of each column that holds a host's own tag, so that none can have a role."""
 
-_LOG_COLUMNS = (
+LIST_START = r"""(?:[\[{]|c?\()\s*(?:["']|np\.)|[\[{]\s*[\]}0-9]"""
+
+# What a spreadsheet would run, and what a reader would trim or take for a list.
+_NEEDS_GUARD = re.compile(rf"'*(?:[-=+@\s]|{LIST_START})")
+
+LOG_COLUMNS = (
     *("student", "unit", "problem", "view", "step"),
-    *("kcs", "correct", "order", "time", "event_id"),
+    *("kcs", "correct", "order", "time", "event_id", "learn"),
 )
-_OPTIONAL = ("unit", "time", "event_id")
+_OPTIONAL = ("unit", "time", "event_id", "learn")
 
 
 def guarded(text: str) -> str:
@@ -57,16 +62,18 @@ def write_log(answers: Iterable[tuple[str, Event]], path: FilePath) -> None:
         written_whole(path) as file,
         tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as spool,
     ):
-        unused = {_LOG_COLUMNS.index(name) for name in _OPTIONAL}
+        unused = {LOG_COLUMNS.index(name) for name in _OPTIONAL}
+        tags: dict[str, None] = {}
         writer = csv.writer(spool)
-        for row in _log_rows(answers):
+        for row in _log_rows(answers, tags):
             writer.writerow(row)
             unused = {at for at in unused if not row[at]}
         spool.seek(0)
-        used = [at not in unused for at in range(len(_LOG_COLUMNS))]
+        header = [*LOG_COLUMNS, *(_name_cell(META + name) for name in tags)]
+        used = [at not in unused for at in range(len(header))]
         writer = csv.writer(file)
-        writer.writerow(compress(_LOG_COLUMNS, used))
-        writer.writerows(compress(row, used) for row in csv.reader(spool))
+        writer.writerow(compress(header, used))
+        writer.writerows(compress(chain(row, repeat("")), used) for row in csv.reader(spool))
 
 
 def allow_long_fields() -> None:
@@ -74,7 +81,8 @@ def allow_long_fields() -> None:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD))
 
 
-def _log_rows(answers: Iterable[tuple[str, Event]]) -> Iterator[list[str]]:
+def _log_rows(answers: Iterable[tuple[str, Event]], tags: dict[str, None]) -> Iterator[list[str]]:
+    """Each row ends with the `tags` met so far, which are added as they turn up."""
     name, kcs = lru_cache(2**16)(_name_cell), lru_cache(2**16)(_kcs_cell)
     answered: dict[str, tuple[int, set[str]]] = {}
     for order, (student, event, number, retry) in enumerate(as_served(answers), 1):
@@ -84,10 +92,12 @@ def _log_rows(answers: Iterable[tuple[str, Event]]) -> Iterator[list[str]]:
         forgotten = not retry and event.step in answered[student][1]
         view = f"{number}-{order}" if forgotten else str(number)
         answered[student][1].add(event.step)
+        tags.update(dict.fromkeys(meta := tags_of(event)))
         yield [
             *(name(student), name(event.unit or ""), name(event.problem), view, name(event.step)),
-            *(kcs(tuple(event.kcs)), "1" if event.correct else "0", str(order)),
-            *(_time_cell(event.time), _name_cell(event.event_id or "")),
+            *(kcs(tuple(event.kcs)), str(event.score or int(event.correct)), str(order)),
+            *(_time_cell(event.time), _name_cell(event.event_id or ""), "" if event.learn else "0"),
+            *(name(meta.get(tag, "")) for tag in tags),
         ]
 
 

@@ -1,78 +1,82 @@
 """From rows to a log: the one way in, whatever the format."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any, cast
 
 import attrs
 import numpy as np
 
+from ckt_engine.display.progress import Progress, silent
 from ckt_engine.log.columns import Coded
 from ckt_engine.log.log import Log, ProblemName
-from ckt_engine.log.order import check_files_agree, in_order, seconds_spent
+from ckt_engine.log.merging import merged_events
+from ckt_engine.log.order import blocks, check_files_agree, in_order, seconds_spent
 from ckt_engine.log.rows import NO_VIEW, NOT_ANSWERS, RETRY, RIGHT, TRACED, VOIDED, WRONG, Rows
-from ckt_engine.log.servings import KCSets, event_hashes, merge_events, place_in_servings
+from ckt_engine.log.servings import place_in_servings
 from ckt_engine.numeric.arrays import Codes, Flags, Floats, distinct
 
 ONLY_STEP = "answer"
 
-BLOCK_ROWS = 2**16
-"""Students are taken about this many rows at a time, so that working arrays stay in the cache."""
+QUIET_ROWS = 2_000_000
+"""This many are read in a second or two, which needs no report."""
 
 
 def log_of_rows(rows: Rows) -> Log:
     """Put each student's rows in order, merge events, number the servings and drop the retries."""
+    return first_attempts(answers(rows))
+
+
+def answers(rows: Rows) -> Rows:
+    """A row for each answer, a student's together and in order."""
     if rows.voided and rows.event_id is not None:
         voided = np.fromiter(map(rows.voided.__contains__, rows.event_id), bool, len(rows))
         rows = rows.without(voided, VOIDED)
-    rows = attrs.evolve(rows, problem=_one_name_per_id(rows.problem))
+    return merged_events(in_order(attrs.evolve(rows, problem=_one_name_per_id(rows.problem))))
+
+
+def first_attempts(rows: Rows, progress: Progress = silent) -> Log:
+    """The log of some `answers`. Where it uses every row, it shares their arrays."""
     no_problem = rows.problem.where(lambda problem: not problem.name)
     no_step = rows.step.where(lambda step: not step)
     timed = rows.time is not None or rows.duration is not None
-    sets, skipped = KCSets(rows), Counter(rows.skipped)
-    kept, kcs, serving = (np.empty(len(rows), np.int32) for _ in range(3))
+    skipped = Counter(rows.skipped)
+    first, serving = np.empty(len(rows), bool), np.empty(len(rows), np.int32)
     seconds = np.empty(len(rows) if timed else 0)
-    hashes = None if rows.event_id is None else event_hashes(rows.event_id)
     steps = servings = 0
 
-    for block in _blocks(rows.student):
-        at = in_order(rows, block)
-        codes = rows.kcs.codes[at]
-        if hashes is not None:
-            at, codes = merge_events(rows, at, hashes[at], sets, skipped)
-        check_files_agree(rows, at)
-        placed, retry = place_in_servings(rows, at, no_problem[at], no_step[at])
-        outcome = rows.outcome[at]
+    for block in blocks(rows.student):
+        check_files_agree(rows, block)
+        placed, retry = place_in_servings(rows, block, no_problem[block], no_step[block])
+        outcome = rows.outcome[block]
         skipped.update({why: int((outcome == code).sum()) for code, why in NOT_ANSWERS.items()})
         skipped[RETRY] += int(retry.sum())
 
-        first = (outcome >= WRONG) & ~retry
-        used, numbers = distinct(placed[first])
-        added = slice(steps, steps + len(numbers))
-        kept[added], kcs[added], serving[added] = at[first], codes[first], numbers + servings
+        first[block] = (outcome >= WRONG) & ~retry
+        used, numbers = distinct(placed[first[block]])
+        serving[steps : steps + len(numbers)] = numbers + servings
         if timed:
-            seconds[servings : servings + len(used)] = seconds_spent(rows, at, placed)[used]
-        steps, servings = added.stop, servings + len(used)
+            seconds[servings : servings + len(used)] = seconds_spent(rows, block, placed)[used]
+        steps, servings = steps + len(numbers), servings + len(used)
+        if len(rows) > QUIET_ROWS:
+            progress("finding first attempts", block.stop, len(rows))
 
-    kept = kept[:steps]
-    step_kcs = Coded(kcs[:steps], sets.values).take(slice(None))
-    step = rows.step.take(kept)
-    problem = rows.problem.take(kept)
+    kept = slice(None) if steps == len(rows) else first
+    problem, step, kcs = rows.problem.take(kept), rows.step.take(kept), rows.kcs.take(kept)
     if no_problem.any():
-        problem = _one_name_per_id(problem.beside(step).beside(step_kcs).map(_named))
-    ids = None if rows.event_id is None else Coded(kept, cast(Any, rows.event_id)).take(slice(None))
+        problem = _one_name_per_id(problem.beside(step).beside(kcs).map(_named))
+    ids = cast(Any, None if rows.event_id is None else rows.event_id[kept])
     return Log(
         student=_wide(rows.student.take(kept)),
         problem=_wide(problem),
         step=_wide(step.map(lambda name: name or ONLY_STEP)),
-        kcs=step_kcs,
+        kcs=_wide(kcs),
         correct=rows.outcome[kept] == RIGHT,
         serving=serving[:steps],
         source=rows.source.take(kept),
         line=rows.line[kept],
         seconds=seconds[:servings] if timed else None,
         time=None if rows.time is None else rows.time[kept],
-        event_id=ids,
+        event_id=None if ids is None else Coded(np.arange(steps, dtype=np.int32), ids),
         view=_views(rows, kept, no_problem | no_step),
         score=_scores(rows, kept),
         learn=None if rows.learn is None or rows.learn[kept].all() else rows.learn[kept],
@@ -81,30 +85,17 @@ def log_of_rows(rows: Rows) -> Log:
     )
 
 
-def _blocks(student: Coded[str]) -> Iterator[Codes]:
-    """The rows of whole students, a student's together and in the order that they came."""
-    codes = student.codes
-    together = (codes[1:] >= codes[:-1]).all()
-    rows = None if together else np.argsort(codes, kind="stable").astype(np.int32)
-    counts = np.zeros(len(student.values), np.int64)
-    np.add.at(counts, codes, 1)
-    ends, start = np.cumsum(counts), 0
-    while start < len(codes):
-        end = int(ends[np.searchsorted(ends, min(start + BLOCK_ROWS, len(codes)))])
-        yield np.arange(start, end) if rows is None else rows[start:end].astype(np.intp)
-        start = end
-
-
-def _scores(rows: Rows, kept: Codes) -> Floats | None:
+def _scores(rows: Rows, kept: Flags | slice) -> Floats | None:
     """The scores, unless each is all or nothing."""
     if rows.score is None:
         return None
     score = rows.score[kept]
-    np.copyto(score, rows.outcome[kept], where=np.isnan(score))
+    if (unscored := np.isnan(score)).any():
+        score = np.where(unscored, rows.outcome[kept], score)
     return score if ((score > 0) & (score < 1)).any() else None
 
 
-def _views(rows: Rows, kept: Codes, unnamed: Flags) -> Codes | None:
+def _views(rows: Rows, kept: Flags | slice, unnamed: Flags) -> Codes | None:
     """The views, where they decide what is a retry."""
     if rows.view is None:
         return None

@@ -55,13 +55,16 @@ class Coded(Generic[T]):
 
     def beside(self, other: "Coded[U]") -> "Coded[tuple[T, U]]":
         """Each row's values in both columns."""
+        if len(other.values) == 1:  # The usual step or unit, which needs no arithmetic.
+            return Coded(self.codes, [(value, other.values[0]) for value in self.values])
         mine, theirs, codes = pairs(self.codes, other.codes)
         values = Coded(mine, self.values).tolist(), Coded(theirs, other.values).tolist()
         return Coded(codes, list(zip(*values, strict=True)))
 
     def where(self, test: Callable[[T], object]) -> Flags:
         """Whether each row's value passes the test."""
-        return np.fromiter(map(bool, map(test, self.values)), bool, len(self.values))[self.codes]
+        passes = np.fromiter(map(bool, map(test, self.values)), bool, len(self.values))
+        return passes[self.codes] if passes.any() else np.zeros(len(self), bool)
 
     def take(self, rows: Codes | Flags | slice) -> "Coded[T]":
         """These rows, without the values that none of them has."""

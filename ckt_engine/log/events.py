@@ -1,5 +1,6 @@
 """Logs of answers that went through the live path."""
 
+import json
 from array import array
 from collections.abc import Iterable, Iterator
 
@@ -32,19 +33,27 @@ def log_of_events(answers: Iterable[tuple[str, Event]]) -> Log:
     """The log of (student, event) pairs in order of arrival. A row's line is its place in them."""
     students: dict[str, int] = {}
     items: dict[tuple[str, str | None, str, tuple[str, ...]], int] = {}
-    numbers, times, ids = array("i"), array("d"), []
+    metas: dict[tuple[tuple[str, str], ...], int] = {}
+    numbers, reals, ids = array("i"), array("d"), []
     for student, event, serving, retry in as_served(answers):
         who = students.setdefault(student, len(students))
         key = event.problem, event.unit or None, event.step, tuple(event.kcs)
         what = items.setdefault(key, len(items))
-        numbers.extend((who, what, bool(event.correct), serving, LATER if retry else TRACED))
-        times.append(np.nan if event.time is None else event.time)
+        tagged = metas.setdefault(tuple(tags_of(event).items()), len(metas))
+        attempt = LATER if retry else TRACED
+        numbers.extend((who, what, tagged, bool(event.correct), serving, attempt, event.learn))
+        reals.extend((np.nan if event.time is None else event.time, event.credit))
         ids.append(event.event_id or "")
-    student_codes, item_codes, outcome, view, attempt = np.array(numbers).reshape(-1, 5).T
-    item, line = Coded(item_codes, list(items)), np.arange(1, len(ids) + 1, dtype=np.int32)
+    whose, which, tagging, outcome, view, attempts, learn = (
+        np.array(numbers).reshape(-1, 7).T.copy()
+    )
+    times, scores = np.array(reals).reshape(-1, 2).T.copy()
+    item, meta = Coded(which, list(items)), Coded(tagging, list(metas))
+    names = dict.fromkeys(name for tags in metas for name, _ in tags)
+    line = np.arange(1, len(ids) + 1, dtype=np.int32)
     return log_of_rows(
         Rows(
-            student=Coded(student_codes, list(students)),
+            student=Coded(whose, list(students)),
             problem=item.map(lambda value: ProblemName(*value[:2])),
             step=item.map(lambda value: value[2]),
             kcs=item.map(lambda value: tuple(sorted(set(value[3])))),
@@ -52,9 +61,25 @@ def log_of_events(answers: Iterable[tuple[str, Event]]) -> Log:
             source=Coded.constant("the events", len(ids)),
             line=line,
             view=view,
-            attempt=attempt,
+            attempt=attempts,
             order=line.astype(np.float64),
-            time=known(np.array(times)),
+            time=known(times),
             event_id=np.array(ids, "T") if any(ids) else None,
+            score=scores,
+            learn=learn.astype(bool),
+            tags={name: _tag(meta, name) for name in names},
         )
     )
+
+
+def tags_of(event: Event) -> dict[str, str]:
+    """An event's meta as a log holds it: text as it is, and any other value as JSON."""
+    return {
+        name: value if isinstance(value, str) else json.dumps(value)
+        for name, value in (event.meta or {}).items()
+        if value is not None
+    }
+
+
+def _tag(meta: Coded[tuple[tuple[str, str], ...]], name: str) -> Coded[str]:
+    return meta.map(lambda tags: dict(tags).get(name, ""))

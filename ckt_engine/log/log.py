@@ -50,6 +50,7 @@ class Log:
         tags: Further columns, by name. The value is an empty string where a row has none.
         source, line: Where each row came from, for messages.
         skipped: The number of rows read but not used, by reason.
+        reading: How the log was read, as a line for people, and a further line for each doubt.
     """
 
     student: Coded[str]
@@ -68,6 +69,7 @@ class Log:
     learn: Flags | None = None
     tags: Mapping[str, Coded[str]] = attrs.Factory(dict)
     skipped: Mapping[str, int] = attrs.Factory(dict)
+    reading: str = ""
 
     def __len__(self) -> int:
         return len(self.correct)
@@ -120,11 +122,12 @@ class Log:
             learn=None if self.learn is None else self.learn[rows],
             tags={name: tag.take(rows) for name, tag in self.tags.items()},
             skipped=skipped or {},
+            reading=self.reading,
         )
 
     def mapped(self, model: Model | None = None) -> "Log":
         """The log to trace: the model's KCs win over the log's, and steps with none are skipped."""
-        log = self._remapped(model) if model and model.problems else self
+        log = attrs.evolve(self, kcs=self.kcs_under(model))
         if () not in log.kcs.values:
             return log
         has_kc = log.widths > 0
@@ -141,16 +144,22 @@ class Log:
                 row = int(np.argmax(self.kcs.codes == code))
                 raise UnknownIdError(f"{self.place(row)}: {error}") from None
 
-    def _remapped(self, model: Model) -> "Log":
+    def kcs_under(self, model: Model | None) -> Coded[tuple[str, ...]]:
+        """Each row's KCs: the model's where it maps the step, else the heirs of the log's."""
+        own = self.kcs.map(model.successors) if model and model.renamed else self.kcs
+        own = Coded(own.codes.astype(np.int32, copy=False), own.values)
+        if model is None or not model.problems:
+            return own
         items = self.items()
-        sets = {kcs: code for code, kcs in enumerate(self.kcs.values)}
+        sets = {kcs: code for code, kcs in enumerate(own.values)}
         mapped = np.full(len(items.values), -1, np.int32)
         for at, (problem, step) in enumerate(items.values):
             listed = model.listed_as(*problem)
             if listed is not None and (kcs := model.problems[listed].get(step)):
                 mapped[at] = sets.setdefault(kcs, len(sets))
-        codes = np.where(mapped[items.codes] < 0, self.kcs.codes, mapped[items.codes])
-        return attrs.evolve(self, kcs=Coded(codes, list(sets)).take(slice(None)))
+        codes = mapped[items.codes]
+        np.copyto(codes, own.codes, where=codes < 0)
+        return Coded(codes, list(sets)).take(slice(None))
 
 
 def nothing_to_trace(skipped: Mapping[str, int]) -> LogError:

@@ -22,6 +22,8 @@ NO_VIEW = -1
 """The serving is the run of rows on one problem, until a step is repeated after a success."""
 WHOLE_RUN = -2
 """The serving is the run of rows on one problem, whatever is repeated in it."""
+SITTING_VIEWS = -3
+"""This number and those below it stand for views that end when the student leaves for a while."""
 
 RETRY, DUPLICATE, MERGED, VOIDED = "retry", "duplicate", "merged into its answer", "voided"
 
@@ -30,6 +32,7 @@ _ABSENT = {
     "attempt": UNSTATED,
     "order": np.nan,
     "time": np.nan,
+    "tie_break": np.nan,
     "duration": np.nan,
     "event_id": "",
     "score": np.nan,
@@ -46,9 +49,10 @@ class Rows:
 
     Attributes:
         problem, step: The name is empty where a row has none.
-        view: A number from 0 for each view, else NO_VIEW or WHOLE_RUN.
+        view: A number from 0 for each view, else NO_VIEW, WHOLE_RUN or one of SITTING_VIEWS.
         order, time, duration: NaN where a row has none. Times and durations are in seconds.
         day_first_time: The other reading of `time`, where dates fit both month and day first.
+        tie_break: Orders rows that have the same time.
         event_id: Empty where a row has none.
         score: From 0 to 1, or NaN where the outcome says it all.
         learn: False for a placement answer.
@@ -70,6 +74,7 @@ class Rows:
     order: Floats | None = None
     time: Floats | None = None
     day_first_time: Floats | None = None
+    tie_break: Floats | None = None
     duration: Floats | None = None
     event_id: Texts | None = None
     score: Floats | None = None
@@ -83,6 +88,10 @@ class Rows:
 
     def place(self, row: int) -> str:
         return f"{self.source[row]}, line {self.line[row]}"
+
+    def full_marks(self, block: slice) -> Flags:
+        right: Flags = self.outcome[block] == RIGHT
+        return right if self.score is None else right & ~(self.score[block] < 1)
 
     def take(self, rows: Codes | Flags | slice, skipped: Mapping[str, int] | None = None) -> "Rows":
         """These rows, with the given counts of skipped rows."""

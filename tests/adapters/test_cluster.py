@@ -58,6 +58,26 @@ def test_the_audit_is_exactly_that_of_one_machine(client, files):
     assert history(shards, MODEL, "student 3") == history(log, MODEL, "student 3")
 
 
+def test_one_large_file_is_split_among_the_workers(client, files, monkeypatch):
+    monkeypatch.setattr(cluster, "SPAN_BYTES", 20_000)
+    whole = files[0].with_name("whole.csv")
+    assert len(cluster.parts_of(str(whole), cluster.SPAN_BYTES, None)) > 2
+    shards, log = cluster.read_shards(client, whole), read_log(whole)
+    found = shards.gather(lambda part: (part.line.tolist(), part.reading))
+    assert sorted(line for lines, _ in found for line in lines) == sorted(log.line)
+    assert {reading for _, reading in found} == {log.reading}
+
+
+def test_what_only_the_whole_file_shows_holds_for_every_part(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "SPAN_BYTES", 200)
+    days = ["01/02/2024", "02/01/2024"] * 20 + ["13/02/2024"]
+    rows = (f"s{at // 2},{at % 2};2,1,{day}\n" for at, day in enumerate(days))
+    (path := tmp_path / "log.csv").write_text("student,kcs,correct,time\n" + "".join(rows))
+    found = cluster.read_shards(client, path).gather(lambda part: (part.time, part.kc_names))
+    assert sorted(np.concatenate([time for time, _ in found])) == sorted(read_log(path).time)
+    assert {kc for _, kcs in found for kc in kcs} == {"0", "1", "2"}
+
+
 def test_shards_without_students_do_no_harm(client, tmp_path):
     write_log(ANSWERS[:3], tmp_path / "one.csv")
     shards, log = cluster.read_shards(client, tmp_path / "one.csv"), read_log(tmp_path / "one.csv")

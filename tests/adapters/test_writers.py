@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ckt_adapters.files import write_all
 from ckt_adapters.readers import read_log
-from ckt_adapters.tables.delimited import open_table
+from ckt_adapters.tables import open_table
 from ckt_adapters.writers import csv_lines, write_log
 from ckt_engine.errors import InputError
 from ckt_engine.live.servings import RECENT_STEPS
@@ -14,19 +14,27 @@ from ckt_engine.log import log_of_events
 from ckt_engine.state import Event
 
 ODD = ["=1+1", "-3x", "'", "'-", "''=", " a", "a ", " ", "a\nb", "\r", ".", "NA", "007", "[]"]
-NAMES = st.sampled_from([*ODD, '["a"]', "student", "\ufeff", "\0"]) | st.text(
-    "'\"-=@ \t\r\n,;[]a\xa0é\u2028", min_size=1, max_size=5
-)
+NAMES = st.sampled_from(
+    [*ODD, '["a"]', "{1}", "('a')", "a;b", "b;a", "student", "\ufeff", "\0"]
+) | st.text("'\"-=@ \t\r\n,;[]a\xa0é\u2028", min_size=1, max_size=5)
+
+
+def event(credit, **fields):
+    return Event(correct=credit >= 0.5, score=credit if 0 < credit < 1 else None, **fields)
+
+
 EVENTS = st.builds(
-    Event,
+    event,
     problem=NAMES,
     step=NAMES,
-    correct=st.booleans(),
+    credit=st.sampled_from([0, 1]) | st.floats(0, 1),
     kcs=st.sets(NAMES, min_size=1, max_size=3).map(sorted).map(tuple),
     view=st.sampled_from([None, "1", "x"]),
     unit=st.none() | NAMES,
     time=st.none() | st.floats(1e9, 2e9) | st.sampled_from([0.0, 45000.5, 2e11]),
     event_id=st.none() | NAMES,
+    learn=st.booleans(),
+    meta=st.dictionaries(NAMES | st.sampled_from(["time", "attempt", "KC (a)"]), NAMES, max_size=2),
 )
 
 
@@ -37,8 +45,12 @@ def path(tmp_path_factory):
 
 def content(log):
     columns = log.student, log.problem, log.step, log.kcs, log.correct, log.serving
-    optional = [None if c is None else str(c.tolist()) for c in (log.time, log.event_id)]
-    return [column.tolist() for column in columns], optional, log.skipped
+    optional = [
+        None if c is None else str(c.tolist())
+        for c in (log.time, log.event_id, log.score, log.learn)
+    ]
+    tags = {name: tag.tolist() for name, tag in log.tags.items()}
+    return [column.tolist() for column in columns], optional, tags, log.skipped
 
 
 @given(

@@ -10,7 +10,10 @@ from ckt_engine.audit.curriculum import LESSON_PROBLEMS, MOST_AFFECTED
 
 _SAVED = "for-simulation.json"
 _SETTINGS = ("threshold", "textbook")
-_READING = ("kc_model", "column", "kc_separator", "pass_mark", "dates", "encoding", "scaffolding")
+_READING = (
+    *("kc_model", "column", "kc_separator", "pass_mark", "right", "wrong", "dates", "time_unit"),
+    *("encoding", "scaffolding"),
+)
 
 
 def simulation_commands(args: argparse.Namespace, model: Model) -> list[str]:

@@ -3,8 +3,9 @@
 import argparse
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 
-from ckt_adapters.cli.log_options import log_from, options_from
+from ckt_adapters.cli.log_options import log_from, options_from, say_how_read
 from ckt_engine import Model
 from ckt_engine.display.progress import Progress
 from ckt_engine.log import Log
@@ -33,4 +34,6 @@ def opened_log(
     options = options_from(args).keywords()
     with connected(args.scheduler, workers=args.workers) as client:
         progress("Reading on the workers, files", len(args.logs), None)
-        yield read_shards(client, args.logs, model, progress=progress, **options)
+        shards = read_shards(client, args.logs, model, progress=progress, **options)
+        say_how_read(shards.gather(attrgetter("reading"))[0])
+        yield shards

@@ -1,30 +1,35 @@
 """The options that say which logs a command reads, and how."""
 
 import argparse
+from typing import Any
 
+from ckt_adapters.cli.output import note
 from ckt_adapters.readers import ReadOptions, read_log
-from ckt_adapters.readers.options import DATE_ORDERS, ROLES
+from ckt_adapters.readers.options import DATE_ORDERS, ROLES, TIME_UNITS
 from ckt_engine import Model
 from ckt_engine.display.progress import Progress, silent
 from ckt_engine.errors import InputError, shown
 from ckt_engine.log import Log
 
 
-def add_log_options(parser: argparse.ArgumentParser) -> None:
+def add_log_options(parser: argparse.ArgumentParser, *, kc_model: bool = True) -> None:
     parser.add_argument(
         "logs",
         nargs="+",
         metavar="LOG",
-        help="CSV, DataShop, KDD Cup, ASSISTments, xAPI, JSON Lines or Parquet; "
+        help="CSV, DataShop, KDD Cup, ASSISTments, xAPI, JSON Lines, Parquet or .xlsx; "
         "also in .gz or .zip, or - for standard input",
     )
-    add_reading_options(parser)
+    add_reading_options(parser, kc_model=kc_model)
 
 
-def add_reading_options(parser: argparse.ArgumentParser) -> None:
+def add_reading_options(parser: argparse.ArgumentParser, *, kc_model: bool = True) -> None:
     """The options alone, for a command that names its files in its own way."""
     group = parser.add_argument_group("reading the log")
-    group.add_argument("--kc-model", metavar="NAME", help="which of an export's KC models to use")
+    if kc_model:
+        group.add_argument(
+            "--kc-model", action=_Once, metavar="NAME", help="which of an export's KC models to use"
+        )
     group.add_argument(
         "--column",
         action="append",
@@ -36,13 +41,34 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
         "--kc-separator", metavar="TEXT", help="what joins a step's KCs in one cell (default: ~~)"
     )
     group.add_argument(
-        "--pass-mark", type=float, metavar="SCORE", help="the lowest score that counts as right"
+        "--pass-mark",
+        type=float,
+        metavar="SCORE",
+        help="the lowest score that counts as right (default: partial credit from 0 to 1)",
+    )
+    for outcome in ("right", "wrong"):
+        group.add_argument(
+            f"--{outcome}",
+            action="append",
+            default=[],
+            metavar="TEXT",
+            help=f"a code that stands for a {outcome} answer; may be repeated",
+        )
+    group.add_argument(
+        "--time-unit", choices=list(TIME_UNITS), help="of times that are bare numbers"
     )
     group.add_argument("--dates", choices=DATE_ORDERS, help="how to read a date such as 01/02/2024")
     group.add_argument("--encoding", metavar="NAME", help="such as cp1252 (default: UTF-8)")
-    group.add_argument(
-        "--scaffolding", action="store_true", help="keep ASSISTments' scaffolding questions"
-    )
+    group.add_argument("--scaffolding", action="store_true", help="keep scaffolding questions")
+
+
+class _Once(argparse.Action):
+    def __call__(
+        self, parser: argparse.ArgumentParser, args: argparse.Namespace, name: Any, flag: Any = None
+    ) -> None:
+        if args.kc_model is not None:
+            parser.error("--kc-model takes one KC model; `ckt compare` ranks several")
+        args.kc_model = name
 
 
 def options_from(args: argparse.Namespace) -> ReadOptions:
@@ -55,15 +81,29 @@ def options_from(args: argparse.Namespace) -> ReadOptions:
             )
         columns[role.strip().lower()] = name
     return ReadOptions(
-        kc_model=args.kc_model,
+        kc_model=getattr(args, "kc_model", None),
         columns=columns,
         kc_separator=args.kc_separator,
         pass_mark=args.pass_mark,
+        right=args.right,
+        wrong=args.wrong,
         dates=args.dates,
+        time_unit=args.time_unit,
         encoding=args.encoding,
         scaffolding=args.scaffolding,
     )
 
 
-def log_from(args: argparse.Namespace, model: Model | None, progress: Progress = silent) -> Log:
-    return read_log(args.logs, model=model, progress=progress, **options_from(args).keywords())
+def log_from(
+    args: argparse.Namespace, model: Model | None, progress: Progress = silent, **more: Any
+) -> Log:
+    """The command's log. `more` are further keywords of `read_log`."""
+    options = options_from(args).keywords() | more
+    log = read_log(args.logs, model=model, progress=progress, **options)
+    say_how_read(log.reading)
+    return log
+
+
+def say_how_read(reading: str) -> None:
+    if reading:
+        note(reading)

@@ -5,7 +5,7 @@ import argparse
 import attrs
 
 from ckt_adapters.cli.html_option import add_html_option
-from ckt_adapters.cli.log_options import add_reading_options, options_from
+from ckt_adapters.cli.log_options import add_reading_options, options_from, say_how_read
 from ckt_adapters.cli.model_options import (
     add_model_options,
     add_rule_option,
@@ -120,6 +120,7 @@ def run(args: argparse.Namespace) -> None:
         given = read_inputs(
             args.answers, args.q, model, options_from(args), as_log=as_log, progress=progress
         )
+        say_how_read(given.reading)
         outputs.rehearse(given)
         locks = _locks(args, given.mapping)
         if args.apply is None and given.answers is not None:

@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 
 import attrs
 
-from ckt_adapters.qmatrix.sources import at_line
-from ckt_adapters.readers import header, values
-from ckt_adapters.readers.tabular import GENERATED_KC_MODELS, MAX_KC_COLUMNS
-from ckt_adapters.tables.table import Table, error_at
-from ckt_engine.errors import InputError, listed, shown
+from ckt_adapters.readers import header, kc_models, values
+from ckt_adapters.readers.formats import datashop_text
+from ckt_adapters.tables import Table, at_line, error_at
+from ckt_engine.errors import InputError, shown
+from ckt_engine.log import Coded
 from ckt_engine.log.assemble import ONLY_STEP
 from ckt_engine.model import problem_id
 from ckt_engine.refinement import Step, StepMap
@@ -61,11 +61,9 @@ class KCModelExport:
     def of(cls, table: Table) -> Self:
         keys = list(map(header.key, table.header))
         at = [keys.index(key) if key in keys else None for key in map(header.key, _KEYS)]
-        models = header.kc_models(table.header)
-        if sum(map(len, models.values())) > MAX_KC_COLUMNS:
-            raise InputError(f"{table.source}: the limit is {MAX_KC_COLUMNS:,} KC columns")
+        models = kc_models.columns_by_model(table.source, table.header)
         rows = []
-        for line, cells in attrs.evolve(table, text=_text).rows():
+        for line, cells in attrs.evolve(table, text=datashop_text).rows():
             with at_line(table, line):
                 step_id, unit, problem, step = (
                     "" if i is None else values.readable(cells[i]) for i in at
@@ -75,7 +73,7 @@ class KCModelExport:
                 needs = {
                     name: kcs
                     for name, places in models.items()
-                    if (kcs := values.kcs([cells[i] for i in places], None, _text))
+                    if (kcs := values.kcs([cells[i] for i in places], None, datashop_text))
                 }
                 rows.append(ExportRow(line, step_id, unit, problem, step, needs))
                 if len(rows) > MAX_STEPS:
@@ -86,30 +84,27 @@ class KCModelExport:
         return cls(table.source, rows, [name for name in models if name in used])
 
     def find_model(self, wanted: str) -> str | None:
-        wanted = next(iter(header.kc_models([wanted])), wanted)
-        alike = [name for name in self.models if name.casefold() == wanted.casefold()]
-        return wanted if wanted in alike else alike[0] if len(alike) == 1 else None
+        return kc_models.find_model(self.models, wanted)
 
     def choose_model(self, wanted: str | None) -> str:
-        """The one asked for, else the only one that DataShop did not generate."""
-        own = [name for name in self.models if name.lower() not in GENERATED_KC_MODELS]
-        if wanted is None and len(only := own or self.models) == 1:
-            return only[0]
-        if wanted is not None and (found := self.find_model(wanted)):
-            return found
         if not self.models:
             raise InputError(f"{self.source}: no step has a KC; export a KC model that has some")
-        lacking = "" if wanted is None else f"there is no KC model {shown(wanted)}; "
-        raise InputError(
-            f"{self.source}: {lacking}choose a KC model with --kc-model, "
-            f"one of {listed(self.models, 100)}"
-        )
+        if (chosen := kc_models.choose_model(self.source, self.models, wanted)) is not None:
+            return chosen
+        needs = {name: Coded.of(row.kcs.get(name, ()) for row in self.rows) for name in self.models}
+        raise kc_models.choice_needed(self.source, needs)
 
     def items(self, names: Collection[str]) -> list[str | None]:
         """For each row, which of the names stands for it. A step's bare name must be its alone."""
         uses = Counter(row.step for row in self.rows)
         options = ([*row.names, *[row.step] * (uses[row.step] == 1)] for row in self.rows)
-        return [next((name for name in each if name in names), None) for each in options]
+        exact = [next((name for name in each if name in names), None) for each in options]
+        # DataShop's exports differ in the capitals of a hierarchy.
+        others = {name.lower(): name for name in set(names).difference(exact)}
+        return [
+            item or others.get(row.as_logged.item.lower())
+            for item, row in zip(exact, self.rows, strict=True)
+        ]
 
     def mapping(self, kc_model: str | None, known: Mapping[str, Step] | None = None) -> StepMap:
         """A KC model's steps, under the names in `known` where those stand for them."""
@@ -124,7 +119,3 @@ class KCModelExport:
                 )
                 raise error_at(self.source, row.line, cause)
         return StepMap(needs)
-
-
-def _text(cell: str) -> str:
-    return "" if (name := cell.strip()) == "." else name

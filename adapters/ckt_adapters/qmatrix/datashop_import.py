@@ -14,9 +14,10 @@ import attrs
 
 from ckt_adapters.files import FilePath
 from ckt_adapters.qmatrix.datashop import KCModelExport, is_kc_model_export
-from ckt_adapters.qmatrix.sources import header_line
 from ckt_adapters.readers import header
+from ckt_adapters.readers.kc_models import columns_by_model, model_named_in
 from ckt_adapters.tables.delimited import delimited_table
+from ckt_adapters.tables.lines import Lines
 from ckt_adapters.tables.sources import open_source
 from ckt_adapters.tables.table import error_at
 from ckt_adapters.writers import KC_SEPARATOR, guarded
@@ -54,7 +55,9 @@ class Template:
             text = source.text(encoding).read(MAX_CHARACTERS + 1)
         if len(text) > MAX_CHARACTERS:
             raise InputError(f"{source.name}: the limit is {MAX_CHARACTERS:,} characters")
-        table = delimited_table(source.name, io.StringIO(text, newline=""), is_kc_model_export)
+        table = delimited_table(
+            Lines(source.name, io.StringIO(text, newline="")), is_kc_model_export
+        )
         titles = list(table.header)
         tabbed = table.layout["separator"] == "tab"
         if not (tabbed and is_kc_model_export(titles) and header.has(titles[:1], "step_id")):
@@ -65,10 +68,10 @@ class Template:
         export, lines = KCModelExport.of(table), io.StringIO(text, newline="").readlines()
         while not titles[-1]:
             titles.pop()
-        if _PLACEHOLDER in header.kc_models(titles[-1:]) and _PLACEHOLDER not in export.models:
+        if model_named_in(titles[-1]) == _PLACEHOLDER and _PLACEHOLDER not in export.models:
             titles.pop()
-        taken = frozenset(name.casefold() for name in header.kc_models(titles))
-        template = cls(export, lines, header_line(table), len(titles), taken)
+        taken = frozenset(name.casefold() for name in columns_by_model(source.name, titles))
+        template = cls(export, lines, table.header_line, len(titles), taken)
         template._check_lines()
         return template
 

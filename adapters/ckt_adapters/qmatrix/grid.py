@@ -2,15 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from ckt_adapters.qmatrix.sources import at_line, header_line
-from ckt_adapters.readers import header, values
+from ckt_adapters.readers import ReadOptions, header, outcomes, values
 from ckt_adapters.tables.delimited import SEPARATORS
-from ckt_adapters.tables.table import Batch, Table, error_at
+from ckt_adapters.tables.table import Batch, Table, at_line, error_at
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.numeric.arrays import Codes
 from ckt_engine.refinement.tables import MAX_CELLS
@@ -60,16 +58,16 @@ class Grid(NamedTuple):
 
 def read_grid(table: Table, layout: Layout) -> Grid:
     named_at, titled = _row_names_column(table, layout)
-    first_batch = next(table.batches, None)
+    first_batch = table.peek()
     if first_batch is None:
         raise InputError(f"{table.source}: there is no row below the header")
-    with at_line(table, header_line(table)):
+    with at_line(table, table.header_line):
         places = _value_columns(table, layout, named_at, first_batch)
     unnamed = [at for at, name in enumerate(table.header) if not name and at > (named_at or 0)]
     names: list[str] = []
     lines: list[int] = []
     parts = []
-    for batch in chain([first_batch], table.batches):
+    for batch in table.batches:
         lines += batch.lines.tolist()
         if len(lines) * len(table.header) > MAX_CELLS:
             raise error_at(table.source, lines[-1], f"a table may have at most {MAX_CELLS:,} cells")
@@ -88,13 +86,15 @@ def read_grid(table: Table, layout: Layout) -> Grid:
 def _as_entries(names: list[str]) -> list[int] | None:
     """What the cells mean, if they are nothing but outcomes."""
     try:
-        return [values.outcome(name, None) for name in names]
+        return [outcomes.right_or_wrong(name, ReadOptions()) for name in names]
     except InputError:
         return None
 
 
 def _row_names_column(table: Table, layout: Layout) -> tuple[int | None, bool]:
     """Its position, if it may have one, and whether its title shows it."""
+    if not table.header_line:
+        return None, True
     others = [at for at, name in enumerate(table.header) if name not in layout.expected]
     for at in others:
         if header.has([table.header[at]], layout.titles):

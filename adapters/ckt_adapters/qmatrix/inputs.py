@@ -6,8 +6,10 @@ from pathlib import Path
 import attrs
 
 from ckt_adapters.qmatrix.datashop import KCModelExport
-from ckt_adapters.qmatrix.readers import is_log, read_q_or_export, read_responses
+from ckt_adapters.qmatrix.readers import is_log, read_q_or_export, response_table
 from ckt_adapters.readers import ReadOptions, read_log
+from ckt_adapters.readers.logs import read
+from ckt_adapters.readers.reading import Request
 from ckt_adapters.tables.sources import STANDARD_INPUT
 from ckt_engine import Model
 from ckt_engine.display.progress import Progress, silent
@@ -24,6 +26,7 @@ class Inputs:
 
     answers: Log | Responses | None
     mapping: StepMap
+    reading: str = ""
 
 
 def read_inputs(
@@ -36,7 +39,7 @@ def read_inputs(
     progress: Progress = silent,
 ) -> Inputs:
     """The mapping is that in the file `q`, else the model's, and then a log's own."""
-    given = None if q is None else read_q_or_export(q, options.encoding)
+    given = None if q is None else read_q_or_export(q, options)
     if isinstance(given, KCModelExport):
         mapping = given.mapping(options.kc_model)
     else:
@@ -52,14 +55,14 @@ def read_inputs(
         return _test(paths[0], given, mapping, options)
     if given is None:
         log = read_log(paths, model=model, progress=progress, **options.keywords())
-        return Inputs(log, mapping_of(log, model))
+        return Inputs(log, mapping_of(log, model), log.reading)
     mapped = with_mapping(model, mapping)
     without_kcs = attrs.evolve(options, columns={**options.columns, "kcs": ""})
-    log = read_log(paths, model=mapped, progress=progress, **without_kcs.keywords())
+    log = read(paths, Request(without_kcs, mapped, progress, must_map=False)).log
     if isinstance(given, KCModelExport):
         logged = {step.item: step for step in steps_of(log, mapped).values}
         mapping = given.mapping(options.kc_model, logged)
-    return Inputs(log, mapping_of(log, model, mapping))
+    return Inputs(log, mapping_of(log, model, mapping), log.reading)
 
 
 def _are_responses(
@@ -84,9 +87,7 @@ def _test(
 ) -> Inputs:
     """A Q-matrix must have just the items answered. A model or an export may have more."""
     items = given.items if isinstance(given, QMatrix) else ()
-    responses = read_responses(
-        path, items=items, pass_mark=options.pass_mark, encoding=options.encoding
-    )
+    responses, reading = response_table(path, items, options)
     if isinstance(given, KCModelExport):
         named = {item: Step.of(item) for item in responses.items}
         mapping = given.mapping(options.kc_model, named)
@@ -95,4 +96,4 @@ def _test(
             f"{path}: the mapping has no KCs for {listed(strays)}; name each column after one of "
             f"its items, such as {listed(mapping.items, 1)}, or remove it"
         )
-    return Inputs(responses, mapping)
+    return Inputs(responses, mapping, reading)

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ckt_adapters.qmatrix.sources import any_table, at_line
-from ckt_adapters.readers import header, values
-from ckt_adapters.tables.table import Table, error_at
+from ckt_adapters.readers import ReadOptions, header, outcomes, values
+from ckt_adapters.tables import Table, at_line, error_at, open_table
 from ckt_adapters.writers import csv_lines
 from ckt_engine.errors import InputError, shown
 from ckt_engine.log.rows import RIGHT
@@ -37,7 +36,9 @@ def read_proposals(source: Any, mapping: StepMap) -> Decisions:
     """The proposals marked yes, which must fit the mapping, and those marked no or left blank."""
     decisions = Decisions([], [])
     seen: dict[tuple[str, str], int] = {}
-    with any_table(source, None, lambda cells: header.has(cells, *_NEEDED)) as table:
+    with open_table(
+        source, encoding=None, is_header=lambda cells: header.has(cells, *_NEEDED)
+    ) as table:
         for line, row in _records(table, _NEEDED, _FIGURES):
             with at_line(table, line):
                 if (action := _ACTIONS.get(row["action"].lower())) is None:
@@ -57,7 +58,9 @@ def read_proposals(source: Any, mapping: StepMap) -> Decisions:
 def read_locks(source: Any, mapping: StepMap) -> list[Lock]:
     """Columns `item` and `kc`, where a blank stands for all. Of proposals, those not accepted."""
     locks: list[Lock] = []
-    with any_table(source, None, lambda cells: header.has(cells, "item", "kc")) as table:
+    with open_table(
+        source, encoding=None, is_header=lambda cells: header.has(cells, "item", "kc")
+    ) as table:
         for line, row in _records(table, ("item", "kc"), ("accept",)):
             with at_line(table, line):
                 if not _accepts(row.get("accept", "")):
@@ -81,7 +84,7 @@ def _records(
 
 def _accepts(cell: str) -> bool:
     try:
-        return values.outcome(cell, None) == RIGHT
+        return outcomes.right_or_wrong(cell, ReadOptions()) == RIGHT
     except InputError:
         raise InputError(f"accept is {shown(cell)}; write yes or no") from None
 

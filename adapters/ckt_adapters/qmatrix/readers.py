@@ -2,17 +2,18 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 
 from ckt_adapters.qmatrix.datashop import KCModelExport, is_kc_model_export
 from ckt_adapters.qmatrix.grid import REMARKS, Layout, read_grid
-from ckt_adapters.qmatrix.sources import NotATableError, any_table, at_line, header_line
-from ckt_adapters.readers import ReadOptions, header, values
-from ckt_adapters.readers.datashop import datashop_format
-from ckt_adapters.readers.plain import SYNONYMS
-from ckt_adapters.tables.table import Table, error_at
+from ckt_adapters.qmatrix.pairs import is_pairs, read_pairs
+from ckt_adapters.qmatrix.quizzes import quiz_of
+from ckt_adapters.readers import ReadOptions, header, outcomes, values
+from ckt_adapters.readers.formats import SYNONYMS, likeness
+from ckt_adapters.tables import NotATableError, Table, at_line, error_at, open_table
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.log.rows import RIGHT, UNGRADED, WRONG
 from ckt_engine.refinement import QMatrix, Responses, StepMap
@@ -21,79 +22,131 @@ STUDENT_TITLES = " ".join([*SYNONYMS["student"], "examinee examinee_id responden
 ITEM_TITLES = " ".join([*SYNONYMS["problem"], *SYNONYMS["step"], "items item_name id"])
 
 
-def read_responses(
-    source: Any,
-    *,
-    items: Collection[str] = (),
-    pass_mark: float | None = None,
-    encoding: str | None = None,
-) -> Responses:
+class ResponseTable(NamedTuple):
+    """Responses, and a line on how they were read."""
+
+    responses: Responses
+    reading: str
+
+
+def read_responses(source: Any, *, items: Collection[str] = (), **options: Any) -> Responses:
     """A table with a row for each student and a column for each item. An empty cell is missing.
 
     Args:
         source: A path (`-` is standard input), an open text file, a frame or an Arrow table.
-        items: The items to expect, in any order. Any other column is then an error.
-        pass_mark: The lowest score that counts as right, if there are partial scores.
+        items: The items to expect. Any other column is then an error. Their order matters only
+            where they, or the columns, have no names.
+        options: Of those of `ReadOptions`, `pass_mark`, `right`, `wrong` and `encoding` apply.
     """
-    ReadOptions(pass_mark=pass_mark)
-    entry = partial(values.outcome, pass_mark=pass_mark)
+    return response_table(source, items, ReadOptions(**options)).responses
+
+
+def response_table(source: Any, items: Collection[str], options: ReadOptions) -> ResponseTable:
+    entry = partial(outcomes.right_or_wrong, options=options)
+    by_position = bool(items) and list(items) == _numbered("item", len(items))
     layout = Layout("student", "item", STUDENT_TITLES, entry, frozenset(items))
-    with any_table(source, encoding, layout.is_header) as table:
-        if items:
+
+    def is_header(cells: Sequence[str]) -> float:
+        untitled = layout._replace(expected=()) if by_position else layout
+        return untitled.is_header(cells) or quiz_of(cells) is not None
+
+    with open_table(source, encoding=options.encoding, is_header=is_header) as table:
+        if quiz := quiz_of(table.header):
+            table = quiz.table(table, layout.expected)
+        if not table.header_line:
+            table, by_position = _with_titles(table, "item", list(items)), bool(items)
+        elif by_position := by_position and set(items).isdisjoint(table.header):
+            layout = layout._replace(expected=())
+        elif items:
             _check_items(table, layout.expected)
         grid = read_grid(table, layout)
     if (grid.entries == UNGRADED).all():
         raise InputError(f"{table.source}: every answer is missing; write 1 for right, 0 for wrong")
+    columns = _matched(table, len(grid.columns), list(items)) if by_position else grid.columns
     students = grid.rows or [f"line {line}" for line in grid.lines]
-    return Responses(students, grid.columns, np.where(grid.entries < 0, np.nan, grid.entries))
+    skipped = ", ".join(f"{n:,} ({why})" for why, n in quiz.skipped.items()) if quiz else ""
+    return ResponseTable(
+        Responses(students, columns, np.where(grid.entries < 0, np.nan, grid.entries)),
+        f"Read as {quiz.format if quiz else 'a table of responses'}: items matched by "
+        f"{'position' if by_position else 'name'}; skipped {skipped or 'nothing'}.",
+    )
 
 
-def read_q(source: Any, *, kc_model: str | None = None, encoding: str | None = None) -> StepMap:
-    """A table with a row for each item and a column for each KC, or a DataShop KC-model export."""
-    found = read_q_or_export(source, encoding)
-    return found if isinstance(found, QMatrix) else found.mapping(kc_model)
+def read_q(source: Any, **options: Any) -> StepMap:
+    """A matrix of items by KCs, a list of their pairs, or a DataShop KC-model export.
+
+    Of the options of `ReadOptions`, `kc_model`, `kc_separator` and `encoding` apply.
+    """
+    given = ReadOptions(**options)
+    found = read_q_or_export(source, given)
+    return found if isinstance(found, QMatrix) else found.mapping(given.kc_model)
 
 
-def read_q_or_export(source: Any, encoding: str | None) -> QMatrix | KCModelExport:
+def read_q_or_export(source: Any, options: ReadOptions) -> QMatrix | KCModelExport:
     layout = Layout("item", "KC", ITEM_TITLES, _needed)
-    with any_table(source, encoding, layout.is_header) as table:
+    with open_table(source, encoding=options.encoding, is_header=layout.is_header) as table:
         if is_kc_model_export(table.header):
             return KCModelExport.of(table)
+        if is_pairs(table):
+            return read_pairs(table, options.kc_separator)
+        if not table.header_line:
+            table = _with_titles(table, "KC", [])
         grid = read_grid(table, layout)
-    if grid.rows is None:
-        cause = "no column names the items; put their names in the first"
-        raise error_at(table.source, header_line(table), cause)
+    if grid.rows is None and table.header_line:
+        cause = "no column names the items; put their names in the first, or remove the header"
+        raise error_at(table.source, table.header_line, cause)
     # People who mark what is needed and leave the rest empty write no zeros at all.
     if (grid.entries == WRONG).any() and (grid.entries == UNGRADED).any():
         row, column = np.argwhere(grid.entries == UNGRADED)[0]
         cause = f"KC {shown(grid.columns[column])}: the entry is missing, but must be 0 or 1"
         raise error_at(table.source, grid.lines[row], cause)
-    return QMatrix(grid.rows, grid.columns, grid.entries == RIGHT)
+    items = grid.rows or _numbered("item", len(grid.lines))
+    return QMatrix(items, grid.columns, grid.entries == RIGHT)
 
 
 def is_log(path: str, items: Collection[str], options: ReadOptions) -> bool | None:
     """Whether a file has a row for each answer, or columns for these items. None if neither."""
 
     def of_log(cells: Sequence[str]) -> bool:
-        roles = (" ".join(SYNONYMS[role]) for role in ("student", "correct"))
         # The log reader can say best why an export of KC models is no log.
-        from_datashop = datashop_format(cells) is not None or is_kc_model_export(cells)
-        return from_datashop or header.has(cells, *roles)
+        return likeness(cells, options) == 1 or is_kc_model_export(cells)
 
     def of_responses(cells: Sequence[str]) -> bool:
-        return sum(cell in items for cell in cells) > 1
+        return sum(cell in items for cell in cells) > 1 or quiz_of(cells) is not None
+
+    def is_header(cells: Sequence[str]) -> bool:
+        return of_log(cells) or of_responses(cells)
 
     try:
-        with any_table(path, options.encoding, lambda c: of_log(c) or of_responses(c)) as table:
-            return False if of_responses(table.header) else of_log(table.header) or None
+        with open_table(path, encoding=options.encoding, is_header=is_header) as table:
+            is_bare = not table.header_line
+            return False if is_bare or of_responses(table.header) else of_log(table.header) or None
     except NotATableError:
         return True
+
+
+def _numbered(kind: str, count: int) -> list[str]:
+    return [f"{kind} {number}" for number in range(1, count + 1)]
+
+
+def _with_titles(bare: Table, kind: str, names: list[str]) -> Table:
+    width = len(bare.header)
+    return attrs.evolve(bare, header=_matched(bare, width, names or _numbered(kind, width)))
+
+
+def _matched(table: Table, columns: int, items: list[str]) -> list[str]:
+    if columns != len(items):
+        raise InputError(
+            f"{table.source}: there are {columns:,} columns of answers, and the Q-matrix has "
+            f"{len(items):,} items; without names, they are matched by position"
+        )
+    return items
 
 
 def _check_items(table: Table, items: Collection[str]) -> None:
     """Before the rows are read, since a stray column's entries would get a less helpful message."""
     titles = set(table.header)
-    with at_line(table, header_line(table)):
+    with at_line(table, table.header_line):
         extra = [values.readable(name) for name in table.header if name and name not in items]
         student = next((name for name in extra if header.has([name], STUDENT_TITLES)), None)
         extra = [name for name in extra if name != (student or table.header[0])]
@@ -107,9 +160,9 @@ def _check_items(table: Table, items: Collection[str]) -> None:
 
 
 def _needed(cell: str) -> int:
-    if values.readable(cell).strip().lower() == "x":
-        return RIGHT
-    try:
-        return values.outcome(cell, None)
-    except InputError:
-        raise InputError(f"the entry is {shown(cell)}, but must be 0 or 1") from None
+    word = values.readable(cell).strip().lower()
+    if word in values.MISSING:
+        return UNGRADED
+    if (needed := word == "x" or values.flag(cell)) is None:
+        raise InputError(f"the entry is {shown(cell)}, but must be 0 or 1")
+    return int(needed)

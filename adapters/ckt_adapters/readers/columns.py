@@ -1,27 +1,23 @@
 """Gathering a table's columns into arrays, batch by batch, without an object for each row."""
 
-import struct
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import count, islice, repeat
-from operator import contains, itemgetter
+from operator import contains
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ckt_adapters.readers import times
-from ckt_adapters.readers.options import DAY_FIRST, MONTH_FIRST
-from ckt_adapters.tables.table import Batch, Table, error_at
+from ckt_adapters.readers import times, values
+from ckt_adapters.readers.options import DAY_FIRST, MONTH_FIRST, TIME_UNITS, ReadOptions
+from ckt_adapters.tables.table import Batch, Table, error_at, integers, looked_up
 from ckt_engine.display.progress import Progress
 from ckt_engine.errors import InputError, LogError
 from ckt_engine.log import Coded
 from ckt_engine.numeric.arrays import Codes, Floats, Texts, narrowed
 
 T = TypeVar("T", bound=Hashable)
-
-QUIET_ROWS = 2_000_000
-"""This many are read in a second or two, which needs no report."""
 
 
 class Column(Protocol):
@@ -30,14 +26,31 @@ class Column(Protocol):
 
 def gather(table: Table, columns: Iterable[Column | None], progress: Progress) -> Codes:
     """Feed the table's rows to the columns, and give the line of each row."""
-    present, lines = [column for column in columns if column is not None], bytearray()
+    present, lines = [column for column in columns if column is not None], _Growing(np.int32)
     for batch in table.batches:
         for column in present:
             column.add(batch)
-        lines += batch.lines.data
-        if (rows := len(lines) // 4) > QUIET_ROWS:
-            progress("reading rows", rows, None)
-    return np.frombuffer(lines, np.int32)
+        lines.add(batch.lines)
+        progress("reading rows", lines.size, None)
+    return lines.array()
+
+
+class _Growing:
+    """An array that grows in place, and widens its type only when it must."""
+
+    def __init__(self, kind: type) -> None:
+        self._kind, self._bytes, self.size = np.dtype(kind), bytearray(), 0
+
+    def add(self, numbers: NDArray[Any]) -> None:
+        if (kind := np.promote_types(self._kind, numbers.dtype)) != self._kind:
+            self._bytes, self._kind = bytearray(self.array().astype(kind).data), kind
+        self._bytes += numbers.astype(kind, copy=False).data
+        self.size += len(numbers)
+
+    def array(self) -> NDArray[Any]:
+        """This gives up the memory, so call it once."""
+        buffer, self._bytes = self._bytes, bytearray()
+        return np.frombuffer(buffer, self._kind)
 
 
 def _each(source: str, lines: Codes, cells: list[str], parse: Callable[[str], T]) -> list[T]:
@@ -51,18 +64,6 @@ def _each(source: str, lines: Codes, cells: list[str], parse: Callable[[str], T]
     return list(map(parsed.__getitem__, cells))
 
 
-def _integers(cells: list[str]) -> Codes | None:
-    """The usual case, at the speed of C: plain digits, with no leading zero, that fit 64 bits."""
-    if not cells[0].isdigit():
-        return None
-    joined = "," + ",".join(cells)
-    plain = joined.isascii() and joined.encode().translate(None, b"0123456789") == b"," * len(cells)
-    if not plain or not all(cells) or (",0" in joined and joined.count(",0") > cells.count("0")):
-        return None
-    numbers = np.fromstring(joined[1:], np.int64, sep=",")
-    return numbers if numbers.max() < 10**18 else None
-
-
 class Repeated:
     """Cells that recur, such as names and outcomes. Each distinct one is parsed once.
 
@@ -72,36 +73,31 @@ class Repeated:
     def __init__(self, table: Table, at: int | Sequence[int], parse: Callable[[Any], Any]) -> None:
         self._source, self._at, self._parse = table.source, at, parse
         self._code_of: dict[Any, int] = defaultdict(count().__next__)
-        self._codes = bytearray()
+        self._codes = _Growing(np.int8)
         self._values: list[Any] = []
 
     def add(self, batch: Batch) -> None:
-        at = self._at
-        cells: list[Any] = (
-            batch.column(at)
-            if isinstance(at, int)
-            else list(zip(*map(batch.column, at), strict=True))
-        )
-        # One look-up for the whole batch. It gives a tuple only if it has two keys or more.
-        codes = itemgetter(*cells, cells[0])(self._code_of)
-        self._codes += struct.pack(f"{len(codes)}i", *codes)[:-4]
-        if new := len(self._code_of) - len(self._values):
-            unseen = list(islice(reversed(self._code_of), new))
-            for cell in reversed(unseen):
-                try:
-                    self._values.append(self._parse(cell))
-                except InputError as error:
-                    raise error_at(self._source, batch.lines[cells.index(cell)], error) from None
+        if isinstance(self._at, int):
+            codes = batch.codes(self._at, self._code_of)
+        else:
+            codes = looked_up(list(zip(*map(batch.column, self._at), strict=True)), self._code_of)
+        self._codes.add(codes.astype(np.min_scalar_type(-len(self._code_of))))
+        unseen = list(islice(reversed(self._code_of), len(self._code_of) - len(self._values)))
+        for cell in reversed(unseen):
+            try:
+                self._values.append(self._parse(cell))
+            except InputError as error:
+                line = batch.lines[np.argmax(codes == self._code_of[cell])]
+                raise error_at(self._source, line, error) from None
 
     def coded(self) -> Coded[Any]:
         """The column. This and `numbers` give up the memory, so call one of them, once."""
-        codes, self._codes = narrowed(np.frombuffer(self._codes, np.int32)), bytearray()
         self._code_of.clear()
-        return Coded(codes, self._values).map(lambda value: value)
+        return Coded(self._codes.array(), self._values).map(lambda value: value)
 
-    def numbers(self) -> Codes:
+    def numbers(self, kind: type = np.int8) -> NDArray[Any]:
         column = self.coded()
-        return np.array(column.values, np.int8)[column.codes]
+        return np.array(column.values, kind)[column.codes]
 
 
 class Numbers:
@@ -110,18 +106,18 @@ class Numbers:
     def __init__(
         self, table: Table, at: int, parse: Callable[[str], float], kind: type = np.float64
     ) -> None:
-        self._source, self._at, self._parse, self._kind = table.source, at, parse, kind
-        self._numbers = bytearray()
+        self._source, self._at, self._parse = table.source, at, parse
+        self._whole, self._numbers = kind is not np.float64, _Growing(kind)
 
     def add(self, batch: Batch) -> None:
-        cells = batch.column(self._at)
-        whole = _integers(cells)
-        parsed = _each(self._source, batch.lines, cells, self._parse) if whole is None else whole
-        self._numbers += np.asarray(parsed, self._kind).data
+        numbers = batch.integers(self._at)
+        if numbers is None:
+            cells = batch.column(self._at)
+            numbers = np.array(_each(self._source, batch.lines, cells, self._parse))
+        self._numbers.add(narrowed(numbers) if self._whole else numbers)
 
     def array(self) -> NDArray[Any]:
-        buffer, self._numbers = self._numbers, bytearray()
-        return np.frombuffer(buffer, self._kind)
+        return self._numbers.array()
 
 
 class Ids:
@@ -144,19 +140,26 @@ class Ids:
 
 
 class Times:
-    """Times, whose unit and date order are settled once the whole column has been seen."""
+    """Times, whose unit and date order are settled once the whole column has been seen.
+
+    Attributes:
+        to_the_second: Whether they are real times, fine enough to tell two answers apart.
+        manner: How they were taken, where there was a choice. Known after `readings`.
+    """
 
     def __init__(
-        self, table: Table, cells: Callable[[Batch], list[str]], dates: str | None
+        self, table: Table, at: int, roles: Mapping[str, int], options: ReadOptions
     ) -> None:
-        self._source, self._cells, self._dates = table.source, cells, dates
-        self._month_first, self._bare = bytearray(), bytearray()
-        self._day_first: bytearray | None = None
+        self._source, self._at, self._roles, self._options = table.source, at, roles, options
+        self._month_first, self._bare = _Growing(np.float64), _Growing(np.bool_)
+        self._day_first: _Growing | None = None
+        self.to_the_second, self.manner = False, ""
 
     def add(self, batch: Batch) -> None:
-        cells = self._cells(batch)
-        whole = _integers(cells)
-        bare: Any = np.full(len(cells), whole is not None)
+        whole = batch.integers(self._at)
+        cells = self._cells(batch) if whole is None else []
+        whole = integers(cells) if cells else whole
+        bare: Any = np.full(len(batch.lines), whole is not None)
         seconds: Codes | Floats | None = whole
         if whole is None and all(map(contains, cells, repeat("-"))):
             seconds = times.iso_seconds(cells)
@@ -165,46 +168,62 @@ class Times:
         else:
             readings = _each(self._source, batch.lines, cells, times.seconds)
             month_first, day_first, bare = np.array(readings).T.copy()
-        if (
-            self._day_first is None
-            and (month_first < day_first).any() | (month_first > day_first).any()
-        ):
-            self._day_first = self._month_first.copy()
-        self._month_first += month_first.data
-        self._bare += bare.astype(bool).data
+        if self._day_first is None and not np.array_equal(month_first, day_first, equal_nan=True):
+            so_far, self._day_first = self._month_first.array(), _Growing(np.float64)
+            self._month_first.add(so_far)
+            self._day_first.add(so_far)
+        self._month_first.add(month_first)
+        self._bare.add(bare.astype(bool))
         if self._day_first is not None:
-            self._day_first += day_first.data
+            self._day_first.add(day_first)
+        if not self.to_the_second:
+            self.to_the_second = times.has_seconds(cells[-1] if cells else f"{month_first[-1]:.0f}")
 
-    def readings(self, lines: Codes) -> tuple[Floats, Floats | None]:
+    def _cells(self, batch: Batch) -> list[str]:
+        cells, roles = batch.column(self._at), self._roles
+        if roles.get("date", self._at) != self._at:
+            dated = zip(batch.column(roles["date"]), cells, strict=True)
+            cells = [f"{d.strip()} {c}" if times.is_clock(c) else c for d, c in dated]
+        if "other_time" in roles and not values.MISSING.isdisjoint(cells):
+            either = zip(cells, batch.column(roles["other_time"]), strict=True)
+            cells = [other if cell in values.MISSING else cell for cell, other in either]
+        return cells
+
+    def readings(self, lines: Codes, usual_unit: str | None = None) -> tuple[Floats, Floats | None]:
         """Unix seconds, and a second reading of them if day first fits as well as month first."""
-        month_first = self._in_seconds(self._month_first, lines)
+        bare, dates = self._bare.array(), self._options.dates
+        month_first = self._in_seconds(self._month_first.array(), bare, lines, usual_unit)
         if self._day_first is None:
             return month_first, None
-        read = {MONTH_FIRST: month_first, DAY_FIRST: self._in_seconds(self._day_first, lines)}
-        tried = [self._dates] if self._dates else list(read)
+        day_first = self._in_seconds(self._day_first.array(), bare, lines, usual_unit)
+        read = {MONTH_FIRST: month_first, DAY_FIRST: day_first}
+        tried = [dates] if dates else list(read)
         misfits = {order: lines[read[order] == times.NO_FIT][:1] for order in tried}
-        fitting = [read[order] for order in tried if not len(misfits[order])]
+        fitting = [order for order in tried if not len(misfits[order])]
         if not fitting:
             causes = (
                 f"line {at[0]} has a date that is not {order}" for order, at in misfits.items()
             )
-            advice = "check --dates" if self._dates else "write all dates in one order"
+            advice = "check --dates" if dates else "write all dates in one order"
             raise LogError(f"{self._source}: {', and '.join(causes)}; {advice}")
-        return fitting[0], fitting[1] if len(fitting) == 2 else None
+        self.manner = fitting[0] + (", though day-first fits too" if len(fitting) == 2 else "")
+        return read[fitting[0]], day_first if len(fitting) == 2 else None
 
-    def _in_seconds(self, buffer: bytearray, lines: Codes) -> Floats:
-        column, bare = np.frombuffer(buffer, np.float64), np.frombuffer(self._bare, bool)
+    def _in_seconds(self, column: Floats, bare: Any, lines: Codes, usual: str | None) -> Floats:
         if not bare.any():
             return column
         low, high = column.min(where=bare, initial=np.inf), column.max(where=bare, initial=-np.inf)
-        unit = times.unit_of(low, high, high < 1e5 and bool((column[bare] % 1).any()))
+        named = self._options.time_unit or (usual if low < times.EARLIEST_REAL_TIME else None)
+        fractions = high < 1e5 and bool((column[bare] % 1).any())
+        unit = times.Unit(named) if named else times.unit_of(low, high, fractions)
         if unit is None:
             row = int(np.argmax(np.where(bare, np.abs(column), 0)))
             cause = (
                 f"the time {column[row]:.15g} is not a Unix time; write it as 2024-01-31 14:05:00"
             )
             raise error_at(self._source, lines[row], cause)
-        per_second, epoch = unit
-        np.subtract(column, epoch, out=column, where=bare)
-        np.divide(column, per_second, out=column, where=bare)
-        return column.round(3) if epoch else column
+        assumed = not named and not unit.epoch and low < times.EARLIEST_REAL_TIME
+        self.manner = f"in {unit.name}" + (", unless --time-unit says otherwise" if assumed else "")
+        np.subtract(column, unit.epoch, out=column, where=bare)
+        np.divide(column, TIME_UNITS[unit.name], out=column, where=bare)
+        return column.round(3) if unit.epoch else column

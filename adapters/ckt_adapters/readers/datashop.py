@@ -1,97 +1,64 @@
-"""DataShop's student-step and transaction exports, and the KDD Cup's files."""
+"""What DataShop's exports need beyond their columns: units from levels, and overlapping samples."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import attrs
-import numpy as np
 
-from ckt_adapters.readers.header import REPEAT, has
-from ckt_adapters.readers.tabular import Format
-from ckt_engine.log import Coded, Rows
-from ckt_engine.log.rows import BY_TUTOR, DUPLICATE, FIRST, NO_STEP, UNGRADED, WHOLE_RUN, WRONG
+from ckt_adapters.readers import header
+from ckt_engine import Model
+from ckt_engine.log import Coded, ProblemName, Rows
+from ckt_engine.log.rows import BY_TUTOR, DUPLICATE, NO_STEP, WRONG
 from ckt_engine.numeric.arrays import first_alike
 
-_LEVEL = re.compile(rf"level[ _]?\((.+)\){REPEAT}", re.IGNORECASE)
-
-_SHARED = {
-    "student": ["anon_student_id", "actual_student_id student_id student"],
-    "kcs": ["kcs kc"],
-    "unit": ["problem_hierarchy"],
-    "problem": ["problem_name"],
-    "view": ["problem_view"],
-    "step": ["step_name"],
-    "sample": ["sample sample_name"],
-}
-_STEPS = {
-    **_SHARED,
-    "correct": ["first_attempt", "correct_first_attempt"],
-    # Rows come in order of the first correct attempt, and it is the first attempt that counts.
-    "time": ["first_transaction_time", "step_start_time", "step_end_time"],
-    "other_time": ["step_start_time", "step_end_time"],
-    "duration": ["step_duration_sec"],
-}
-_TRANSACTIONS = {
-    **_SHARED,
-    "correct": ["outcome"],
-    "time": ["time"],
-    "duration": ["duration_sec"],
-    "subtype": ["student_response_subtype"],
-}
+_LEVEL = re.compile(rf"level{header.BRACKETED}", re.IGNORECASE)
 
 
-def datashop_format(header: Sequence[str]) -> Format | None:
-    if not has(header, "anon_student_id actual_student_id", "problem_name"):
-        return None
-    levels = {
-        at: found[1].title() if title.isupper() or title.islower() else found[1]
-        for at, title in enumerate(header)
+def levels(titles: Sequence[str]) -> dict[int, str]:
+    """The columns that make up the unit, each with its label as the other exports spell it.
+
+    This export gives every label a capital. OLI's, which start with `sequence`, have none.
+    """
+    labels = {
+        at: (found[1] or found[2]).title()
+        if title.isupper() or title.islower()
+        else found[1] or found[2]
+        for at, title in enumerate(titles)
         if (found := _LEVEL.fullmatch(title.strip()))
     }
-    if has(header, "first_attempt correct_first_attempt"):
-        return Format(
-            name="DataShop student-step export" if has(header, "first_attempt") else "KDD Cup",
-            synonyms=_STEPS,
-            text=_text,
-            levels=levels,
-            extras=("sample",),
-            refine=_first_attempts,
-        )
-    if has(header, "outcome"):
-        return Format(
-            name="DataShop transaction export",
-            synonyms=_TRANSACTIONS,
-            text=_text,
-            other_outcomes=UNGRADED,  # Tutors may log any word. DataShop takes it as unknown.
-            blank_view=WHOLE_RUN,
-            levels=levels,
-            extras=("sample", "subtype"),
-            refine=_students_own_work,
-        )
-    return None
+    from_oli = "Sequence" in labels.values()
+    return {at: label.lower() if from_oli else label for at, label in labels.items()}
 
 
-def _text(cell: str) -> str:
-    name = cell.strip()
-    return "" if name == "." else name
+def spelt_as_in(model: Model | None, rows: Rows) -> Rows:
+    """The rows with each unit in the model's capitals, since DataShop's exports differ in those."""
+    if model is None or not model.problems:
+        return rows
+    listed = {problem.lower(): problem for problem in model.problems}
+
+    def respelt(problem: ProblemName) -> ProblemName:
+        if problem.unit is None or problem.id in model.problems:
+            return problem
+        theirs = listed.get(problem.id.lower(), problem.id)
+        other = problem._replace(unit=theirs[: len(problem.unit)])
+        return other if other.id == theirs else problem
+
+    return attrs.evolve(rows, problem=rows.problem.map(respelt))
 
 
-def _first_attempts(rows: Rows, extras: Mapping[str, Coded[str]]) -> Rows:
-    stated = attrs.evolve(rows, attempt=np.full(len(rows), FIRST, np.int8))
-    return _students_own_work(stated, extras)
-
-
-def _students_own_work(rows: Rows, extras: Mapping[str, Coded[str]]) -> Rows:
+def own_work(
+    rows: Rows, sample: Coded[str] | None = None, subtype: Coded[str] | None = None
+) -> Rows:
+    """The rows, with those that are no student's answer to a step marked, and each only once."""
     outcome = rows.outcome.copy()
     if any(rows.step.values):
         outcome[rows.step.where(lambda step: not step) & (outcome >= WRONG)] = NO_STEP
-    if "subtype" in extras:
-        outcome[extras["subtype"].where(lambda kind: kind.lower() == "tutor-performed")] = BY_TUTOR
+    if subtype is not None:
+        outcome[subtype.where(lambda kind: kind.lower() == "tutor-performed")] = BY_TUTOR
     rows = attrs.evolve(rows, outcome=outcome)
-    if "sample" not in extras or len(extras["sample"].values) < 2:
+    if sample is None or len(sample.values) < 2:
         return rows
     # Samples overlap. Rows that are alike within one sample are separate actions, and stay.
     optional = (column for column in (rows.view, rows.time) if column is not None)
     first = first_alike(rows.student.codes, rows.problem.codes, rows.step.codes, *optional)
-    sample = extras["sample"].codes
-    return rows.without(np.not_equal(sample, sample[first]), DUPLICATE)
+    return rows.without(sample.codes != sample.codes[first], DUPLICATE)

@@ -1,112 +1,233 @@
-"""Telling what a source is, and handing it to its reader."""
+"""The kinds of table that hold a log. Each says only how it differs from the plain log."""
 
-import io
-import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
-from typing import IO, Any
+from collections.abc import Callable, Mapping, Sequence
 
-from ckt_adapters.readers import header
-from ckt_adapters.readers.assistments import assistments_format
-from ckt_adapters.readers.datashop import datashop_format
-from ckt_adapters.readers.plain import PLAIN
-from ckt_adapters.readers.reading import Reading, Request
-from ckt_adapters.readers.tabular import read_table
-from ckt_adapters.readers.xapi import is_xapi, read_xapi
-from ckt_adapters.tables.delimited import delimited_table
-from ckt_adapters.tables.json_values import LOOKS_LIKE_JSON, json_objects
-from ckt_adapters.tables.records import frame_table, parquet_table, record_tables
-from ckt_adapters.tables.sources import open_source
-from ckt_adapters.tables.table import Table
-from ckt_engine.errors import LogError, shown
+import attrs
 
-_NOTHING = object()
-_COMMENT_THEN_JSON = re.compile(r"(//|/\*|#|```).*\n" + LOOKS_LIKE_JSON.pattern)
+from ckt_adapters.readers import header, values
+from ckt_adapters.readers.options import ReadOptions
+from ckt_adapters.tables import Table
+from ckt_adapters.tables.headerless import SEQUENCES
+from ckt_adapters.writers import LOG_COLUMNS, META, unguarded
+from ckt_engine.errors import LogError
+from ckt_engine.log.rows import FIRST, NO_VIEW, UNGRADED, WHOLE_RUN
 
-
-def readings(source: Any, request: Request) -> Iterator[Reading]:
-    """The reading of a path, an open text file, a frame or records, or of each in a list."""
-    if isinstance(source, str | os.PathLike):
-        yield from _file(source, request)
-    elif isinstance(source, io.TextIOBase):
-        yield from _text(str(getattr(source, "name", "the text")), source, request)  # type: ignore[arg-type]
-    elif (table := frame_table(source)) is not None:
-        yield _table(table, request)
-    elif is_xapi(source):
-        yield from _records("the statements", iter([(1, source)]), request)
-    elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes | io.IOBase):
-        items = iter(source)
-        first = next(items, _NOTHING)
-        if isinstance(first, str | os.PathLike) or frame_table(first) is not None:
-            for part in once_each([first, *items]):
-                yield from readings(part, request)
-        else:
-            records = () if first is _NOTHING else chain([first], items)
-            yield from _records("the records", enumerate(records, 1), request)
-    else:
-        raise LogError(
-            f"cannot read a log from {shown(source)}; pass a path, a list of paths, "
-            "a pandas or Polars frame, an Arrow table or an iterable of records"
-        )
-
-
-def once_each(parts: list[Any]) -> list[Any]:
-    seen = set()
-    for path in (part for part in parts if isinstance(part, str | os.PathLike)):
-        real = os.path.abspath(path)  # noqa: PTH100 - Path.resolve can raise.
-        if real in seen:
-            raise LogError(f"{path}: the file is named twice, so its answers would count twice")
-        seen.add(real)
-    return parts
+SYNONYMS = {
+    "student": [
+        "student student_id user user_id learner learner_id anon_student_id pupil pupil_id",
+        "uid uuid sid stu_id username student_name learner_name actor subject_id participant "
+        "participant_id",
+    ],
+    "correct": [
+        "correct is_correct correctness outcome answered_correctly correct_first_attempt",
+        "success score result discrete_score",
+    ],
+    "kcs": [
+        "kcs kc kc_id kc_ids kc_name kc_names skill skills skill_id skill_ids skill_name "
+        "skill_names knowledge_component knowledge_components",
+        "concept concepts concept_id concept_ids",
+    ],
+    "problem": [
+        "problem problem_id problem_name",
+        "item item_id question question_id exercise exercise_id task task_id",
+        "qid content_id",
+    ],
+    "step": ["step step_id step_name"],
+    "view": ["view view_id problem_view"],
+    "attempt": ["attempt attempt_number attempt_no attempt_num attempt_at_step"],
+    "unit": ["unit unit_id unit_name problem_hierarchy"],
+    "time": [
+        "time timestamp datetime",
+        "answered_at submitted_at event_time ts time_ms timestamp_ms unix_time",
+        "created_at start_time",
+    ],
+    "date": ["date"],
+    "order": ["order order_id", "sequence_number seq"],
+    "event_id": ["event_id"],
+    "learn": ["learn"],
+}
 
 
-def _file(path: str | os.PathLike[str], request: Request) -> Iterator[Reading]:
-    with open_source(path) as source:
-        if source.start.startswith(b"PAR1"):
-            yield _table(parquet_table(source), request)
-        else:
-            yield from _text(source.name, source.text(request.options.encoding), request)
+@attrs.frozen(kw_only=True)
+class Format:
+    """A kind of table.
+
+    Attributes:
+        signature: A header of this format has a name from each of these groups.
+        synonyms: The columns of each role. Beyond those that a user can name there are `duration`,
+            `date` (beside a clock time), `other_time` (for rows that have no time), `sample` and
+            `subtype`.
+        exact: Whether the format says all there is to know: its other columns are not searched
+            for meanings, and its rows are not searched for habits.
+        text: The name in a cell, if not as the table has it.
+        kcs: The KCs in some cells, given their separator and `text`.
+        other_outcomes: What an unknown outcome counts as. By default it is an error.
+        attempt: The meaning of a cell of the `attempt` column.
+        blank_attempt, blank_view: What holds where the table has no such column, or no view.
+        time_unit: Of times that are counted from the student's first.
+        datashop: Whether `Level (...)` columns make up the unit, and rows without a step are no
+            answers.
+    """
+
+    name: str
+    signature: Sequence[str] = ()
+    synonyms: header.Synonyms = SYNONYMS
+    exact: bool = False
+    text: Callable[[str], str] | None = None
+    kcs: Callable[[Sequence[str], str | None, Callable[[str], str]], tuple[str, ...]] = values.kcs
+    other_outcomes: int | None = None
+    attempt: Callable[[str], int] = values.attempt
+    blank_attempt: int | None = None
+    blank_view: int = NO_VIEW
+    time_unit: str | None = None
+    datashop: bool = False
+
+    def using(self, **synonyms: list[str]) -> "Format":
+        return attrs.evolve(self, synonyms={**self.synonyms, **synonyms})
 
 
-def _text(name: str, text: IO[str], request: Request) -> Iterator[Reading]:
-    start = text.read(2**10)
-    if LOOKS_LIKE_JSON.match(start):
-        yield from _records(name, json_objects(name, text, start), request)
-    elif _COMMENT_THEN_JSON.match(start):
-        raise LogError(f"{name}, line 1: JSON has no comments or code fences; remove this one")
-    else:
-        table = delimited_table(name, text, lambda cells: _is_header(cells, request), start)
-        yield _table(table, request)
+def datashop_text(cell: str) -> str:
+    return "" if (name := cell.strip()) == "." else name
 
 
-def _records(name: str, records: Iterator[tuple[int, Any]], request: Request) -> Iterator[Reading]:
-    first = next(records, None)
-    if first is None:
-        raise LogError(f"{name}: the log is empty")
-    if is_xapi(first[1]):
-        yield read_xapi(name, chain([first], records), request)
-    else:
-        for table in record_tables(name, chain([first], records)):
-            yield _table(table, request)
+def _assistments_text(cell: str) -> str:
+    """A file that went through pandas has ids such as `1.0`."""
+    name = unguarded(cell)
+    return name[:-2] if re.fullmatch(r"\d+\.0", name) else name
 
 
-def _is_header(cells: Sequence[str], request: Request) -> bool:
-    if len(cells) < 2:
-        return False
-    chosen = request.options.columns
-    needed = [
-        header.key(chosen[role]) if chosen.get(role) else " ".join(PLAIN.synonyms[role])
+def _assistments_skills(
+    cells: Sequence[str], separator: str | None, text: Callable[[str], str]
+) -> tuple[str, ...]:
+    present = [cell.strip() for cell in cells if cell.strip() not in ("NA", "NULL", "noskill")]
+    collapsed = all(re.fullmatch(r"\d+(_\d+)++", cell) for cell in present)
+    return values.kcs(present, "_" if collapsed else separator, text)
+
+
+PLAIN = Format(name="plain log")
+
+_DATASHOP = Format(
+    name="DataShop",
+    synonyms={
+        "student": ["anon_student_id", "actual_student_id student_id student"],
+        "kcs": ["kcs kc"],
+        "unit": ["problem_hierarchy"],
+        "problem": ["problem_name"],
+        "view": ["problem_view"],
+        "step": ["step_name"],
+        "sample": ["sample sample_name"],
+    },
+    exact=True,
+    text=datashop_text,
+    datashop=True,
+)
+_DATASHOP_KEYS = "anon_student_id actual_student_id", "problem_name"
+_STEPS = attrs.evolve(_DATASHOP, blank_attempt=FIRST).using(
+    correct=["first_attempt", "correct_first_attempt"],
+    # Rows come in order of the first correct attempt, and it is the first attempt that counts.
+    time=["first_transaction_time", "step_start_time", "step_end_time"],
+    other_time=["step_start_time", "step_end_time"],
+    duration=["step_duration_sec"],
+)
+_ASSISTMENTS = Format(name="ASSISTments", text=_assistments_text, kcs=_assistments_skills).using(
+    student=["user_id", "student_id", "itest_id"],
+    correct=["correct"],
+    kcs=["skill_id", *SYNONYMS["kcs"]],
+    original=["original"],
+)
+
+FORMATS = (
+    attrs.evolve(
+        _STEPS, name="DataShop student-step export", signature=[*_DATASHOP_KEYS, "first_attempt"]
+    ),
+    attrs.evolve(_STEPS, name="KDD Cup", signature=[*_DATASHOP_KEYS, "correct_first_attempt"]),
+    attrs.evolve(
+        _DATASHOP,
+        name="DataShop transaction export",
+        signature=[*_DATASHOP_KEYS, "outcome"],
+        other_outcomes=UNGRADED,  # Tutors may log any word. DataShop takes it as unknown.
+        attempt=values.attempt_if_any,
+        blank_view=WHOLE_RUN,
+    ).using(
+        correct=["outcome"],
+        time=["time"],
+        duration=["duration_sec"],
+        attempt=["attempt_at_step"],
+        subtype=["student_response_subtype"],
+    ),
+    attrs.evolve(
+        _ASSISTMENTS, signature=["order_id", "user_id", "correct", "skill_id skill_name original"]
+    ).using(order=["order_id"], event_id=["event_id", "order_id"]),
+    attrs.evolve(
+        _ASSISTMENTS,
+        name="ASSISTments 2012",
+        signature=["problem_log_id", "user_id", "correct", "original"],
+        exact=True,
+    ).using(time=["start_time", "end_time"], event_id=["problem_log_id"]),
+    attrs.evolve(
+        _ASSISTMENTS,
+        name="ASSISTments 2015",
+        signature=["user_id", "log_id", "sequence_id", "correct"],
+    ).using(kcs=["skill_id", *SYNONYMS["kcs"], "sequence_id"], order=["log_id"]),
+    attrs.evolve(
+        _ASSISTMENTS,
+        name="ASSISTments 2017",  # A row for each action, hints included.
+        signature=["student_id itest_id", "problem_id", "correct", "original", "attempt_count"],
+        exact=True,
+        attempt=values.attempt_if_any,
+    ).using(time=["start_time", "end_time"], attempt=["attempt_count"]),
+    Format(name="Riiid", signature=["user_id", "timestamp", "answered_correctly"], time_unit="ms"),
+)
+
+_NOT_LOGS: Mapping[tuple[str, ...], str] = {
+    ("step_id", "max_problem_view"): "DataShop's export of a KC model, which holds no answers; "
+    "export by student-step or by transaction",
+    ("uid", "responses", "concepts questions"): "pyKT's sequences, which are not read; "
+    "give the log that they were made from",
+    ("solving_id", "user_answer"): "EdNet's KT1, which does not say what was right; "
+    "add the student, and the outcome and tags from its questions.csv",
+    ("n_correct", "n_incorrect"): "a quiz export from Canvas, with a column for each question; "
+    "`ckt refine FILE --q Q-MATRIX` reads it",
+    ("surname last_name", "time_taken duration"): "a quiz export from Moodle, with a column for "
+    "each question; `ckt refine FILE --q Q-MATRIX` reads it",
+    ("event_context", "event_name"): "Moodle's activity log, which holds no outcomes; "
+    "export xAPI statements or a quiz's grades",
+    ("event_source", "event_type"): "a tracking log of Open edX, which is not read; "
+    "have its event routing turn it into xAPI statements",
+}
+
+
+def format_of(table: Table, options: ReadOptions) -> Format:
+    if table.layout.get("arrangement") == SEQUENCES:
+        return Format(name=SEQUENCES, exact=True)
+    if _is_our_export(table.header):
+        return attrs.evolve(PLAIN, exact=True)
+    found = next((form for form in FORMATS if header.has(table.header, *form.signature)), PLAIN)
+    if found is PLAIN and likeness(table.header, options) < 1:
+        for signature, kind in _NOT_LOGS.items():
+            if header.has(table.header, *signature):
+                raise LogError(f"{table.source}: this is {kind}")
+    # Names are missing more often than ids, and the collapsed release keeps only one of them.
+    if "original" in found.synonyms and header.key(options.kc_model or "") == "skillname":
+        return found.using(kcs=["skill_name", "skill"])
+    return found
+
+
+def likeness(cells: Sequence[str], options: ReadOptions) -> float:
+    """1 for a log's header, and a half if it lacks the outcome, so that the error can name that."""
+    student, outcome = (
+        header.key(options.columns.get(role) or "") or " ".join(SYNONYMS[role])
         for role in ("student", "correct")
-    ]
-    return header.has(cells, *needed) or datashop_format(cells) is not None
+    )
+    if len(cells) < 2:
+        return 0
+    if header.has(cells, student, outcome) or any(header.has(cells, *f.signature) for f in FORMATS):
+        return 1
+    return header.has(cells, student) / 2
 
 
-def _table(table: Table, request: Request) -> Reading:
-    if header.has(table.header, "step_id", "max_problem_view"):
-        raise LogError(
-            f"{table.source}: this is DataShop's export of a KC model, which holds no answers; "
-            "export by student-step or by transaction"
-        )
-    form = datashop_format(table.header) or assistments_format(table.header, request.options)
-    return read_table(table, form or PLAIN, request)
+def _is_our_export(titles: Sequence[str]) -> bool:
+    own = [title for title in titles if not title.startswith(META)]
+    in_our_order = own == [title for title in LOG_COLUMNS if title in own]
+    return in_our_order and {"view", "step", "order"} <= set(own)

@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
 
-from ckt_adapters.tables.table import Table
+from ckt_adapters.tables import Table
+from ckt_adapters.writers import META
 from ckt_engine.errors import LogError, listed, shown
 
 Synonyms = Mapping[str, Sequence[str]]
 """For each role, groups of names, with spaces between names. The first group present counts."""
 
-REPEAT = r"(?:\.\d+|_duplicated_\d+)?"
-"""How pandas and Polars tell apart the columns that a file gave one name."""
+BRACKETED = r"(?:[ _]?\((.+)\)|\.\.?(.+)\.)(?:\.\d+|_duplicated_\d+)?"
+"""A name in brackets, or in the dots that R puts for them, and the ending by which R, pandas and
+Polars tell apart the columns that a file gave one name."""
 
-_KC_MODEL = re.compile(rf"(?:kc|knowledge[ _]?component)[ _]?\((.+)\){REPEAT}", re.IGNORECASE)
 
-
+@lru_cache(2**12)
 def key(name: str) -> str:
     """A column's name without its case, spacing and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
@@ -29,7 +32,7 @@ def has(header: Iterable[str], *groups: str) -> bool:
 def find_roles(table: Table, synonyms: Synonyms, chosen: Mapping[str, str]) -> dict[str, int]:
     """The position of each role that has a column. The user's choices come first."""
     found = {role: named(table, name, f"--column {role}") for role, name in chosen.items() if name}
-    keys = dict(enumerate(map(key, table.header)))
+    keys = {at: key(name) for at, name in enumerate(table.header) if not name.startswith(META)}
     for role, at in found.items():  # A column that is given a new role loses its usual one.
         if not has([table.header[at]], " ".join(synonyms.get(role, []))):
             keys.pop(at, None)
@@ -74,10 +77,19 @@ def missing(table: Table, what: str, way_out: str) -> LogError:
     return LogError(f"{table.source}: no column for {what} among {listed(names, 40)}; {way_out}")
 
 
-def kc_models(header: Sequence[str]) -> dict[str, list[int]]:
-    """The columns of each KC model, such as `KC (Default)`."""
-    models: dict[str, list[int]] = {}
-    for at, name in enumerate(header):
-        if found := _KC_MODEL.fullmatch(name.strip()):
-            models.setdefault(found[1].strip(), []).append(at)
-    return models
+def is_dotted(title: str) -> bool:
+    """Whether R has put dots for a title's brackets."""
+    return re.search(r"^\w+\..+\.(\.\d+)?$", title) is not None
+
+
+def kept(table: Table, wanted: Iterable[str]) -> dict[str, int]:
+    """The columns to hold as tags: an export's own, and those named. A `*` stands for any text."""
+    titles = dict(enumerate(table.header))
+    found = {title[len(META) :]: at for at, title in titles.items() if title.startswith(META)}
+    for name in wanted:
+        if "*" in name:
+            pattern = name.casefold().replace("[", "[[]").replace("?", "[?]")
+            found |= {t: at for at, t in titles.items() if fnmatchcase(t.casefold(), pattern)}
+        elif name not in found:
+            found[name] = named(table, name, "keep")
+    return found

@@ -1,42 +1,68 @@
 """What a user can say about how to read a log."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import attrs
 
-from ckt_engine.errors import InputError, shown
+from ckt_engine.errors import InputError, LogError, shown
 from ckt_engine.live import validation
 
 ROLES = (
-    *("student", "correct", "kcs", "problem", "step", "view"),
-    *("attempt", "unit", "time", "order", "event_id"),
+    *("student", "correct", "kcs", "problem", "step", "view", "attempt"),
+    *("unit", "time", "order", "event_id", "learn", "scaffold", "original"),
 )
 MONTH_FIRST, DAY_FIRST = DATE_ORDERS = ("month-first", "day-first")
+TIME_UNITS = {
+    "s": 1.0,
+    "ms": 1e3,
+    "us": 1e6,
+    "ns": 1e9,
+    "min": 1 / 60,
+    "h": 1 / 3600,
+    "d": 1 / 86400,
+}
+"""How many of each there are in a second."""
+
+
+def _texts(given: Any) -> tuple[str, ...]:
+    return tuple(map(str, given if isinstance(given, list | tuple | set | frozenset) else [given]))
+
+
+def _or_empty(given: Mapping[str, str] | None) -> Mapping[str, str]:
+    return {} if given is None else given
 
 
 @attrs.frozen(kw_only=True)
 class ReadOptions:
-    """The keywords of `read_log`, each also an option of the commands.
+    """The keywords of `read_log`. All but `keep` are also options of the commands.
 
     Attributes:
         kc_model: Which of an export's KC models to use.
         columns: The column that has each role, where the header does not show it. An empty name
             leaves the role without a column.
         kc_separator: What joins a step's KCs in one cell, if not `~~`.
-        pass_mark: The lowest score that counts as right.
+        pass_mark: The lowest score that counts as right. Without it, scores are partial credit.
+        right, wrong: The codes of right and wrong answers, where they are not the usual ones.
         dates: "day-first" or "month-first", for dates such as 01/02/2024.
+        time_unit: Of times that are bare numbers, such as "ms".
         encoding: Of text files, if not UTF-8.
-        scaffolding: Whether to keep ASSISTments' scaffolding questions.
+        scaffolding: Whether to keep scaffolding questions.
+        keep: Further columns to hold in `Log.tags`. A `*` in a name stands for any text.
     """
 
     kc_model: str | None = None
-    columns: Mapping[str, str] = attrs.Factory(dict)
+    columns: Mapping[str, str] = attrs.field(factory=dict, converter=_or_empty)
     kc_separator: str | None = None
     pass_mark: float | None = None
+    right: tuple[str, ...] = attrs.field(default=(), converter=_texts)
+    wrong: tuple[str, ...] = attrs.field(default=(), converter=_texts)
     dates: str | None = None
+    time_unit: str | None = None
     encoding: str | None = None
     scaffolding: bool = False
+    keep: tuple[str, ...] = attrs.field(default=(), converter=_texts)
 
     def __attrs_post_init__(self) -> None:
         for role, name in validation.record(self.columns, "--column", [], ROLES).items():
@@ -46,8 +72,29 @@ class ReadOptions:
             validation.identifier(self.kc_separator, "--kc-separator")
         if self.pass_mark is not None:
             validation.number(self.pass_mark, "--pass-mark")
+        if both := set(self.right) & set(self.wrong):
+            raise InputError(f"{shown(min(both))} cannot be both --right and --wrong")
         if self.dates not in (None, *DATE_ORDERS):
             raise InputError(f"--dates takes {' or '.join(DATE_ORDERS)}, not {shown(self.dates)}")
+        if self.time_unit not in (None, *TIME_UNITS):
+            units = ", ".join(TIME_UNITS)
+            raise InputError(f"--time-unit takes one of {units}, not {shown(self.time_unit)}")
 
     def keywords(self) -> dict[str, Any]:
         return attrs.asdict(self, recurse=False)
+
+
+@contextmanager
+def spelling_options() -> Iterator[None]:
+    """Add the flags to an error of the engine that points to one of these options."""
+    try:
+        yield
+    except LogError as error:
+        name, _, roles = (error.option or "").partition("=")
+        flags = {
+            "dates": [" or ".join(f"--dates {order}" for order in reversed(DATE_ORDERS))],
+            "columns": [f"--column {role}=" for role in roles.split(",")],
+        }
+        if name not in flags:
+            raise
+        raise LogError(f"{error} with {' '.join(flags[name])}") from None

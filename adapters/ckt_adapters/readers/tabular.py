@@ -1,251 +1,219 @@
-"""From a table to rows. A format says only how it differs from the plain log."""
+"""From a table to rows: the one pipeline that every format goes through."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import attrs
 import numpy as np
 
-from ckt_adapters.readers import header, times, values
+from ckt_adapters.readers import datashop, header, kc_models, outcomes, unused, values
 from ckt_adapters.readers.columns import Column, Ids, Numbers, Repeated, Times, gather
-from ckt_adapters.readers.reading import Reading, Request
-from ckt_adapters.tables.table import Batch, Table, error_at
-from ckt_engine.errors import LogError, listed, shown
-from ckt_engine.log import Coded, ProblemName, Rows
+from ckt_adapters.readers.formats import Format
+from ckt_adapters.readers.reading import Part, Reading, Request, kc_model_tags, kc_models_in
+from ckt_adapters.tables import Table
+from ckt_adapters.writers import LIST_START
+from ckt_engine.errors import LogError
+from ckt_engine.log import Coded, ProblemName, Rows, log_of_rows
 from ckt_engine.log.columns import known
 from ckt_engine.log.rows import NO_VIEW, WRONG
-from ckt_engine.numeric.arrays import narrowed
+from ckt_engine.numeric.arrays import Codes
 
-GENERATED_KC_MODELS = "Single-KC Unique-step"
+SCAFFOLDING = "scaffolding"
 
-_EARLIEST_REAL_TIME = 1e8  # 1973, in Unix seconds.
-
-MAX_KC_COLUMNS = 5_000
-"""An export with 50 KC models has a few hundred."""
+_NAMES = "student", "problem", "step", "unit", "sample", "subtype"
 
 
-@attrs.frozen(kw_only=True)
-class Format:
-    """A kind of table.
-
-    Attributes:
-        synonyms: The columns of each role. Beyond the plain log's roles there are `duration`,
-            `date` (beside a clock time) and `other_time` (for rows that have no time).
-        text: The name in a cell, if not as the table has it.
-        kcs: The KCs in some cells, given their separator and `text`.
-        other_outcomes: What an unknown outcome counts as. By default it is an error.
-        blank_view: How rows without a view fall into servings.
-        levels: The columns that together make up the unit, each with its label.
-        extras: Roles that only `refine` needs.
-        refine: The last word on the rows, given the columns of the extras that are present.
-    """
-
-    name: str
-    synonyms: header.Synonyms
-    text: Callable[[str], str] | None = None
-    kcs: Callable[[Sequence[str], str | None, Callable[[str], str]], tuple[str, ...]] = values.kcs
-    other_outcomes: int | None = None
-    blank_view: int = NO_VIEW
-    levels: Mapping[int, str] = attrs.Factory(dict)
-    extras: tuple[str, ...] = ()
-    refine: Callable[[Rows, Mapping[str, Coded[str]]], Rows] = lambda rows, extras: rows
-
-
-def read_table(table: Table, form: Format, request: Request) -> Reading:
+def read_table(table: Table, form: Format, request: Request) -> Part:
     options = request.options
     at = header.find_roles(table, form.synonyms, options.columns)
-    levels = {} if "unit" in at or "unit" in options.columns else form.levels
-    models = {} if "kcs" in options.columns else header.kc_models(table.header)
-    if len(levels) + sum(map(len, models.values())) > MAX_KC_COLUMNS:
-        raise LogError(f"{table.source}: the limit is {MAX_KC_COLUMNS:,} KC and level columns")
-    chosen, kc_columns = _kc_columns(table, at.pop("kcs", None), models, request)
+    if options.scaffolding:
+        at = {role: place for role, place in at.items() if role not in ("original", "scaffold")}
+    models = (
+        {} if "kcs" in options.columns else kc_models.columns_by_model(table.source, table.header)
+    )
+    chosen = None
+    if models and (options.kc_model is not None or "kcs" not in at):
+        chosen = kc_models.choose_model(table.source, models, options.kc_model)
+    own = at.pop("kcs", None)
+    kc_columns = models[chosen] if chosen else [] if own is None else [own]
     undecided = not kc_columns and request.needs_kcs
     if undecided and not models:
         way_out = "name it with --column kcs=NAME, or pass a model that maps the steps"
         raise header.missing(table, "the KCs ('kcs')", way_out)
 
-    columns = _Columns(table, form, request, at, levels)
+    has_levels = form.datashop and "unit" not in at and "unit" not in options.columns
+    levels = datashop.levels(table.header) if has_levels else {}
+    tags = header.kept(table, options.keep)
+    taken = {*kc_columns, *levels, *(place for places in models.values() for place in places)}
+    suspects = [] if form.exact else unused.survey(table, at, taken, options)
+    columns = _Columns(table, form, request, at)
+    columns.named("unit", levels)
     kcs = columns.kcs(kc_columns) if kc_columns else None
     surveyed = {name: columns.kcs(models[name]) for name in models if undecided or request.survey}
-    line = gather(table, [*columns.all, kcs, *surveyed.values()], request.progress)
-    rows = columns.rows(line, Coded.constant((), len(line)) if kcs is None else kcs.coded())
-    rows = form.refine(rows, {role: column.coded() for role, column in columns.extras.items()})
-    _check_students(rows)
-    if "time" in at and "time" not in options.columns:
-        _check_times(table, form, at["time"], rows)
-
-    used = {**{role: [i] for role, i in at.items()}, "kcs": kc_columns}
-    used.setdefault("unit", list(levels))
-    left = np.searchsorted(line, rows.line) if surveyed and len(rows) < len(line) else slice(None)
-    reading = Reading(
-        source=table.source,
-        format=form.name,
-        rows=rows,
-        columns={role: [table.header[i] for i in each] for role, each in used.items() if each},
-        layout=table.layout,
-        kc_model=chosen,
-        kc_models={name: column.coded().take(left) for name, column in surveyed.items()},
+    tagged = {name: Repeated(table, place, columns.name) for name, place in tags.items()}
+    line = gather(
+        table,
+        [*columns.all, kcs, *surveyed.values(), *tagged.values(), *suspects],
+        request.progress,
     )
+
+    rows = columns.rows(line, Coded.constant((), len(line)) if kcs is None else kcs.coded())
+    every_model = kc_model_tags({name: column.coded() for name, column in surveyed.items()})
+    rows = attrs.evolve(
+        rows, tags={name: tag.coded() for name, tag in tagged.items()} | every_model
+    )
+    rows = columns.without_others(unused.judged(table, rows, at, suspects))
+    _check_students(rows)
     if undecided:
-        raise _choose_a_kc_model(reading)
-    return reading
+        found = kc_models_in(log_of_rows(attrs.evolve(rows, day_first_time=None)).tags)
+        raise kc_models.choice_needed(table.source, found)
+
+    used = {**{role: [place] for role, place in at.items()}, "kcs": kc_columns}
+    used = {"unit": list(levels), "tags": list(tags.values())} | used
+    taken.update(*used.values())
+    return Part(
+        rows,
+        Reading(
+            source=table.source,
+            format=form.name,
+            rows=len(line),
+            columns={role: [table.header[i] for i in each] for role, each in used.items() if each},
+            ignored=[title for place, title in enumerate(table.header) if place not in taken],
+            layout=table.layout,
+            kc_model=chosen,
+            kc_models=list(models),
+            exact=form.exact,
+            kcs_are_apart=form.exact or columns.has_lists or options.kc_separator is not None,
+            to_the_second=columns.time is not None and columns.time.to_the_second,
+            times=columns.time.manner if columns.time else "",
+            outcomes=columns.outcomes,
+        ),
+    )
 
 
 class _Columns:
     """The gatherers for one table's roles."""
 
-    def __init__(
-        self,
-        table: Table,
-        form: Format,
-        request: Request,
-        at: Mapping[str, int],
-        levels: Mapping[int, str],
-    ) -> None:
-        self._table, self._form, self._options = table, form, request.options
-        self._text = text = form.text or table.text
-
-        def name(cell: str) -> str:
-            return text(values.readable(cell))
-
-        def unit(cells: Sequence[str]) -> str:
-            parts = zip(levels.values(), map(name, cells), strict=True)
-            return ", ".join(f"{label} {part}" for label, part in parts if part)
-
-        outcome = partial(
-            values.outcome, pass_mark=request.options.pass_mark, otherwise=form.other_outcomes
-        )
-        parsers = dict.fromkeys(["student", "problem", "step", "unit"], name)
+    def __init__(self, table: Table, form: Format, request: Request, at: Mapping[str, int]) -> None:
+        self._table, self._form, self._request = table, form, request
+        self._text, options = form.text or table.text, request.options
+        self.has_lists, self.outcomes = False, ""
         meanings: dict[str, Callable[[str], object]] = {
-            **parsers,
-            "correct": outcome,
-            "attempt": values.attempt,
+            **dict.fromkeys(_NAMES, self.name),
+            "correct": partial(outcomes.mark, options=options, otherwise=form.other_outcomes),
+            "attempt": form.attempt,
+            "learn": values.unless_false,
+            "original": values.unless_false,
+            "scaffold": values.is_true,
         }
         self._repeated = {r: Repeated(table, at[r], meanings[r]) for r in meanings if r in at}
-        if levels:
-            self._repeated["unit"] = Repeated(table, list(levels), unit)
-        self.extras = {r: Repeated(table, at[r], text) for r in form.extras if r in at}
         numeric = {"order": values.position, "duration": values.duration}
         self._numbers = {r: Numbers(table, at[r], numeric[r]) for r in numeric if r in at}
         if "view" in at:
             self._numbers["view"] = Numbers(
-                table, at["view"], lambda cell: values.view(name(cell), form.blank_view), np.int64
+                table,
+                at["view"],
+                lambda cell: values.view(self.name(cell), form.blank_view),
+                np.int8,
             )
-        self._ids = Ids(table, at["event_id"], name) if "event_id" in at else None
-        timed = "time" in at or ("date" in at and "time" not in request.options.columns)
-        self._time = Times(table, partial(_time_cells, at), self._options.dates) if timed else None
-        self.all: list[Column | None] = [
-            *self._repeated.values(),
-            *self.extras.values(),
-            *self._numbers.values(),
-            self._ids,
-            self._time,
-        ]
+        self._ids = Ids(table, at["event_id"], self.name) if "event_id" in at else None
+        clock = at.get("time", None if "time" in options.columns else at.get("date"))
+        self.time = None if clock is None else Times(table, clock, at, options)
+        in_ms = clock is not None and re.search(r"(?i)[\W_]ms\W*$|milli", table.header[clock])
+        self._time_unit = "ms" if in_ms else form.time_unit
+
+    @property
+    def all(self) -> list[Column | None]:
+        return [*self._repeated.values(), *self._numbers.values(), self._ids, self.time]
+
+    def name(self, cell: str) -> str:
+        return self._text(values.readable(cell))
+
+    def named(self, role: str, labels: Mapping[int, str]) -> None:
+        """Let several columns make up a name, each part after its column's label."""
+
+        def joined(cells: Sequence[str]) -> str:
+            parts = zip(labels.values(), map(self.name, cells), strict=True)
+            return ", ".join(f"{label} {part}" for label, part in parts if part)
+
+        if labels:
+            self._repeated[role] = Repeated(self._table, list(labels), joined)
 
     def kcs(self, at: list[int]) -> Repeated:
-        parse, separator, text = self._form.kcs, self._options.kc_separator, self._text
-        if len(at) == 1:
-            return Repeated(self._table, at[0], lambda cell: parse([cell], separator, text))
-        return Repeated(self._table, at, lambda cells: parse(cells, separator, text))
+        by_r = header.is_dotted(self._table.header[at[0]])  # R writes an empty cell as NA.
 
-    def rows(self, line: np.ndarray, kcs: Coded[tuple[str, ...]]) -> Rows:
-        repeated, count = self._repeated, len(line)
+        def parse(cells: Sequence[str]) -> tuple[str, ...]:
+            self.has_lists |= bool(re.match(LIST_START, cells[0].lstrip()))
+            present = [cell for cell in cells if not (by_r and cell == "NA")]
+            return self._form.kcs(present, self._request.options.kc_separator, self._text)
+
+        if len(at) == 1:
+            return Repeated(self._table, at[0], lambda cell: parse([cell]))
+        return Repeated(self._table, at, parse)
+
+    def rows(self, line: Codes, kcs: Coded[tuple[str, ...]]) -> Rows:
+        repeated, count, form = self._repeated, len(line), self._form
 
         def names(role: str) -> Coded[str]:
             return repeated[role].coded() if role in repeated else Coded.constant("", count)
 
-        if "unit" in repeated:
-            both = names("problem").beside(names("unit"))
-            problem = both.map(lambda pair: ProblemName(pair[0], pair[1] or None))
-        else:
-            problem = names("problem").map(ProblemName)
-        blank = self._form.blank_view
-        no_views = None if blank == NO_VIEW else np.full(count, blank, np.int8)
-        time, day_first_time = self._time.readings(line) if self._time else (None, None)
+        def throughout(value: int | None) -> Codes | None:
+            return None if value in (None, NO_VIEW) else np.full(count, value, np.int8)
+
+        marks = repeated["correct"].coded()
+        outcome, score = outcomes.graded(
+            marks,
+            self._request.options.pass_mark,
+            lambda row: f"{self._table.source}, line {line[row]}",
+        )
+        if (outcome[marks.where(lambda mark: mark.number == outcomes.NO_RESPONSE)] < WRONG).any():
+            self.outcomes = f"{outcomes.NO_RESPONSE} is no response"
+        problem = names("problem").beside(names("unit"))
+        time, other = self.time.readings(line, self._time_unit) if self.time else (None, None)
         numbers = {role: column.array() for role, column in self._numbers.items()}
         return Rows(
             student=names("student"),
-            problem=problem,
+            problem=problem.map(lambda pair: ProblemName(pair[0], pair[1] or None)),
             step=names("step"),
             kcs=kcs,
-            outcome=repeated["correct"].numbers(),
+            outcome=outcome,
+            score=score,
             source=Coded.constant(self._table.source, count),
             line=line,
-            view=narrowed(numbers.pop("view")) if "view" in numbers else no_views,
-            attempt=repeated["attempt"].numbers() if "attempt" in repeated else None,
+            view=numbers["view"] if "view" in numbers else throughout(form.blank_view),
+            attempt=(
+                repeated["attempt"].numbers()
+                if "attempt" in repeated
+                else throughout(form.blank_attempt)
+            ),
+            learn=repeated["learn"].numbers(bool) if "learn" in repeated else None,
             order=numbers.get("order"),
             time=known(time),
-            day_first_time=day_first_time,
+            day_first_time=other,
             duration=known(numbers.get("duration")),
             event_id=self._ids.texts() if self._ids else None,
         )
 
-
-def _time_cells(at: Mapping[str, int], batch: Batch) -> list[str]:
-    cells = batch.column(at["time"] if "time" in at else at["date"])
-    if "time" in at and "date" in at:
-        dated = zip(batch.column(at["date"]), cells, strict=True)
-        cells = [f"{d.strip()} {c}" if times.CLOCK_ALONE.fullmatch(c[:80]) else c for d, c in dated]
-    if "other_time" in at and not values.MISSING.isdisjoint(cells):
-        either = zip(cells, batch.column(at["other_time"]), strict=True)
-        cells = [other if cell in values.MISSING else cell for cell, other in either]
-    return cells
-
-
-def _kc_columns(
-    table: Table, own: int | None, models: Mapping[str, list[int]], request: Request
-) -> tuple[str | None, list[int]]:
-    """The KC model to use, if the table has models, and the columns that hold the KCs."""
-    wanted = request.options.kc_model
-    if wanted is not None and models:
-        wanted = next(iter(header.kc_models([wanted])), wanted)
-        alike = [name for name in models if name.casefold() == wanted.casefold()]
-        if wanted not in models and len(alike) != 1:
-            raise LogError(
-                f"{table.source}: there is no KC model {shown(wanted)}; "
-                f"--kc-model takes one of {listed(list(models), 100)}"
-            )
-        candidates = [wanted] if wanted in models else alike
-    elif own is not None:
-        return None, [own]
-    else:
-        candidates = [name for name in models if not header.has([name], GENERATED_KC_MODELS)]
-        candidates = candidates or list(models)
-    return (candidates[0], models[candidates[0]]) if len(candidates) == 1 else (None, [])
-
-
-def _choose_a_kc_model(reading: Reading) -> LogError:
-    compared = sorted(reading.compare_kc_models().items(), key=lambda m: -m[1].multi_kc_share)
-    lines = [
-        f"  {model.multi_kc_share:6.1%}  {shown(name)} (KCs: {model.kcs:,}; steps: {model.steps:,})"
-        for name, model in compared
-    ]
-    return LogError(
-        f"{reading.source}: there are {len(lines)} KC models; choose one with --kc-model NAME. "
-        "Each with its share of steps that have several KCs:\n" + "\n".join(lines)
-    )
-
-
-def _check_times(table: Table, form: Format, at: int, rows: Rows) -> None:
-    """Small numbers may count the answers off, but beside a date they are likelier durations."""
-    if rows.time is None or (rows.time > _EARLIEST_REAL_TIME).any():
-        return
-    names = " ".join([*form.synonyms["time"], *form.synonyms.get("date", [])])
-    others = [
-        name for name in table.header if name != table.header[at] and header.has([name], names)
-    ]
-    if others:
-        raise LogError(
-            f"{table.source}: the column {shown(table.header[at])} holds small numbers, which may "
-            f"be durations, and there is also {listed(others, 40)}; "
-            "say which orders the answers with --column time=NAME"
-        )
+    def without_others(self, rows: Rows) -> Rows:
+        """The rows that are a student's own work on a main question."""
+        repeated = self._repeated
+        if self._form.datashop:
+            extras = {r: repeated[r].coded() for r in ("sample", "subtype") if r in repeated}
+            rows = datashop.spelt_as_in(self._request.model, rows)
+            if "original" not in repeated and "scaffold" not in repeated:
+                return datashop.own_work(rows, **extras)
+        scaffolding = np.zeros(len(rows), bool)
+        if "original" in repeated:
+            scaffolding |= ~repeated["original"].numbers(bool)
+        if "scaffold" in repeated:
+            scaffolding |= repeated["scaffold"].numbers(bool)
+        return rows.without(scaffolding, SCAFFOLDING)
 
 
 def _check_students(rows: Rows) -> None:
     if "" in rows.student.values:
         nameless = rows.student.where(lambda name: not name) & (rows.outcome >= WRONG)
         if nameless.any():
-            row = int(nameless.argmax())
-            cause = "the answer has no student; fill it in, or remove the row"
-            raise error_at(rows.source[row], rows.line[row], cause)
+            place = rows.place(int(nameless.argmax()))
+            raise LogError(f"{place}: the answer has no student; fill it in, or remove the row")

@@ -7,19 +7,24 @@ from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from itertools import repeat
 from operator import sub
+from typing import NamedTuple
 
 import numpy as np
 
 from ckt_adapters.readers import values
+from ckt_adapters.readers.options import TIME_UNITS
 from ckt_engine.errors import InputError, shown
 from ckt_engine.numeric.arrays import Floats
 
 NO_FIT = math.inf
 """Stands for a date that cannot be read with its day and month in the order tried."""
 
+EARLIEST_REAL_TIME = 1e8
+"""1973, in Unix seconds. Smaller numbers count from some other start, or are no times at all."""
+
 _EPOCH = datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
-_DAY = 86_400
+_UNIX_UNITS = "s", "ms", "us", "ns"
 _SPREADSHEET_EPOCH = (date(1970, 1, 1) - date(1899, 12, 30)).days
 _SPREADSHEET_DAYS = 32_874, 73_051  # The years 1990 to 2099.
 
@@ -33,7 +38,7 @@ _MOMENT = re.compile(
     r"(?P<date>(?:\d+|[a-z]+)(?:st|nd|rd|th)?[-/.\s]+(?:\d+|[a-z]+)(?:st|nd|rd|th)?[-/.,\s]+\d+)"
     rf"(?:(?:t|,?\s+(?:at\s+)?){_CLOCK})?"
 )
-CLOCK_ALONE = re.compile(rf"\s*{_CLOCK}", re.IGNORECASE)
+_CLOCK_ALONE = re.compile(rf"\s*{_CLOCK}", re.IGNORECASE)
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -72,14 +77,37 @@ def seconds(cell: str) -> tuple[float, float, bool]:
     )
 
 
-def unit_of(low: float, high: float, fractions: bool) -> tuple[float, float] | None:
-    """For a column of numbers in this range: their count in a second, and their value in 1970."""
+def is_clock(cell: str) -> bool:
+    return _CLOCK_ALONE.fullmatch(cell[:80]) is not None
+
+
+def is_unix(number: float) -> bool:
+    """Whether the number is a time from 1973 to 2099, in one of the units that Unix time has."""
+    return any(1 <= number / TIME_UNITS[unit] / EARLIEST_REAL_TIME < 41 for unit in _UNIX_UNITS)
+
+
+def has_seconds(cell: str) -> bool:
+    """Whether a time is real, and so fine that a student's answers seldom share it."""
+    if (number := values.number(cell)) is not None:
+        return is_unix(number) and number % 3600 != 0
+    return re.search(r"(?<![-+\d])(?!00:00:00)\d\d?:\d\d:\d\d", cell[:80]) is not None
+
+
+class Unit(NamedTuple):
+    """A unit of bare numbers, and their value at the start of 1970."""
+
+    name: str
+    epoch: float = 0
+
+
+def unit_of(low: float, high: float, fractions: bool) -> Unit | None:
+    """The unit of a column of numbers in this range."""
     if fractions and _SPREADSHEET_DAYS[0] <= low and high < _SPREADSHEET_DAYS[1]:
-        return 1 / _DAY, _SPREADSHEET_EPOCH
+        return Unit("d", _SPREADSHEET_EPOCH)
     size = max(high, -low)
     if 1e13 <= size < 1e14:  # No Unix time, but 20240131140500 or the like.
         return None
-    return next(((unit, 0) for unit in (1, 1e3, 1e6, 1e9) if size < 1e10 * unit), None)
+    return next((Unit(unit) for unit in _UNIX_UNITS if size < 1e10 * TIME_UNITS[unit]), None)
 
 
 @lru_cache(2**12)

@@ -1,12 +1,13 @@
 """What a cell means. Each function raises InputError; its caller adds the file and line."""
 
+import ast
 import json
 import math
 import re
 from collections.abc import Callable, Iterable
 from hashlib import blake2b
 
-from ckt_adapters.writers import KC_SEPARATOR
+from ckt_adapters.writers import KC_SEPARATOR, LIST_START
 from ckt_engine.errors import InputError, shown
 from ckt_engine.live.validation import MAX_KCS_PER_STEP
 from ckt_engine.log.rows import FIRST, LATER, RIGHT, UNGRADED, UNSTATED, WRONG
@@ -18,7 +19,7 @@ MISSING = frozenset(["", ".", "na", "n/a", "#n/a", "nan", "nat", "null", "none",
 _RIGHT = (
     "correct right ok true t yes y pass passed success wahr vrai verdadero verdadeiro vero waar"
 )
-_WRONG = "incorrect wrong error bug false f no n fail failed failure falsch faux falso onwaar"
+_WRONG = "incorrect wrong error bug jit false f no n fail failed failure falsch faux falso onwaar"
 _OUTCOMES = {
     **dict.fromkeys(_RIGHT.split(), RIGHT),
     **dict.fromkeys(_WRONG.split(), WRONG),
@@ -28,8 +29,12 @@ _OUTCOMES = {
 _DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' \xa0\u202f])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?", re.ASCII)
 _UNCLEAR = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-_NUMBER_LIST = re.compile(r"\[\s*+[0-9][0-9,\s]*+\]")
-_PYTHON_LIST = re.compile(r"\[(\s*+'[^'\\]*+'\s*+,?)*+\]")
+
+# A list as JSON, Python, numpy, R or PostgreSQL spells it.
+_ESCAPE = r"""\\(?:[\\'"/bfnrt]|x[0-9a-f]{2}|u[0-9a-fA-F]{4}|U000[0-9a-f]{5})"""
+_QUOTED = "|".join(rf"{quote}(?:[^{quote}\\\n\r\0]|{_ESCAPE})*+{quote}" for quote in "'\"")
+_VALUE = rf"(?P<quoted>{_QUOTED})|(?P<digits>[0-9]+)(?:\.0?)?|None|nan|null"
+_ITEM = re.compile(rf"(?P<numpy>np\.\w+\()?(?:{_VALUE})(?(numpy)\))[,\s]*")
 
 
 def readable(text: str) -> str:
@@ -90,34 +95,34 @@ def attempt(cell: str) -> int:
     return UNSTATED if math.isnan(value) else FIRST if value == 1 else LATER
 
 
-def outcome(cell: str, pass_mark: float | None, otherwise: int | None = None) -> int:
-    """RIGHT, WRONG or UNGRADED. A word that is not known gives `otherwise`, or else an error."""
-    word = readable(cell).strip().lower()
-    if word in _OUTCOMES:
-        return _OUTCOMES[word]
-    if "hint" in word or "help" in word:
-        return WRONG
-    if (score := number(word)) is not None:
-        return graded(score, pass_mark)
-    if otherwise is None:
-        raise InputError(
-            f"cannot read the outcome {shown(cell)}; write 1 or 0, true or false, "
-            "or correct, incorrect or hint"
-        )
-    return otherwise
+def attempt_if_any(cell: str) -> int:
+    """For formats that number some rows 0, or not at all."""
+    value = number(cell) or 0
+    return LATER if value > 1 else FIRST if value == 1 else UNSTATED
 
 
-def graded(score: float, pass_mark: float | None) -> int:
-    if pass_mark is None and score not in (0, 1):
-        raise InputError(
-            f"the score {score:g} is neither 0 nor 1; "
-            "give the lowest score that counts as right with --pass-mark"
-        )
-    return RIGHT if score >= (1 if pass_mark is None else pass_mark) else WRONG
+def outcome_word(word: str) -> int | None:
+    """RIGHT, WRONG or UNGRADED, if this is a word for one, in lower case."""
+    return _OUTCOMES.get(word, WRONG if "hint" in word or "help" in word else None)
+
+
+def flag(cell: str) -> bool | None:
+    """Yes or no, in any spelling. None if the cell is neither."""
+    word = outcome_word(readable(cell).strip().lower())
+    value = number(cell) if word is None else word
+    return bool(value) if value in (0, 1) else None
+
+
+def is_true(cell: str) -> bool:
+    return flag(cell) is True
+
+
+def unless_false(cell: str) -> bool:
+    return flag(cell) is not False
 
 
 def kcs(cells: Iterable[str], separator: str | None, text: Callable[[str], str]) -> tuple[str, ...]:
-    """The KCs in some cells, sorted. A cell joins them with the separator, or is a JSON list."""
+    """The KCs in some cells, sorted. A cell joins them with the separator, or is a list."""
     names: set[str] = set()
     for cell in map(readable, cells):
         listed = _listed(cell.strip())
@@ -129,16 +134,17 @@ def kcs(cells: Iterable[str], separator: str | None, text: Callable[[str], str])
 
 
 def _listed(cell: str) -> list[str] | None:
-    if not cell.startswith("["):
+    if not re.match(LIST_START, cell) or cell[-1] not in "])}":
         return None
-    if _PYTHON_LIST.fullmatch(cell):  # As pandas saves a column of lists.
-        return cell.split("'")[1::2]
-    if _NUMBER_LIST.fullmatch(cell):
-        return re.findall("[0-9]+", cell)
-    if not re.match(r'\[\s*"', cell):
-        return None
+    inside, at, names = cell.removeprefix("c")[1:-1].strip(), 0, []
+    while found := _ITEM.match(inside, at):
+        names.append(readable(_unquoted(found["quoted"])) if found["quoted"] else found["digits"])
+        at = found.end()
+    return list(filter(None, names)) if at == len(inside) else None
+
+
+def _unquoted(quoted: str) -> str:
     try:
-        names = json.loads(cell)
-    except (ValueError, RecursionError):
-        return None
-    return list(map(readable, names)) if set(map(type, names)) == {str} else None
+        return str(json.loads(quoted))
+    except ValueError:
+        return str(ast.literal_eval(quoted.replace("\\/", "/")))

@@ -1,139 +1,186 @@
-"""xAPI statements, as Moodle and Open edX write them. The model gives the activities their KCs."""
+"""xAPI statements, as a log's rows. The model gives the activities their KCs."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import attrs
 import numpy as np
 
-from ckt_adapters.readers import values
-from ckt_adapters.readers.reading import Reading, Request
-from ckt_adapters.readers.tabular import Format, read_table
-from ckt_adapters.tables.records import record_tables
-from ckt_adapters.tables.table import error_at
+from ckt_adapters.readers import statements
+from ckt_adapters.readers.formats import Format
+from ckt_adapters.readers.options import ReadOptions
+from ckt_adapters.readers.reading import Part, Reading, Request
+from ckt_adapters.readers.statements import at, text
+from ckt_adapters.readers.tabular import read_table
+from ckt_adapters.tables import error_at
+from ckt_adapters.tables.records import Records, record_tables
 from ckt_engine import Model
 from ckt_engine.errors import InputError
-from ckt_engine.live import validation
 from ckt_engine.log import Rows
 from ckt_engine.log.assemble import ONLY_STEP
-from ckt_engine.log.rows import NOT_ANSWERS, UNGRADED
+from ckt_engine.log.order import ordering
+from ckt_engine.log.rows import FIRST, NOT_ANSWERS, SITTING_VIEWS, UNGRADED, WRONG
 
-NOT_AN_ANSWER, PARENT = "not an answer", "parent of questions"
+NOT_AN_ANSWER, PARENT, HINT = "not an answer", "parent of questions", "hint"
+ANONYMOUS = "anonymous group"
 
 _ANSWER_VERBS = ("answered", "evaluated")
 _FIELDS = {
     "student": ["actor"],
     "problem": ["object.id"],
+    "step": ["object.id"],
+    "view": ["context"],
     "correct": ["result.success", "result.score"],
-    "time": ["timestamp"],
+    "time": ["timestamp", "stored"],
     "event_id": ["id"],
 }
-_ANSWERS = Format(name="xAPI", synonyms={role: [role] for role in (*_FIELDS, "step", "view")})
+_ANSWERS = Format(
+    name="xAPI", synonyms={role: [role] for role in (*_FIELDS, "attempt")}, exact=True
+)
+_TAGS = "activity", "topic", "kind"
 
 
 def is_xapi(record: object) -> bool:
-    if not isinstance(record, Mapping):
-        return False
-    return isinstance(record.get("verb"), Mapping) or isinstance(record.get("statements"), list)
+    statement = at(record, "statement") or record
+    return isinstance(at(statement, "verb"), Mapping) or isinstance(at(record, "statements"), list)
 
 
-def read_xapi(name: str, records: Iterable[tuple[int, Any]], request: Request) -> Reading:
-    statements = _Statements(request)
-    unmapped = Request(attrs.evolve(request.options, columns={}, pass_mark=None), survey=True)
-    tables = record_tables(name, statements.answers(name, records))
-    parts = [read_table(table, _ANSWERS, unmapped).rows for table in tables]
-    rows = attrs.evolve(
-        Rows.concatenate(parts),
-        skipped=dict(statements.skipped),
-        voided=frozenset(statements.voided),
+def read_xapi(records: Records, request: Request) -> Part:
+    found, given = _Statements(request.model), request.options
+    options = ReadOptions(pass_mark=given.pass_mark, dates=given.dates, keep=_TAGS)
+    tables = record_tables(records._replace(numbered=found.answers(records)))
+    plain = Request(options, progress=request.progress, survey=True)
+    rows = Rows.concatenate([read_table(table, _ANSWERS, plain).rows for table in tables])
+    rows = attrs.evolve(rows, skipped=dict(found.skipped), voided=frozenset(found.voided))
+    reading = Reading(
+        source=records.source,
+        format=_ANSWERS.name,
+        rows=len(rows) + found.skipped.total(),
+        columns=_FIELDS | ({"attempt": ["attempt-id"]} if found.numbered else {}),
+        exact=True,
+        last_page=found.last_page,
     )
-    if statements.parents and rows.event_id is not None:
-        named = np.fromiter(map(statements.parents.__contains__, rows.event_id.tolist()), bool)
-        whole = rows.problem.where(lambda problem: problem.name in statements.parent_activities)
-        rows = rows.without(named & whole, PARENT)
-    return Reading(source=name, format=_ANSWERS.name, rows=rows, columns=_FIELDS)
+    if len(rows):
+        rows = _after_hints(_oldest_first(_with_sittings(rows), found.stored))
+        rows = rows.without(rows.tags["activity"].where(found.parents.__contains__), PARENT)
+        if rows.attempt is not None and FIRST not in rows.attempt:
+            rows = attrs.evolve(rows, attempt=None)  # The earliest that we have must stand in.
+    return Part(attrs.evolve(rows, tags={}), reading)
 
 
 class _Statements:
     """Turns statements into a plain log's records, and keeps count of the others."""
 
-    def __init__(self, request: Request) -> None:
-        self._pass_mark = request.options.pass_mark
-        self._steps = _steps_by_activity(request.model)
+    def __init__(self, model: Model | None) -> None:
+        self._steps = _steps_by_activity(model)
         self.skipped: Counter[str] = Counter()
         self.voided: set[str] = set()
         self.parents: set[str] = set()
-        self.parent_activities: set[str] = set()
+        self.stored: list[float] = []
+        self.numbered = False
+        self.last_page: bool | None = None
 
-    def answers(
-        self, name: str, records: Iterable[tuple[int, Any]]
-    ) -> Iterator[tuple[int, dict[str, Any]]]:
-        for line, record in records:
-            page = _at(record, "statements")
-            for number, statement in enumerate(page if isinstance(page, list) else [record], 1):
+    def answers(self, records: Records) -> Iterator[tuple[int, dict[str, Any]]]:
+        for line, record in records.numbered:
+            page = at(record, "statements")
+            if isinstance(page, list):
+                self.last_page = not at(record, "more")
+            else:  # Learning Locker wraps each statement in a record of its own.
+                page, record = None, at(record, "statement") or record
+            for number, statement in enumerate([record] if page is None else page, 1):
                 try:
                     answer = self._answer(statement)
                 except InputError as error:
                     where = f"statement {number}: " if page else ""
-                    raise error_at(name, line, f"{where}{error}") from None
+                    raise error_at(records.source, line, f"{where}{error}") from None
                 if isinstance(answer, str):
                     self.skipped[answer] += 1
                 else:
+                    self.stored.append(statements.stored(statement))
                     yield line, answer
 
     def _answer(self, statement: Any) -> dict[str, Any] | str:
-        """A graded answer's record, or why the statement is not one."""
-        verb = _text(statement, "verb", "id").rstrip("/").rpartition("/")[2].lower()
+        """The record of a graded answer or a hint, or why the statement is neither."""
+        verb, kind = statements.verb(statement), at(statement, "object", "objectType")
         if verb == "voided":
-            self.voided.add(_text(statement, "object", "id").lower())
-        if verb not in _ANSWER_VERBS:
+            self.voided.add(text(statement, "object", "id").lower())
+        if kind not in (None, "Activity", "GroupActivity"):
             return NOT_AN_ANSWER
-        if _at(statement, "object", "objectType") == "GroupActivity":
+        helped = statements.helped_with(statement) if verb == "asked" else None
+        if verb not in _ANSWER_VERBS and not helped:
+            return NOT_AN_ANSWER
+        if kind == "GroupActivity" and not helped:
             return PARENT
-        outcome = self._outcome(_at(statement, "result"))
-        if outcome == UNGRADED:
+        if (outcome := statements.outcome(statement)) is None and not helped:
             return NOT_ANSWERS[UNGRADED]
-        activity = _text(statement, "object", "id")
+        if (student := statements.student(statement)) is None:
+            return ANONYMOUS
+        activity = helped or text(statement, "object", "id")
+        if not helped:
+            self._note_parents(statement, activity)
         problem, step = self._steps.get(activity, (activity, ONLY_STEP))
+        attempt, group = statements.attempt(statement), statements.group(statement)
+        self.numbered |= attempt is not None
+        view = statements.quiz_attempt(statement) or group or (attempt is not None and problem)
+        registration = at(statement, "context", "registration")
         return {
-            "student": _student(statement),
+            "student": student,
             "problem": problem,
             "step": step,
-            "view": self._view(statement),
+            "view": view or registration,
+            "attempt": attempt,
             "correct": outcome,
-            "time": _at(statement, "timestamp") or _at(statement, "stored"),
-            "event_id": _text(statement, "id").lower() if _at(statement, "id") else "",
+            "time": at(statement, "timestamp") or at(statement, "stored"),
+            "event_id": text(statement, "id").lower() if at(statement, "id") else "",
+            "activity": activity,
+            "topic": group or activity,
+            "kind": HINT if helped else "registered" if registration and not view else "",
         }
 
-    def _outcome(self, result: Any) -> int:
-        if (success := _at(result, "success")) is not None:
-            return values.outcome(str(success), None)
-        scaled, raw, low, high = (_at(result, "score", k) for k in ("scaled", "raw", "min", "max"))
-        if scaled is not None:
-            return values.graded(validation.number(scaled, "result.score.scaled"), self._pass_mark)
-        if raw is None:
-            return UNGRADED
-        raw, low, high = (
-            validation.number(value, "each part of result.score")
-            for value in (raw, low or 0, 1 if high is None else high)
-        )
-        return (
-            values.graded((raw - low) / (high - low), self._pass_mark) if high > low else UNGRADED
-        )
+    def _note_parents(self, statement: Any, activity: str) -> None:
+        """A whole does not count beside its parts, unless the model maps only the whole."""
+        for parent in statements.activities(statement, "parent"):
+            name = text(parent, "id")
+            if name != activity and (activity in self._steps or name not in self._steps):
+                self.parents.add(name)
 
-    def _view(self, statement: Any) -> Any:
-        """Moodle's quiz attempt or Open edX's group of questions, else the registration."""
-        parents = _at(statement, "context", "contextActivities", "parent")
-        parents = [p for p in (parents if isinstance(parents, list) else [parents]) if _at(p, "id")]
-        if parents and _at(statement, "context", "statement", "id"):
-            self.parents.add(_text(statement, "context", "statement", "id").lower())
-            self.parent_activities.update(_text(parent, "id") for parent in parents)
-        for parent in parents:
-            is_attempt = str(_at(parent, "definition", "type")).endswith("/attempt")
-            if is_attempt or _at(parent, "objectType") == "GroupActivity":
-                return _text(parent, "id")
-        return _at(statement, "context", "registration")
+
+def _with_sittings(rows: Rows) -> Rows:
+    """A registration can span a whole course, so it is a view only for one sitting."""
+    assert rows.view is not None
+    registered = rows.tags["kind"].where("registered".__eq__)
+    return attrs.evolve(
+        rows, view=np.where(registered, SITTING_VIEWS - rows.view.astype(np.int64), rows.view)
+    )
+
+
+def _oldest_first(rows: Rows, stored: list[float]) -> Rows:
+    """Ties in time go by `stored`. An LRS replies newest first, so further ties are reversed."""
+    rows = attrs.evolve(rows, tie_break=np.array(stored))
+    clock = rows.time if np.isnan(stored).all() and rows.time is not None else np.array(stored)
+    gaps = np.diff(clock)
+    newest_first = (gaps < 0).any() and not (gaps > 0).any()
+    return rows.take(np.arange(len(rows))[::-1], rows.skipped) if newest_first else rows
+
+
+def _after_hints(rows: Rows) -> Rows:
+    """The answer that follows a hint is wrong, in each of its questions."""
+    is_hint = rows.tags["kind"].where(HINT.__eq__)
+    if not is_hint.any():
+        return rows
+    time = np.arange(len(rows)) if rows.time is None else rows.time
+    topics = rows.student.beside(rows.tags["topic"]).codes
+    helped = np.zeros(len(rows), bool)
+    answered_at: dict[int, float | None] = {}
+    for row in ordering(attrs.evolve(rows, day_first_time=None)).tolist():
+        if is_hint[row]:
+            answered_at[topics[row]] = None
+        elif topics[row] in answered_at and answered_at[topics[row]] in (None, time[row]):
+            helped[row], answered_at[topics[row]] = True, time[row]
+    score = None if rows.score is None else np.where(helped, 0.0, rows.score)
+    outcome = np.where(helped, WRONG, rows.outcome)
+    return attrs.evolve(rows, outcome=outcome, score=score).without(is_hint, HINT)
 
 
 def _steps_by_activity(model: Model | None) -> dict[str, tuple[str, str]]:
@@ -142,28 +189,3 @@ def _steps_by_activity(model: Model | None) -> dict[str, tuple[str, str]]:
     as_steps = {step: (name, step) for name, steps in problems.items() for step in steps}
     alone = {name: (name, min(steps)) for name, steps in problems.items() if len(steps) == 1}
     return as_steps | alone
-
-
-def _student(statement: Any) -> str:
-    """An account's name is unique only on its own site."""
-    if _at(statement, "actor", "account") is not None:
-        name = _text(statement, "actor", "account", "name")
-        site = _at(statement, "actor", "account", "homePage")
-        return f"{name}@{site}" if site else name
-    for field in ("mbox", "mbox_sha1sum", "openid"):
-        if _at(statement, "actor", field):
-            return _text(statement, "actor", field).removeprefix("mailto:")
-    raise InputError("the statement's actor has no account, mbox, mbox_sha1sum or openid")
-
-
-def _at(value: Any, *path: str) -> Any:
-    for field in path:
-        value = value.get(field) if isinstance(value, dict | Mapping) else None
-    return value
-
-
-def _text(value: Any, *path: str) -> str:
-    found = _at(value, *path)
-    found = values.readable(found) if isinstance(found, str) else found
-    text = str(found) if type(found) is int else found
-    return validation.identifier(text, f"the statement's {'.'.join(path)}")

@@ -2,100 +2,48 @@
 
 import _csv
 import csv
-import io
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from itertools import chain, compress, islice
 from operator import iadd
-from typing import IO, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from ckt_adapters.files import FilePath
-from ckt_adapters.readers.header import has
-from ckt_adapters.tables.sources import open_source
-from ckt_adapters.tables.table import BATCH_ROWS, MAX_COLUMNS, Batch, Table, error_at
+from ckt_adapters.tables.arrow import has_arrow, unquoted_batch
+from ckt_adapters.tables.lines import MAX_ROW, Lines
+from ckt_adapters.tables.table import BATCH_ROWS, MAX_COLUMNS, Batch, HeaderTest, Table, error_at
 from ckt_adapters.writers import MAX_FIELD, allow_long_fields, unguarded
 from ckt_engine.errors import LogError
 
-MAX_ROW = 8 * MAX_FIELD
-"""Characters in one row."""
-
 MAX_TITLE_LINES = 100
-_MAX_HEADER_LINES = 10  # A spreadsheet keeps the line breaks in a column's title.
+_MAX_HEADER_LINES = 2_000  # Quiz exports keep the line breaks of each question in its title.
 SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 
-HeaderTest: TypeAlias = Callable[[Sequence[str]], bool]
+ARROW_AFTER = 20_000
+"""Lines. Importing Arrow pays only for a file that goes on well beyond them."""
+ARROW_BLOCK = MAX_FIELD * 7 // 8
 
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
 
-@contextmanager
-def open_table(
-    path: FilePath, *, encoding: str | None = None, is_header: HeaderTest | None = None
-) -> Iterator[Table]:
-    """The table in a text file, which may be packed, or `-` for standard input.
-
-    The header is the first line that `is_header` accepts under some separator. Failing that, it is
-    the first of the lines with the most cells. Blank rows and repeats of the header are left out.
-    """
-    with open_source(path) as source:
-        yield delimited_table(source.name, source.text(encoding), is_header)
-
-
 def delimited_table(
-    name: str, text: IO[str], is_header: HeaderTest | None = None, start: str = ""
+    lines: Lines, is_header: HeaderTest | None = None, body: Lines | None = None
 ) -> Table:
-    """`start` is what has been read from the text already."""
+    """The table in some lines, or their header above the rows of another part of the file."""
     allow_long_fields()
-    lines = _Lines(name, text, start)
     title_lines, header_lines, separator, header = _find_header(lines, is_header)
     lines.skip(title_lines + header_lines)
     if len(header) > MAX_COLUMNS:
-        raise error_at(name, title_lines + 1, f"a table may have at most {MAX_COLUMNS:,} columns")
+        cause = f"a table may have at most {MAX_COLUMNS:,} columns"
+        raise error_at(lines.name, title_lines + 1, cause)
     layout: dict[str, str | int] = {
         "separator": SEPARATORS[separator],
         "header_line": title_lines + 1,
     }
-    body = _Body(lines, separator, header, layout)
-    return Table(name, list(map(unguarded, header)), body.batches(), unguarded, layout)
-
-
-class _Lines:
-    """The lines not yet used, read a block at a time so that no line can be endless."""
-
-    def __init__(self, name: str, text: IO[str], start: str) -> None:
-        self.name, self._text, self._start = name, text, start
-        self.waiting: list[str] = []
-        self.done = 0
-        self._size = 2**13
-
-    def more(self) -> bool:
-        block, self._start = self._start + self._text.read(self._size), ""
-        tail = self._text.readline(MAX_ROW)
-        lines = io.StringIO(block + tail, newline="").readlines()
-        self.waiting += lines
-        if len(tail) == MAX_ROW:
-            line = self.done + len(self.waiting)
-            raise error_at(self.name, line, f"a row may have at most {MAX_ROW:,} characters")
-        if lines:
-            self._size = min((len(block) + len(tail)) * BATCH_ROWS // len(lines), 2**20)
-        return bool(lines)
-
-    def onward(self, at: int) -> Iterator[str]:
-        while at < len(self.waiting) or self.more():
-            yield self.waiting[at]
-            at += 1
-
-    def skip(self, count: int) -> None:
-        del self.waiting[:count]
-        self.done += count
-
-
-_STUDENT = "student student_id anon_student_id user_id"
-"""Marks the header of a table that lacks some other column, so that the error can name that."""
+    batches = _Body(body or lines, separator, header, layout).batches()
+    return Table(lines.name, list(map(unguarded, header)), batches, unguarded, layout)
 
 
 class _Header(NamedTuple):
@@ -105,22 +53,22 @@ class _Header(NamedTuple):
     cells: list[str]
 
 
-def _find_header(lines: _Lines, is_header: HeaderTest | None) -> _Header:
-    widest, most, size = None, (False, 0), 0
+def _find_header(lines: Lines, is_header: HeaderTest | None) -> _Header:
+    widest, most, size = None, (0.0, 0), 0
     for at, line in enumerate(islice(lines.onward(0), MAX_TITLE_LINES + 1)):
-        if at == 0 and "\0" in line:
+        if at == 0 and "\0" in line[:40]:
             raise LogError(
-                f"{lines.name}: this is not UTF-8 text, Parquet, .gz or .zip; save it as CSV, or, "
-                "if a spreadsheet saved it as Unicode text, pass --encoding utf-16"
+                f"{lines.name}: this is not UTF-8 text, Parquet, .xlsx, .gz or .zip; save it as "
+                "CSV, or, if a spreadsheet saved it as Unicode text, pass --encoding utf-16"
             )
         for header in sorted(_candidates(lines, at), key=lambda header: -len(header.cells)):
-            if is_header is not None and is_header(list(map(unguarded, header.cells))):
+            likeness = 0 if is_header is None else is_header(list(map(unguarded, header.cells)))
+            if likeness >= 1:
                 return header
             # A table's top left cell is often empty, above a column of names.
             filled = sum(map(bool, header.cells[1:])) + any(header.cells)
-            rank = (filled > 1 and has(header.cells, _STUDENT), filled)
-            if rank > most:
-                widest, most = header, rank
+            if (likeness, filled) > most:
+                widest, most = header, (likeness, filled)
         if (size := size + len(line)) > MAX_ROW:
             break
     if widest is None:
@@ -130,7 +78,7 @@ def _find_header(lines: _Lines, is_header: HeaderTest | None) -> _Header:
     return widest
 
 
-def _candidates(lines: _Lines, at: int) -> Iterator[_Header]:
+def _candidates(lines: Lines, at: int) -> Iterator[_Header]:
     """The header that would start on this line, under each separator."""
     first = lines.waiting[at].lstrip("\ufeff")
     for separator in SEPARATORS:
@@ -147,7 +95,7 @@ def _reader(lines: Iterable[str], separator: str) -> "_csv.Reader":
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
 
 
-def _cells(lines: _Lines, at: int, line: str, separator: str) -> list[str]:
+def _cells(lines: Lines, at: int, line: str, separator: str) -> list[str]:
     """One line's cells, forgiving quotes that are out of place."""
     try:
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
@@ -161,23 +109,29 @@ def _split_at_tabs(line: str) -> list[str]:
     return [cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in cells]
 
 
-def _too_long(lines: _Lines, at: int) -> LogError:
+def _too_long(lines: Lines, at: int) -> LogError:
     cause = f"a cell may have at most {MAX_FIELD:,} characters; is a quote left open?"
     return error_at(lines.name, lines.done + at + 1, cause)
 
 
 class _Body:
     def __init__(
-        self, lines: _Lines, separator: str, header: list[str], layout: dict[str, str | int]
+        self, lines: Lines, separator: str, header: list[str], layout: dict[str, str | int]
     ) -> None:
         self._lines, self._separator, self._layout = lines, separator, layout
         self._width = len(header)
         self._headers = header, ["\ufeff" + header[0], *header[1:]]
+        self._not_data = "", "\t", header[0], "\ufeff" + header[0]
         self._left_out = {"blank_rows": 0, "repeated_headers": 0}
 
     def batches(self) -> Iterator[Batch]:
         lines = self._lines
-        while lines.waiting or lines.more():
+        while True:
+            if (quick := self._by_arrow()) is not None:
+                yield quick
+                continue
+            if not lines.waiting and not lines.more():
+                break
             some = lines.waiting[: 2 * BATCH_ROWS]
             try:
                 rows = list(_reader(some, self._separator))
@@ -195,12 +149,25 @@ class _Body:
                 yield batch
         self._layout.update({what: count for what, count in self._left_out.items() if count})
 
+    def _by_arrow(self) -> Batch | None:
+        """The next block, if it is nothing but plain rows. Otherwise its lines are left waiting."""
+        lines = self._lines
+        if lines.waiting or lines.done < ARROW_AFTER or not has_arrow():
+            return None
+        block = lines.block(ARROW_BLOCK)
+        if 0 < len(block) <= MAX_FIELD and '"' not in block and block[0] != "\ufeff":
+            batch = unquoted_batch(block, self._separator, self._width, lines.done + 1)
+            if batch is not None and set(batch.coded(0).values).isdisjoint(self._not_data):
+                lines.skip(len(batch.lines))
+                return batch
+        lines.hold(block)
+        return None
+
     def _batch(self, rows: list[list[str]], starts: np.ndarray) -> Batch:
         width = self._width
         if set(map(len, rows)) == {width}:
             cells: list[str] = reduce(iadd, rows, [])
-            firsts = set(cells[::width])
-            if firsts.isdisjoint(("", "\t", self._headers[0][0], self._headers[1][0])):
+            if set(cells[::width]).isdisjoint(self._not_data):
                 return Batch(starts, lambda at: cells[at::width])
         if self._separator == "\t":
             rows = list(map(self._unswallowed, rows, starts.tolist()))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any
 
+from ckt_adapters.tables.records import Records
 from ckt_adapters.tables.table import error_at
 from ckt_engine.errors import InputError
 from ckt_engine.live.strict_json import parse_json_at
@@ -12,15 +13,22 @@ from ckt_engine.live.strict_json import parse_json_at
 MAX_OBJECT = 2**27
 """Characters in one object, such as a page of statements. Arrays and JSON Lines have no limit."""
 
+MAX_VALUES = 5_000_000
+"""In one object, counted by its commas and brackets. Parsed, each takes up to 200 bytes."""
+
 LOOKS_LIKE_JSON = re.compile(r'\ufeff?\s*(\{\s*["}]|\[\s*[{\]])')
 
 _BLOCK = 2**16
 _NEXT = re.compile(r"[^\s\ufeff]")
 
 
-def json_objects(name: str, text: IO[str], start: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def json_records(name: str, text: IO[str], start: str) -> Records:
     """Each object, with the line that it starts on. `start` has been read from the text already."""
     scanner = _Scanner(name, text, start)
+    return Records(name, _objects(name, scanner), lambda: scanner.characters)
+
+
+def _objects(name: str, scanner: "_Scanner") -> Iterator[tuple[int, dict[str, Any]]]:
     while mark := scanner.peek():
         if mark != "[":
             yield scanner.line, scanner.object()
@@ -40,7 +48,7 @@ def json_objects(name: str, text: IO[str], start: str) -> Iterator[tuple[int, di
 class _Scanner:
     def __init__(self, name: str, text: IO[str], start: str) -> None:
         self._name, self._text, self._buffer, self._at = name, text, start, 0
-        self.line = 1
+        self.line, self.characters = 1, 0
 
     def peek(self) -> str:
         """Move to the next character that is not a space, and give it; empty at the end."""
@@ -77,6 +85,10 @@ class _Scanner:
         if held >= MAX_OBJECT:
             cause = f"one JSON object may have at most {MAX_OBJECT:,} characters; use JSON Lines"
             raise error_at(self._name, self.line, cause)
-        block = self._text.read(min(max(_BLOCK, 3 * held), MAX_OBJECT - held))
+        block = self._text.read(min(max(_BLOCK, held), MAX_OBJECT - held))
         self._buffer, self._at = self._buffer[self._at :] + block, 0
+        self.characters += len(block)
+        if len(self._buffer) > MAX_VALUES and sum(map(self._buffer.count, ",[{")) > MAX_VALUES:
+            cause = f"one JSON object may have at most {MAX_VALUES:,} values; use JSON Lines"
+            raise error_at(self._name, self.line, cause)
         return bool(block)

@@ -1,19 +1,19 @@
-"""Frames, Arrow tables, Parquet files and records, as tables. None of their packages is needed."""
+"""Frames, Arrow tables and records, as tables. None of their packages is needed."""
 
 import dataclasses
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ckt_adapters.tables.sources import Source
 from ckt_adapters.tables.table import BATCH_ROWS, Batch, Table, error_at
 from ckt_adapters.writers import MAX_FIELD
-from ckt_engine.errors import LogError, needs_extra, shown
+from ckt_engine.errors import shown
+from ckt_engine.numeric.arrays import Codes
 
 FRAME_ROWS = 2**14
 
@@ -34,7 +34,7 @@ def frame_table(frame: Any) -> Table | None:
         cells = lambda start, at: frame.to_series(at).slice(start, FRAME_ROWS).to_list()  # noqa: E731
     elif hasattr(frame, "column_names") and hasattr(frame, "slice"):
         header = frame.column_names
-        cells = lambda start, at: _arrow_cells(frame.slice(start, FRAME_ROWS), at)  # noqa: E731
+        cells = lambda start, at: arrow_values(frame.column(at).slice(start, FRAME_ROWS))  # noqa: E731
     else:
         return None
     name, lines = "the frame", range(1, len(frame) + 1)
@@ -45,39 +45,26 @@ def frame_table(frame: Any) -> Table | None:
     return Table(name, list(map(str, header)), batches)
 
 
-def parquet_table(source: Source) -> Table:
-    with needs_extra("analysis"):
-        import pyarrow
-        import pyarrow.parquet
+class Records(NamedTuple):
+    """(line, record) pairs, and a count of the characters that have been read for them."""
 
-    def unreadable(error: Exception) -> LogError:
-        return LogError(f"{source.name}: the Parquet file is damaged: {shown(str(error))}")
-
-    def batches() -> Iterator[Batch]:
-        done = 0
-        try:
-            for part in file.iter_batches(FRAME_ROWS, use_threads=False):
-                lines = range(done + 1, done + len(part) + 1)
-                yield _batch(source.name, part.schema.names, lines, partial(_arrow_cells, part))
-                done += len(part)
-        except (pyarrow.ArrowException, OSError, ValueError) as error:
-            raise unreadable(error) from None
-
-    try:
-        file = pyarrow.parquet.ParquetFile(source.seekable())
-        return Table(source.name, file.schema_arrow.names, batches())
-    except (pyarrow.ArrowException, OSError, ValueError) as error:
-        raise unreadable(error) from None
+    source: str
+    numbered: Iterator[tuple[int, Any]]
+    characters: Callable[[], int] = int
 
 
-def record_tables(name: str, records: Iterable[tuple[int, Any]]) -> Iterator[Table]:
-    """(line, record) pairs as tables: a new one, with more columns, wherever new keys turn up."""
-    numbered = iter(records)
+def record_tables(records: Records) -> Iterator[Table]:
+    """The records as tables: a new one, with more columns, wherever new keys turn up."""
+    name = records.source
     keys: dict[Any, None] = {}
     chunk: list[tuple[int, Mapping[Any, Any]]]
 
     def next_chunk() -> list[tuple[int, Mapping[Any, Any]]]:
-        chunk = [(n, _fields(name, n, record)) for n, record in islice(numbered, BATCH_ROWS)]
+        chunk, full = [], records.characters() + MAX_FIELD
+        for line, record in islice(records.numbered, BATCH_ROWS):
+            chunk.append((line, _fields(name, line, record)))
+            if records.characters() > full:
+                break
         keys.update(dict.fromkeys(key for _, record in chunk for key in record))
         if len(keys) > MAX_KEYS:
             raise error_at(
@@ -114,8 +101,7 @@ def _fields(name: str, line: int, record: Any) -> Mapping[Any, Any]:
     raise error_at(name, line, f"a record must map column names to values, not {shown(record)}")
 
 
-def _arrow_cells(part: Any, at: int) -> list[Any]:
-    column = part.column(at)
+def arrow_values(column: Any) -> list[Any]:
     if getattr(column.type, "unit", None) == "ns" and hasattr(column.type, "tz"):
         return list(column.to_numpy(zero_copy_only=False))  # Else it would take pandas.
     return list(column.to_pylist())
@@ -124,22 +110,24 @@ def _arrow_cells(part: Any, at: int) -> list[Any]:
 def _batch(
     name: str, header: Sequence[Any], lines: Sequence[int], values: Callable[[int], list[Any]]
 ) -> Batch:
-    def column(at: int) -> list[str]:
-        cells: list[str] = []
-        try:
-            found = values(at)
-            kinds = set(map(type, found))
-            # What `extend` has added before an error shows which row is at fault.
-            cells.extend(map(str if kinds in ({str}, {int}) else cell_text, found))
-        except (ValueError, OverflowError, TypeError) as error:
-            cause = f"cannot read {shown(header[at])}: {error}"
-            raise error_at(name, lines[len(cells)], cause) from None
-        if len(longest := max(cells, key=len)) > MAX_FIELD:
-            cause = f"a cell may have at most {MAX_FIELD:,} characters"
-            raise error_at(name, lines[cells.index(longest)], cause)
-        return cells
+    numbers = np.array(lines, np.int32)
+    return Batch(numbers, lambda at: cell_texts(name, header[at], numbers, partial(values, at)))
 
-    return Batch(np.array(lines, np.int32), column)
+
+def cell_texts(name: str, title: Any, lines: Codes, values: Callable[[], list[Any]]) -> list[str]:
+    """A column's values as text."""
+    cells: list[str] = []
+    try:
+        found = values()
+        kinds = set(map(type, found))
+        # What `extend` has added before an error shows which row is at fault.
+        cells.extend(map(str if kinds in ({str}, {int}) else cell_text, found))
+    except (ValueError, OverflowError, TypeError) as error:
+        raise error_at(name, lines[len(cells)], f"cannot read {shown(title)}: {error}") from None
+    if len(longest := max(cells, key=len)) > MAX_FIELD:
+        cause = f"a cell may have at most {MAX_FIELD:,} characters"
+        raise error_at(name, lines[cells.index(longest)], cause)
+    return cells
 
 
 def cell_text(value: Any, in_list: bool = False) -> str:

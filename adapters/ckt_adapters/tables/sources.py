@@ -20,6 +20,9 @@ from ckt_engine.errors import LogError, listed, shown
 
 STANDARD_INPUT = "-"
 
+_ZIP, _GZIP = (b"PK\x03\x04", b"PK\x05\x06"), b"\x1f\x8b"
+PACKED = (*_ZIP, _GZIP)
+
 _DAMAGE = (EOFError, zipfile.BadZipFile, zlib.error, gzip.BadGzipFile)
 
 _STREAMED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
@@ -28,18 +31,20 @@ _STREAMED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 @attrs.frozen
 class Source:
-    """Unpacked bytes, with their name for messages."""
+    """Unpacked bytes, with their name for messages. A workbook's `member` is its named sheet."""
 
     name: str
     stream: IO[bytes]
     start: bytes
     _cleanup: ExitStack
+    is_workbook: bool = False
+    member: str | None = None
 
-    def text(self, encoding: str | None) -> IO[str]:
+    def text(self, encoding: str | None, part: IO[bytes] | None = None) -> IO[str]:
         """Bytes that are not in the encoding become surrogates, to be refused only if used."""
         try:
             text = io.TextIOWrapper(
-                self.stream, encoding or "utf-8-sig", errors="surrogateescape", newline=""
+                part or self.stream, encoding or "utf-8-sig", errors="surrogateescape", newline=""
             )
         except (LookupError, ValueError):
             raise LogError(f"--encoding: {shown(encoding)} is not a known text encoding") from None
@@ -48,7 +53,10 @@ class Source:
 
     def seekable(self) -> IO[bytes]:
         """The bytes in a real file, for formats that are read from their end."""
-        if isinstance(self.stream, io.BufferedReader) and self.stream.seekable():
+        if (
+            isinstance(self.stream, io.BufferedReader | io.BufferedRandom)
+            and self.stream.seekable()
+        ):
             return self.stream
         copy = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(self.stream, copy)
@@ -57,7 +65,7 @@ class Source:
 
 @contextmanager
 def open_source(path: FilePath) -> Iterator[Source]:
-    """A path, `-`, or `ARCHIVE.zip/MEMBER`. Packing is known by content, not by name."""
+    """A path, `-`, `ARCHIVE.zip/MEMBER` or `BOOK.xlsx/SHEET`. Packing is known by content."""
     name = os.fspath(path)
     file, member = _archive_and_member(name)
     name = "standard input" if name == STANDARD_INPUT else name
@@ -66,11 +74,13 @@ def open_source(path: FilePath) -> Iterator[Source]:
             piped = file == STANDARD_INPUT
             stream = sys.stdin.buffer if piped else cleanup.enter_context(Path(file).open("rb"))
             source = _source(name, stream, cleanup)
-            if source.start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-                source = _source(name, _member(source, member, cleanup), cleanup)
+            if source.start.startswith(_ZIP):
+                source = _unzipped(source, member, cleanup)
+                if source.start.startswith(_ZIP) and not source.is_workbook:
+                    source = _unzipped(source, None, cleanup)
             elif member:
                 raise LogError(f"{name}: cannot read: {file} is not a zip archive")
-            if source.start.startswith(b"\x1f\x8b"):
+            if source.start.startswith(_GZIP):
                 unpacked = cleanup.enter_context(gzip.GzipFile(fileobj=source.stream, mode="rb"))
                 source = _source(name, unpacked, cleanup)
             yield source
@@ -86,34 +96,38 @@ def _source(name: str, stream: Any, cleanup: ExitStack) -> Source:
     if not hasattr(stream, "peek"):
         stream = io.BufferedReader(stream)
         cleanup.callback(stream.detach)
-    return Source(name, cast(IO[bytes], stream), stream.peek(4), cleanup)
+    return Source(name, cast(IO[bytes], stream), stream.peek(16), cleanup)
 
 
 def _archive_and_member(name: str) -> tuple[str, str | None]:
     if "\0" in name:
         raise LogError(f"{shown(name)} is not a file's name")
-    archive, dot_zip, member = name.partition(".zip/")
-    if member and os.path.isfile(archive + ".zip"):  # noqa: PTH113 - Path.is_file can raise.
-        return archive + dot_zip[:-1], member
+    for suffix in (".zip", ".xlsx"):
+        archive, _, member = name.partition(f"{suffix}/")
+        if member and os.path.isfile(archive + suffix):  # noqa: PTH113 - Path.is_file can raise.
+            return archive + suffix, member
     return name, None
 
 
-def _member(source: Source, wanted: str | None, cleanup: ExitStack) -> IO[bytes]:
+def _unzipped(source: Source, wanted: str | None, cleanup: ExitStack) -> Source:
     try:
-        archive = cleanup.enter_context(zipfile.ZipFile(source.seekable()))
+        stream = source.seekable()
+        archive = cleanup.enter_context(zipfile.ZipFile(stream))
         names = archive.namelist()
+        if "xl/workbook.xml" in names:
+            return attrs.evolve(source, stream=stream, is_workbook=True, member=wanted)
         data = [name for name in names if _holds_data(name)]
         if wanted in names or (wanted is None and len(data) == 1):
             member = archive.getinfo(wanted or data[0])
             if member.compress_type not in _STREAMED:
                 raise NotImplementedError("it is not packed with Deflate")
-            return cleanup.enter_context(archive.open(member))
+            return _source(source.name, cleanup.enter_context(archive.open(member)), cleanup)
     except (RuntimeError, ValueError, OverflowError) as error:  # Such as a password.
         raise LogError(
             f"{source.name}: cannot open the archive; unpack it first: {shown(str(error))}"
         ) from None
     if "[Content_Types].xml" in names or "mimetype" in names:
-        raise LogError(f"{source.name}: this is a spreadsheet's own file; save the sheet as CSV")
+        raise LogError(f"{source.name}: of workbooks only .xlsx is read; save the sheet as CSV")
     if not data:
         raise LogError(f"{source.name}: the archive holds no data file")
     raise LogError(

@@ -1,12 +1,16 @@
 """A table of text cells, read in batches. Every format's reader works on one of these."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+import struct
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
+from operator import itemgetter
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
 
-from ckt_engine.errors import LogError
+from ckt_engine.errors import InputError, LogError
 from ckt_engine.numeric.arrays import Codes
 
 BATCH_ROWS = 500
@@ -14,12 +18,22 @@ BATCH_ROWS = 500
 
 MAX_COLUMNS = 100_000
 
+HeaderTest: TypeAlias = Callable[[Sequence[str]], float]
+"""How much a row looks like the header: from 0, to 1 where there is no need to look further."""
 
-class Batch(NamedTuple):
+
+@attrs.frozen(eq=False)
+class Batch:
     """Some rows: the line that each starts on, and their cells in the column at any position."""
 
     lines: Codes
     column: Callable[[int], list[str]]
+
+    def codes(self, at: int, code_of: Mapping[Any, int]) -> Codes:
+        return looked_up(self.column(at), code_of)
+
+    def integers(self, at: int) -> Codes | None:
+        return integers(self.column(at))
 
 
 @attrs.define(eq=False)
@@ -38,14 +52,64 @@ class Table:
     text: Callable[[str], str] = str
     layout: dict[str, str | int] = attrs.Factory(dict)
 
+    @classmethod
+    def of_rows(
+        cls, source: str, header: Sequence[str], rows: Iterable[tuple[int, Sequence[str]]]
+    ) -> "Table":
+        """The table of (line, cells) pairs."""
+        numbered = iter(rows)
+        chunks = iter(lambda: list(islice(numbered, BATCH_ROWS)), [])
+        return cls(source, header, map(_batch_of, chunks))
+
+    @property
+    def header_line(self) -> int:
+        """0 if the file has no header, and the columns are numbered from 1 instead."""
+        return int(self.layout.get("header_line", 1))
+
+    def peek(self) -> Batch | None:
+        """The next batch, which is left to be read."""
+        if (batch := next(self.batches, None)) is not None:
+            self.batches = chain([batch], self.batches)
+        return batch
+
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's line, and its `text` in every column."""
-        for lines, column in self.batches:
-            cells = (map(self.text, column(at)) for at in range(len(self.header)))
-            yield from zip(
-                np.asarray(lines).tolist(), map(list, zip(*cells, strict=True)), strict=True
-            )
+        for batch in self.batches:
+            cells = (map(self.text, batch.column(at)) for at in range(len(self.header)))
+            yield from zip(batch.lines.tolist(), map(list, zip(*cells, strict=True)), strict=True)
+
+
+def _batch_of(rows: list[tuple[int, Sequence[str]]]) -> Batch:
+    lines = np.array([line for line, _ in rows], np.int32)
+    return Batch(lines, lambda at: [cells[at] for _, cells in rows])
+
+
+def looked_up(cells: Sequence[Hashable], code_of: Mapping[Any, int]) -> Codes:
+    # One look-up for them all. It gives a tuple only if it has two keys or more.
+    codes = itemgetter(*cells, cells[0])(code_of)
+    return np.frombuffer(struct.pack(f"{len(codes)}i", *codes), np.int32)[:-1]
+
+
+def integers(cells: list[str]) -> Codes | None:
+    """The cells as numbers, if all are plain digits with no leading zero that fit 64 bits."""
+    if not cells[0].isdigit():
+        return None
+    joined = "," + ",".join(cells)
+    plain = joined.isascii() and joined.encode().translate(None, b"0123456789") == b"," * len(cells)
+    if not plain or not all(cells) or (",0" in joined and joined.count(",0") > cells.count("0")):
+        return None
+    numbers = np.fromstring(joined[1:], np.int64, sep=",")
+    return numbers if numbers.max() < 10**18 else None
 
 
 def error_at(source: str, line: int, cause: object) -> LogError:
     return LogError(f"{source}, line {line}: {cause}")
+
+
+@contextmanager
+def at_line(table: Table, line: int) -> Iterator[None]:
+    """Say where the cause of an error stands."""
+    try:
+        yield
+    except InputError as error:
+        raise error_at(table.source, line, error) from None

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from ckt_adapters.readers import inspect
+
 EXPORT = """\
 Exported today
 
@@ -70,3 +72,25 @@ def test_kcs_that_look_joined_get_a_hint(ckt, tmp_path):
     (log := tmp_path / "log.csv").write_text("student,kcs,correct\ns,a,1\ns,b,1\ns,a; b,0\n")
     assert "--kc-separator ';'" in ckt("inspect", log).out
     assert "--kc-separator" not in ckt("inspect", log, "--kc-separator", ";").out
+
+
+def test_the_columns_that_were_ignored_are_named(ckt, save):
+    log = save("student,kcs,correct,school,hints\ns,a,1,north,0\n")
+    assert inspect(log).files[0]["ignored"] == ["school", "hints"]
+    assert "Columns ignored: 'school', 'hints'." in ckt("inspect", log).out
+
+
+@pytest.mark.parametrize("command", ["audit", "evaluate", "replay"])
+def test_a_command_says_how_it_read_the_log(ckt, log, tmp_path, command):
+    out = ["--out", tmp_path / "out.csv"] * (command == "replay")
+    done = ckt(command, log, "--kc-model", "Fine", "--params", "0.3,0.1,0.2,0.1", *out)
+    assert (
+        "Read as DataShop transaction export: ordered by 'Time'; retries marked by a repeat of a "
+        "step after an error; skipped 1 (retry), 1 (no KC)."
+    ) in done.err.splitlines()
+
+
+def test_a_second_kc_model_is_an_error_that_points_to_compare(ckt, log):
+    done = ckt("inspect", log, "--kc-model", "Fine", "--kc-model", "Coarse")
+    assert done.code == 2
+    assert "ckt compare" in done.err

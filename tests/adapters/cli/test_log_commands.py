@@ -111,7 +111,7 @@ def test_cross_validation_leads_with_its_verdict(ckt, demo):
         ("student,kcs,correct\ns,,1\n", PARAMS, "KC"),
         ("student,kcs\ns,a\n", PARAMS, "correct"),
         ("student,kcs,correct\ns,a,1\ns,a,maybe\n", PARAMS, "line 3"),
-        ("student,kcs,correct\ns,a,0.9\n", PARAMS, "--pass-mark"),
+        ("student,kcs,correct\ns,a,90\n", PARAMS, "--pass-mark"),
         ("student,kcs,correct,time\ns,a,1,soon\n", PARAMS, "'soon'"),
         ("student,kcs,correct\ns,a,1\n", ("--params", "0.3,0.1,0.6,0.5"), "guess + slip"),
         ("student,kcs,correct\ns,a,1\n", ("--params", "0.3"), "four numbers"),

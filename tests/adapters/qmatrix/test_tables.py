@@ -125,7 +125,7 @@ def test_partial_scores_need_a_pass_mark():
         ("item,a,a\ni1,1,0\n", "line 1: several columns are named 'a'"),
         ("item,a,\ni1,1,1\n", "line 2: column 3 has an entry but no title"),
         ("a,b\n1,0\n0,1\n1,1\n", "no column names the items"),
-        ("1,0,0\n0,1,0\n", "add a header"),
+        ("1,0,0\n0,1\n", "line 2: the row has 2 cells, and the first has 3"),
         ("i1,1,0\ni2,1,1\ni3,0,1\n", "add a header"),
         ('{"i1": ["a"]}', "JSON"),
     ],

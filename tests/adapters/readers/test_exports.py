@@ -1,7 +1,10 @@
 """DataShop, KDD Cup and ASSISTments, on made-up rows in their shapes."""
 
+import io
+
 import pytest
 
+from ckt_adapters.readers import read_kc_models
 from ckt_engine import Model, Params
 from ckt_engine.errors import LogError
 
@@ -67,7 +70,9 @@ def test_steps_go_by_their_first_transaction_and_units_keep_problems_apart(read)
 
 
 def test_several_kc_models_are_listed_with_their_share_of_multi_kc_steps(read):
-    with pytest.raises(LogError, match=r"--kc-model(?s:.*)50\.0%  'Fine'.*\n +0\.0%  'Coarse'"):
+    with pytest.raises(
+        LogError, match=r"--kc-model.*ckt compare(?s:.*)50\.0%  'Fine'.*\n +0\.0%  'Coarse'"
+    ):
         read(export(*TWO_MODELS))
     with pytest.raises(LogError, match=r"no KC model 'Other'.*'Fine', 'Coarse'"):
         read(export(*TWO_MODELS), kc_model="Other")
@@ -101,3 +106,60 @@ def test_both_assistments_releases_give_the_same_answers(read, release, columns)
     assert (log.skipped["scaffolding"], log.skipped["no KC"]) == (1, 1)
     assert len(read(release, scaffolding=True).mapped()) == 3
     assert "Add" in read(release, kc_model="skill_name").kc_names
+
+
+def test_a_later_attempt_is_never_the_first_and_a_bug_message_is_an_error(read):
+    log = read(
+        export(
+            "Anon Student Id|Problem Name|Step Name|Attempt At Step|Outcome|KC (m)",
+            *("s|p|x|1|JIT|a", "s|p|x|2|OK|a", "s|p|y|3|OK|a", "s|p|z||OK|a"),
+        )
+    )
+    assert (log.step.tolist(), log.correct.tolist()) == (["x", "z"], [False, True])
+
+
+def test_an_export_that_went_through_r_reads_alike(read):
+    log = read(
+        '"","Anon.Student.Id","Level..Unit.","Problem.Name","Step.Name","Outcome","KC..My.KCs.",'
+        '"KC.Category..My.KCs.","KC..My.KCs..1","KC..Single.KC."\n'
+        '"1","s","U","p","x","CORRECT","a","c","b","all"\n"2","s","U","p","y","HINT","a",NA,NA,"all"\n',
+        kc_model="My KCs",
+    )
+    assert (log.kcs.tolist(), log.problem[0].id) == ([("a", "b"), ("a",)], "Unit U / p")
+
+
+def levelled(*levels):
+    titles = "|".join(f"Level ({level})" for level in levels)
+    return export(
+        f"Anon Student Id|{titles}|Problem Name|Step Name|Outcome|KC (m)", "s|A|B|p|x|OK|a"
+    )
+
+
+def test_olis_levels_are_spelt_as_in_its_other_exports(read):
+    assert read(levelled("Sequence", "Module")).problem[0].id == "sequence A, module B / p"
+
+
+def test_a_model_may_spell_the_levels_in_other_capitals_but_must_map_some_step(read):
+    model = Model({"k": Params(0.3, 0.1, 0.2, 0.1)}, {"unit A, part B / p": {"x": ["k"]}})
+    assert read(levelled("Unit", "Part"), model=model).mapped(model).kc_names == ["k"]
+    with pytest.raises(LogError, match=r"maps none of the log's steps.*'Unit A, Page B / p'"):
+        read(levelled("Unit", "Page"), model=model)
+
+
+def test_every_kc_model_comes_from_one_pass_with_the_same_rows():
+    logs = read_kc_models(io.StringIO(export(*TWO_MODELS), newline=""))
+    assert logs["Fine"].kcs.tolist() == [("d",), ("a, b; [c]", "d"), ()]
+    assert (logs["Coarse"].kcs.tolist(), logs["Coarse"].tags) == ([("x",)] * 3, {})
+    assert list(read_kc_models(io.StringIO(export(*TWO_MODELS)), ["coarse"])) == ["Coarse"]
+
+
+def test_custom_fields_are_kept_as_tags_on_request(read):
+    content = export(f"{STEPS}|CF (shape)|CF (hard)|School", "s|U|p|1|x|||hint|a|b|round|.|north")
+    tags = read(content, kc_model="Fine", keep=["CF (*)", "school", "none*"]).tags
+    assert {name: tag[0] for name, tag in tags.items()} == {
+        "CF (shape)": "round",
+        "CF (hard)": "",
+        "school": "north",
+    }
+    with pytest.raises(LogError, match="keep: no columns are named 'arm'"):
+        read(content, kc_model="Fine", keep=["arm"])

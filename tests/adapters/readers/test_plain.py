@@ -50,11 +50,11 @@ def test_views_are_names_too(read):
     assert log.line.tolist() == [2, 3, 4, 7, 8]
 
 
-def test_a_partial_score_needs_a_pass_mark(read):
+def test_scores_are_partial_credit_unless_there_is_a_pass_mark(read):
     scores = "student;kcs;score\ns;a;1\ns;a;0,9\ns;a;.4\n"
-    with pytest.raises(LogError, match=r"line 3: the score 0\.9 .*--pass-mark"):
-        read(scores)
-    assert read(scores, pass_mark=0.9).correct.tolist() == [True, True, False]
+    log, marked = read(scores), read(scores, pass_mark=0.95)
+    assert (log.score.tolist(), log.correct.tolist()) == ([1, 0.9, 0.4], [True, True, False])
+    assert (marked.score, marked.correct.tolist()) == (None, [True, False, False])
 
 
 def test_without_steps_only_the_attempt_column_makes_a_retry(read):

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ckt_engine.errors import LogError
-from ckt_engine.log import Coded, ProblemName, Rows, assemble, log_of_rows
+from ckt_engine.log import Coded, ProblemName, Rows, log_of_rows, order
 from ckt_engine.log.rows import FIRST, LATER, NO_VIEW, RIGHT, UNGRADED, UNSTATED, WHOLE_RUN, WRONG
 
 
@@ -126,7 +126,7 @@ def test_the_size_of_the_blocks_changes_nothing(monkeypatch):
         Row(f"s{pick(9)}", f"p{pick(2)}", f"{pick(2)}", pick(2), time=pick(99)) for _ in range(300)
     ]
     whole = log_of(*rows)
-    monkeypatch.setattr(assemble, "BLOCK_ROWS", 7)
+    monkeypatch.setattr(order, "BLOCK_ROWS", 7)
     assert by_student(log_of(*rows)) == by_student(whole)
     assert log_of(*rows).serving.tolist() == whole.serving.tolist()
 

@@ -1,0 +1,107 @@
+"""Quiz exports from Moodle and Canvas, as plain tables of responses."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import attrs
+
+from ckt_adapters.readers import header, values
+from ckt_adapters.tables import Table, at_line
+from ckt_engine.errors import InputError, shown
+from ckt_engine.refinement.tables import MAX_CELLS
+
+_MOODLE_QUESTION = re.compile(r"([^\W\d]{1,3}\.? ?\d+) ?/ ?(\d+(?:[.,]\d+)?)")
+_CANVAS_QUESTION = re.compile(r"(\d+): (.*)", re.DOTALL)
+_IDS = "id", "username", "email_address email", "id_number", "sis_id"
+_NAMES = "name surname last_name first_name"
+_NOT_GRADED = re.compile(r"-|not yet graded|requires grading", re.IGNORECASE)
+_AVERAGE = re.compile(r"(overall|group) average", re.IGNORECASE)
+
+
+class Question(NamedTuple):
+    """The column of a question's marks, their maximum, and what a Q-matrix might call it."""
+
+    at: int
+    maximum: float
+    names: Sequence[str]
+
+
+@attrs.frozen
+class Quiz:
+    """A quiz export's questions. `skipped` is complete once its table has been read."""
+
+    format: str
+    questions: Sequence[Question]
+    skipped: Counter[str] = attrs.Factory(Counter)
+
+    def table(self, export: Table, items: Collection[str]) -> Table:
+        """Each student's first attempt, with each mark as a share of its question's maximum."""
+        titles = [next((n for n in q.names if n in items), q.names[0]) for q in self.questions]
+        table = Table.of_rows(export.source, ["student", *titles], self._rows(export))
+        return attrs.evolve(table, layout=export.layout)
+
+    def _rows(self, export: Table) -> Iterator[tuple[int, list[str]]]:
+        about = range(self.questions[0].at)
+
+        def columns(group: str) -> list[int]:
+            return [at for at in about if header.has([export.header[at]], group)]
+
+        rows = []
+        for line, cells in export.rows():
+            # In any language, the row of averages names nobody and has no state or times.
+            if _AVERAGE.fullmatch(cells[0]) or (len(about) > 4 and not any(cells[1:4])):
+                self.skipped["average"] += 1
+            else:
+                rows.append((line, cells))
+            if len(rows) * len(cells) > MAX_CELLS:
+                raise InputError(f"{export.source}: a table may have at most {MAX_CELLS:,} cells")
+        ids = [at for group in _IDS for at in columns(group)]
+        ids += [at for at in about if rows and "@" in rows[0][1][at]]
+        ids = [at for at in ids if all(cells[at] for _, cells in rows)][:1]
+        for at in columns("attempt"):
+            rows.sort(key=lambda row: values.attempt_if_any(row[1][at]))
+        seen = set()
+        for line, cells in rows:
+            student = " ".join(cells[at] for at in ids or columns(_NAMES) or about[:2]).strip()
+            if ids and student in seen:  # Without an id, this could as well be a namesake.
+                self.skipped["later attempt"] += 1
+                continue
+            seen.add(student)
+            with at_line(export, line):
+                shares = [_share(cells[question.at], question) for question in self.questions]
+            yield line, [student or f"line {line}", *shares]
+
+
+def quiz_of(titles: Sequence[str]) -> Quiz | None:
+    """Questions that carry no marks are left out."""
+    moodle = [
+        Question(at, values.number(found[2]) or 0, [title, found[1]])
+        for at, title in enumerate(titles)
+        if (found := _MOODLE_QUESTION.fullmatch(title))
+    ]
+    # Canvas has a column of responses, and then one of marks under the question's maximum.
+    # A frame tells repeated maxima apart as 1.0, 1.0.1 and so on.
+    canvas = [
+        Question(
+            at + 1, values.number(".".join(marks.split(".")[:2])) or 0, [title, *found.groups()]
+        )
+        for at, (title, marks) in enumerate(pairwise(titles))
+        if (found := _CANVAS_QUESTION.fullmatch(title))
+    ]
+    for name, questions in (
+        ("Moodle's quiz grades", moodle),
+        ("Canvas's student analysis", canvas),
+    ):
+        if marked := [question for question in questions if question.maximum > 0]:
+            return Quiz(name, marked)
+    return None
+
+
+def _share(cell: str, question: Question) -> str:
+    mark = values.number("" if _NOT_GRADED.fullmatch(cell) else cell)
+    if mark is None:
+        raise InputError(f"item {shown(question.names[0])}: the mark {shown(cell)} is no number")
+    return "" if mark != mark else f"{min(max(mark / question.maximum, 0), 1):.9g}"

@@ -1,0 +1,141 @@
+"""What a log's rows show, though no column says it: a row for each KC, and resubmissions.
+
+Each habit has a count, which is summed over parts of the log, a judgement of that sum, and a change
+to the rows. The rows are a student's together and in order.
+"""
+
+from collections import Counter
+from functools import partial
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from ckt_engine.log import Rows
+from ckt_engine.log.merging import merged
+from ckt_engine.log.order import blocks
+from ckt_engine.log.rows import LATER, UNSTATED, WRONG
+from ckt_engine.log.servings import repeats
+from ckt_engine.numeric.arrays import Codes, first_alike, place_in_run, run_starts
+
+MOST_DISAGREEMENT = 0.02
+"""Rows of one answer share its outcome. Separate answers differ far more often than this."""
+
+ENOUGH_PAIRS = 20
+"""So many separate answers would hardly all agree by chance."""
+
+MOST_REPEATS_AFTER_SUCCESS = 0.1
+"""As a share of the rate after errors. A drill repeats after both."""
+
+
+class _Alike(NamedTuple):
+    """Rows of a block that share a step and a moment, and for each the first row that does.
+
+    `answer` is the first such row that it could form one answer with, having other KCs.
+    """
+
+    rows: Codes
+    moment: Codes
+    answer: Codes
+
+
+def count_alike(rows: Rows, to_the_second: bool) -> Counter[str]:
+    count: Counter[str] = Counter()
+    for block in blocks(rows.student) if rows.event_id is None else ():
+        alike, outcome = _alike(rows, block, to_the_second), rows.outcome[block]
+        first = alike.moment if to_the_second else alike.answer
+        later = first != alike.rows
+        agree = outcome[alike.rows[later]] == outcome[first[later]]
+        dated = rows.time is not None or rows.order is not None
+        count.update(
+            pairs=len(agree),
+            disagree=int((~agree).sum()),
+            wrong=int((outcome[first[later]] == WRONG).sum()),
+            dated=len(agree) * dated * any(problem.name for problem in rows.problem.values),
+        )
+    return count
+
+
+def are_one_answer(count: Counter[str]) -> bool:
+    """With a problem and a time, rows that agree are one answer. Without, it takes many pairs."""
+    many = count["pairs"] >= ENOUGH_PAIRS and 0 < count["wrong"] < count["pairs"]
+    return bool(count["dated"] or many) and count["disagree"] <= MOST_DISAGREEMENT * count["pairs"]
+
+
+def merged_alike(rows: Rows, to_the_second: bool) -> Rows:
+    return merged(rows, partial(_firsts, to_the_second=to_the_second))
+
+
+def _firsts(rows: Rows, block: slice, to_the_second: bool) -> Codes:
+    """The same KCs again are a duplicate only where the clock could tell two answers apart."""
+    alike, outcome = _alike(rows, block, to_the_second), rows.outcome[block]
+    keys = [alike.moment if to_the_second else alike.answer, outcome[alike.rows]]
+    if rows.score is not None:
+        keys.append(np.nan_to_num(rows.score[block][alike.rows], nan=-1))
+    first = np.arange(len(outcome))
+    first[alike.rows] = alike.rows[first_alike(*keys)]
+    return first
+
+
+def _alike(rows: Rows, block: slice, to_the_second: bool) -> _Alike:
+    problem, graded = rows.problem.codes[block], rows.outcome[block] >= WRONG
+    starts = run_starts(rows.student.codes[block])
+    for clock in (rows.time, rows.order):
+        if clock is not None:
+            starts[1:] |= clock[block][1:] != clock[block][:-1]
+    keys = [rows.step.codes[block], problem]
+    keys += [column[block] for column in (rows.view, rows.attempt) if column is not None]
+    if not to_the_second:  # Only rows that stand together can be told to belong together.
+        starts |= np.logical_or.reduce(list(map(run_starts, keys)))
+        starts |= np.array([not each.name for each in rows.problem.values])[problem]
+    at = np.flatnonzero(graded & ~(starts & np.roll(starts, -1)))
+    moment = first_alike(np.cumsum(starts)[at], *(key[at] for key in keys))
+    same_kcs = first_alike(moment, rows.kcs.codes[block][at])
+    together = np.argsort(same_kcs, kind="stable")
+    turn = np.empty(len(at), np.int64)
+    turn[together] = place_in_run(run_starts(same_kcs[together]))
+    return _Alike(at, at[moment], at[first_alike(moment, turn)])
+
+
+def may_resubmit(rows: Rows) -> bool:
+    """Whether nothing in the rows marks retries, though they have problems."""
+    unmarked = rows.view is None and rows.attempt is None and not any(rows.step.values)
+    return unmarked and any(problem.name for problem in rows.problem.values)
+
+
+def count_repeats(rows: Rows) -> Counter[str]:
+    count: Counter[str] = Counter()
+    for block in blocks(rows.student):
+        again, before = _repeats(rows, block)
+        solved, graded = rows.full_marks(block), rows.outcome[block] >= WRONG
+        count.update(
+            successes=int(solved.sum()),
+            errors=int((graded & ~solved).sum()),
+            after_success=int(solved[before].sum()),
+            after_error=int((~solved[before]).sum()),
+            at_once=int((np.cumsum(graded)[again] - np.cumsum(graded)[before] == 1).sum()),
+        )
+    return count
+
+
+def are_resubmissions(count: Counter[str]) -> bool:
+    """They are if problems come again only after errors, and sometimes at once."""
+    after_error = count["after_error"] / max(count["errors"], 1)
+    after_success = count["after_success"] / max(count["successes"], 1)
+    return count["at_once"] > 0 and after_success < MOST_REPEATS_AFTER_SUCCESS * after_error
+
+
+def with_retries(rows: Rows) -> Rows:
+    """The rows, with each repeat of a problem after less than full marks as a later attempt."""
+    attempt = np.full(len(rows), UNSTATED, np.int8)
+    for block in blocks(rows.student):
+        again, before = _repeats(rows, block)
+        attempt[block][again[~rows.full_marks(block)[before]]] = LATER
+    return attrs.evolve(rows, attempt=attempt)
+
+
+def _repeats(rows: Rows, block: slice) -> tuple[Codes, Codes]:
+    problem = rows.problem.codes[block]
+    named = np.array([bool(each.name) for each in rows.problem.values])[problem]
+    answers = np.flatnonzero(named & (rows.outcome[block] >= WRONG))
+    return repeats(answers, np.cumsum(run_starts(rows.student.codes[block])), problem)

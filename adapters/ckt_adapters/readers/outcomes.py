@@ -1,0 +1,103 @@
+"""What a column of outcomes means: words, codes or scores."""
+
+import math
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from ckt_adapters.readers import values
+from ckt_adapters.readers.options import ReadOptions
+from ckt_engine.errors import InputError, LogError, shown
+from ckt_engine.live.validation import PASS_MARK
+from ckt_engine.log import Coded
+from ckt_engine.log.rows import RIGHT, UNGRADED, WRONG
+from ckt_engine.numeric.arrays import Codes, Floats
+
+NO_RESPONSE = -1
+"""pyBKT's code, which Riiid has for a lecture."""
+
+_CODE_LIKE = {-1, 0, 1, 2}
+
+
+class Mark(NamedTuple):
+    """A cell's outcome, or else its number, whose meaning depends on the whole column."""
+
+    outcome: int = UNGRADED
+    number: float | None = None
+
+
+def mark(cell: str, options: ReadOptions, otherwise: int | None = None) -> Mark:
+    """A word that is not known gives `otherwise`, or else an error."""
+    word, number = values.readable(cell).strip().lower(), values.number(cell)
+    for codes, outcome in ((options.right, RIGHT), (options.wrong, WRONG)):
+        if any(word == code.lower() or values.number(code) == number is not None for code in codes):
+            return Mark(outcome)
+    if (named := values.outcome_word(word)) is not None:
+        return Mark(named)
+    if options.right and options.wrong:
+        return Mark(UNGRADED)
+    if number is not None:
+        return Mark(number=number)
+    if otherwise is None:
+        raise InputError(
+            f"cannot read the outcome {shown(cell)}; write 1 or 0, true or false, or correct, "
+            "incorrect or hint, or name its meaning with --right CODE or --wrong CODE"
+        )
+    return Mark(otherwise)
+
+
+def graded(
+    marks: Coded[Mark], pass_mark: float | None, place: Callable[[int], str]
+) -> tuple[Codes, Floats | None]:
+    """Each row's outcome, and its score if some are partial credit."""
+    numbers = {each.number for each in marks.values if each.number is not None}
+    scores = np.array([np.nan if each.number is None else each.number for each in marks.values])
+    if NO_RESPONSE in numbers and _means_no_response(marks, numbers, pass_mark):
+        scores[scores == NO_RESPONSE] = np.nan
+    if pass_mark is None and (stray := (scores < 0) | (scores > 1)).any():
+        row = int(stray[marks.codes].argmax())
+        raise LogError(f"{place(row)}: {not_a_score(scores[marks.codes[row]], numbers)}")
+    passes = scores >= (PASS_MARK if pass_mark is None else pass_mark)
+    outcome = np.where(np.isnan(scores), [each.outcome for each in marks.values], passes)
+    partial = pass_mark is None and ((scores > 0) & (scores < 1)).any()
+    return outcome.astype(np.int8)[marks.codes], scores[marks.codes] if partial else None
+
+
+def right_or_wrong(cell: str, options: ReadOptions) -> int:
+    """One cell of a table that cannot hold partial credit."""
+    outcome, number = mark(cell, options)
+    if number is None or (number == NO_RESPONSE and options.pass_mark is None):
+        return outcome
+    if options.pass_mark is not None:
+        return (
+            RIGHT
+            if number >= options.pass_mark or math.isclose(number, options.pass_mark)
+            else WRONG
+        )
+    if number not in (0, 1):
+        raise InputError(not_a_score(number, [number]))
+    return int(number)
+
+
+def not_a_score(number: float, column: Collection[float]) -> str:
+    """Small whole numbers are likelier codes, and a pass mark could turn those upside down."""
+    if _CODE_LIKE.issuperset(column):
+        return (
+            f"the outcome {number:g} looks like a code; say which codes are right and which are "
+            "wrong with --right CODE --wrong CODE, and any others count as no answer"
+        )
+    return (
+        f"the score {number:g} is neither 0 nor 1; if more is better, give the lowest score that "
+        "counts as right with --pass-mark, and if it is a code, use --right CODE --wrong CODE"
+    )
+
+
+def _means_no_response(marks: Coded[Mark], numbers: set[float], pass_mark: float | None) -> bool:
+    """It does among scores from 0 to 1, unless the column seems to use it in place of 0."""
+    others = numbers - {NO_RESPONSE}
+    if not all(0 <= number <= 1 for number in others):
+        return False
+    if others - {1} or Mark(WRONG) in marks.values:
+        return True
+    return pass_mark is None and marks.where(lambda each: each.number == NO_RESPONSE).sum() < 3

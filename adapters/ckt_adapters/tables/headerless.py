@@ -1,0 +1,65 @@
+"""Text that has no header: a bare matrix, or the three-line sequences of deep knowledge tracing."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from ckt_adapters.tables.lines import Lines
+from ckt_adapters.tables.table import MAX_COLUMNS, Table, error_at
+
+SEQUENCES = "three-line sequences"
+
+_ENTRY = re.compile(r'"?(?:[01](?:\.0+(?:e\+00)?)?|NA|NaN|nan|\.)"?')
+_COUNT_THEN_IDS = re.compile(r"\s*+\d++[ \t,;]*+[\r\n][\s,;]*+\d[-\d\s,;_]*+(?:[\r\n]|\Z)")
+_CELL = re.compile(r"[^\s,;]+")
+
+
+def headerless_table(lines: Lines) -> Table | None:
+    """The table, if the start of the text shows it to be of one of these kinds."""
+    if _COUNT_THEN_IDS.match(lines.start):
+        table = Table.of_rows(lines.name, ["student", "kcs", "correct"], _sequences(lines))
+        table.layout["arrangement"] = SEQUENCES
+        return table
+    first = re.split("[\r\n]", lines.start.lstrip(" \t\r\n,;"))[0]
+    entries = _CELL.findall(first)[:20]
+    return _matrix(lines) if len(entries) > 1 and all(map(_ENTRY.fullmatch, entries)) else None
+
+
+def _matrix(lines: Lines) -> Table:
+    numbered = lines.filled()
+    number, first = next(numbered)
+    separator = next((mark for mark in "\t;," if mark in first), None)
+    width = len(first.split(separator))
+    if width > MAX_COLUMNS:
+        raise error_at(lines.name, number, f"a table may have at most {MAX_COLUMNS:,} columns")
+
+    def rows() -> Iterator[tuple[int, list[str]]]:
+        for line, text in chain([(number, first)], numbered):
+            cells = [cell.strip().strip('"') for cell in text.split(separator)]
+            if len(cells) != width:
+                cause = f"the row has {len(cells)} cells, and the first has {width}"
+                raise error_at(lines.name, line, cause)
+            yield line, cells
+
+    table = Table.of_rows(lines.name, [str(at + 1) for at in range(width)], rows())
+    table.layout["header_line"] = 0
+    return table
+
+
+def _sequences(lines: Lines) -> Iterator[tuple[int, list[str]]]:
+    """Each student is a line with a count, a line of KCs and a line of outcomes."""
+    numbered = lines.filled()
+    for line, count in numbered:
+        if _CELL.findall(count) == ["0"]:
+            continue  # A student with no answers, whose other two lines are blank.
+        (_, kc_line), (last, outcome_line) = next(numbered, (0, "")), next(numbered, (0, ""))
+        kcs, outcomes = _CELL.findall(kc_line), _CELL.findall(outcome_line)
+        if _CELL.findall(count) != [str(len(kcs))] or len(outcomes) != len(kcs):
+            raise error_at(
+                lines.name,
+                line,
+                f"in {SEQUENCES}, a line with a count is followed by that many KCs and that many "
+                "outcomes; sequences of four or six lines, as AKT and pyKT have them, are not read",
+            )
+        student = f"{lines.name}, line {line}"  # Two files have no student in common.
+        yield from ((last, [student, *answer]) for answer in zip(kcs, outcomes, strict=True))

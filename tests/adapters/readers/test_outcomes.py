@@ -1,0 +1,47 @@
+import pytest
+
+from ckt_engine.errors import InputError, LogError
+
+
+def outcomes(*cells):
+    return "student,kcs,correct\n" + "".join(f"s,k,{cell}\n" for cell in cells)
+
+
+@pytest.mark.parametrize("cells", [(1, -1, 1), (0, -1, 1), (0.5, -1, 1), ("0.0", "-1.0", "1.0")])
+def test_minus_one_among_scores_is_no_response(read, cells):
+    log = read(outcomes(*cells))
+    assert (log.line.tolist(), log.skipped) == ([2, 4], {"no outcome": 1})
+    assert "-1 is no response" in log.reading
+
+
+def test_minus_one_is_a_mark_where_marks_go_beyond_one(read):
+    assert read(outcomes(4, -1, 0), pass_mark=1).correct.tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize(("cells", "wrong"), [((2, 1, 2, 2), 2), ((-1, 1, -1, -1), -1)])
+def test_codes_must_be_named_and_a_pass_mark_is_not_advised(read, cells, wrong):
+    with pytest.raises(LogError, match=r"line 2: .*--right CODE --wrong CODE") as raised:
+        read(outcomes(*cells))
+    assert "pass-mark" not in str(raised.value)
+    assert read(outcomes(*cells), right=1, wrong=wrong).correct.tolist() == [0, 1, 0, 0]
+
+
+def test_codes_that_are_not_named_are_counted_as_no_answer(read):
+    log = read(outcomes("R", "w", "skip", "2.0", "0"), right=["r"], wrong=["W", 2])
+    assert (log.correct.tolist(), log.skipped) == ([True, False, False], {"no outcome": 2})
+
+
+def test_one_more_word_can_be_added_to_the_usual_ones(read):
+    assert read(outcomes(1, "timeout", 0), wrong="timeout").correct.tolist() == [1, 0, 0]
+    with pytest.raises(InputError, match="both --right and --wrong"):
+        read(outcomes(1), right=1, wrong=1)
+
+
+def test_marks_beyond_one_need_a_pass_mark(read):
+    with pytest.raises(LogError, match=r"line 3: the score 85 .*--pass-mark"):
+        read(outcomes(0, 85))
+
+
+def test_a_repeat_after_partial_credit_is_a_retry(read):
+    log = read("student,problem,step,kcs,score\n" + "s,p,a,k,0.8\n" + "s,p,a,k,1\n" * 2)
+    assert (log.score.tolist(), log.skipped) == ([0.8, 1], {"retry": 1})

@@ -1,0 +1,96 @@
+"""Columns whose names give them no role, but which would change the result."""
+
+import pytest
+
+from ckt_adapters.readers import read_log
+from ckt_engine.errors import LogError
+
+LATE_THEN_EARLY = "2023-09-05 08:00:10", "2023-09-04 08:00:10"
+
+
+def beside(title, *cells, problems="pqr", correct="011"):
+    rows = zip(problems, correct, cells, strict=False)
+    return [{"user": "s", "kc": "k", "problem": p, "correct": c, title: x} for p, c, x in rows]
+
+
+@pytest.mark.parametrize(
+    ("title", "cells"),
+    [
+        ("DateAnswered", LATE_THEN_EARLY),
+        ("ServerTimestamp", LATE_THEN_EARLY),
+        ("time_done", (1693900000123456, 1693800000123456)),
+        ("timecreated", (1693900001, 1693800001)),
+    ],
+)
+def test_a_column_that_plainly_holds_the_answers_time_is_used(title, cells):
+    log = read_log(beside(title, *cells))
+    assert log.correct.tolist() == [True, False]
+    assert f"ordered by '{title}'" in log.reading
+
+
+@pytest.mark.parametrize(
+    ("title", "cells", "role"),
+    [
+        ("Zeitpunkt", LATE_THEN_EARLY, "time"),
+        ("updated_at", (1693900001, 1693800001), "time"),
+        ("submission_id", (71, 70), "order"),
+        ("TrialIndex", (2, 1), "order"),
+        ("id", (9, 8), "order"),
+    ],
+)
+def test_one_that_may_and_would_reorder_the_answers_stops_the_read(title, cells, role):
+    rows = beside(title, *cells)
+    with pytest.raises(LogError, match=f"line 2: .*--column {role}={title}, .*--column {role}=$"):
+        read_log(rows)
+    assert read_log(rows, columns={role: title}).correct.tolist() == [True, False]
+    assert read_log(rows, columns={role: ""}).correct.tolist() == [False, True]
+    assert len(read_log(rows[::-1])) == 2
+
+
+def test_an_order_is_asked_about_only_where_the_times_tie():
+    rows = beside("id", 9, 8)
+    days = ["2023-09-04", "2023-09-05"]
+    assert len(read_log([{**row, "date": day} for row, day in zip(rows, days, strict=True)])) == 2
+    with pytest.raises(LogError, match="--column order=id"):
+        read_log([{**row, "date": days[0]} for row in rows])
+
+
+@pytest.mark.parametrize(
+    ("title", "cells"),
+    [
+        ("due_date", LATE_THEN_EARLY),
+        ("response_time", (35, 8)),
+        ("id", ("b", "a")),
+        ("position", (2, 2, 1, 1)),
+        ("attempt_count", (3, 1)),
+        ("payload", ({"a": 1}, [[2]])),
+    ],
+)
+def test_other_columns_are_left_alone(title, cells):
+    log = read_log(beside(title, *cells, problems="pqrt", correct="0111"))
+    assert log.line.tolist() == list(range(1, len(cells) + 1))
+
+
+@pytest.mark.parametrize(
+    ("title", "cells"),
+    [("tries", (1, 2, 1)), ("attemptIndex", (0, 1, 0)), ("is_first_attempt", (True, False, True))],
+)
+def test_a_count_of_attempts_marks_the_retries(title, cells):
+    rows = beside(title, *cells, problems="ppq", correct="111")
+    log = read_log(rows)
+    assert (log.line.tolist(), log.skipped) == ([1, 3], {"retry": 1})
+    assert f"retries marked by '{title}'" in log.reading
+    assert len(read_log(rows, columns={"attempt": ""})) == 3
+
+
+@pytest.mark.parametrize(
+    ("title", "cells", "role"),
+    [("is_scaffold", (False, True), "scaffold"), ("isOriginal", (1, 0), "original")],
+)
+def test_a_scaffold_flag_stops_the_read(title, cells, role):
+    rows = beside(title, *cells)
+    with pytest.raises(LogError, match=f"--column {role}={title}, .*--scaffolding"):
+        read_log(rows)
+    log = read_log(rows, columns={role: title})
+    assert (log.line.tolist(), log.skipped) == ([1], {"scaffolding": 1})
+    assert len(read_log(rows, scaffolding=True)) == 2

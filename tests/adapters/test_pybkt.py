@@ -95,6 +95,8 @@ def test_the_frame_and_every_way_of_saving_it_give_the_same_model(table):
     assert import_pybkt(frame).model == expected
     for text in frame.reset_index().to_csv(), frame.to_csv(sep=";", decimal=","):
         assert import_pybkt(table(text)).model == expected
+    frame.to_excel(book := path.with_suffix(".xlsx"))
+    assert import_pybkt(book).model == expected
 
 
 @pytest.mark.parametrize(

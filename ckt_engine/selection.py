@@ -157,9 +157,9 @@ def choose(
         block = sift(candidates[start : start + _BLOCK], student, wanted, repeats=repeats).eligible
         scores = [selector.score(problem, student) for problem in block]
         count += len(block)
-        if (high := _highest(scores, selector)) is not None:
+        if (high := highest(scores, selector)) is not None:
             leaders.setdefault(high, []).extend(compress(block, [it == high for it in scores]))
-    if (best := _highest(list(leaders), selector)) is None:
+    if (best := highest(list(leaders), selector)) is None:
         return _nothing(student, candidates, wanted, repeats)
 
     tied = leaders[best]
@@ -206,7 +206,8 @@ def _nothing(
     return Decision(None, "declined", reason, left)
 
 
-def _highest(scores: Sequence[Score | None], selector: Selector) -> Score | None:
+def highest(scores: Sequence[Score | None], selector: Selector) -> Score | None:
+    """The best of some scores, or None if all decline. Scores that have no order are refused."""
     try:
         distinct: set[Any] = set(scores) - {None}
         best: Score | None = max(distinct, default=None)

@@ -1,232 +1,173 @@
-"""The audit of a whole log, and `audit`, which makes one."""
+"""`audit`, which replays a log and says what to make of it."""
 
-from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import attrs
 import numpy as np
 
-from ckt_engine.audit.ranking import SELECTORS, Catalogue, Survey, survey
-from ckt_engine.audit.table import Table
-from ckt_engine.audit.tally import Tally, tally, thresholds
+from ckt_engine.audit.advice import advice
+from ckt_engine.audit.basis import Basis
+from ckt_engine.audit.catalogue import Catalogue
+from ckt_engine.audit.findings import Audit, RuleFindings, Skippable
+from ckt_engine.audit.ranking import Ranking
+from ckt_engine.audit.records import Recorder, share, share_intervals
+from ckt_engine.audit.tally import Job, Tally
 from ckt_engine.audit.wording import caution, finding
-from ckt_engine.display.notebook import notebook_html
+from ckt_engine.display.progress import Progress, silent
+from ckt_engine.errors import InputError, listed, shown
+from ckt_engine.fit import UNFITTED
 from ckt_engine.live.fingerprint import compared_rules
-from ckt_engine.log import Log, ProblemName
-from ckt_engine.log.shards import Shards, sharded
+from ckt_engine.log import Log
+from ckt_engine.log.shards import Census, Shards, sharded
 from ckt_engine.model import Model
-from ckt_engine.numeric.bootstrap import bootstrap
 from ckt_engine.rules import Rule
-
-Records: TypeAlias = list[dict[str, Any]]
-
-
-@attrs.frozen
-class RuleFindings:
-    """What one rule makes of the log.
-
-    Attributes:
-        unnecessary: Servings all of whose KCs were mastered just before their first step.
-        relapses: Times that a KC lost mastery through an error on a step with several KCs.
-        seconds: Time spent on the unnecessary servings, if the log has times.
-        success: The share of right first attempts on them, if there were any.
-        left_unmastered: Students whose last step in some unit left a KC practised there unmastered.
-        moved_on_unmastered: Those of them who then worked in another unit.
-        ranked_first: For each selector, the share of servings that it would have ranked first.
-    """
-
-    unnecessary: int
-    relapses: int
-    seconds: float | None
-    success: float | None
-    left_unmastered: int
-    moved_on_unmastered: int
-    ranked_first: dict[str, float | None]
-
-
-@attrs.frozen(repr=False)
-class Audit:
-    """How much of a log's practice went to skills already mastered. docs/audit.md has each field.
-
-    The `by_` tables are plain records, worst first, without problems or steps that have no finding.
-    """
-
-    students: int
-    steps: int
-    problems: int
-    multi_kc_steps: int
-    skipped: dict[str, int]
-    threshold: float
-    seconds: float | None
-    success: float
-    blame_caused: int
-    blame_caused_seconds: float | None
-    blame_caused_success: float | None
-    rules: dict[str, RuleFindings]
-    share_intervals: dict[str, tuple[float, float] | None]
-    ranked: int
-    textbook: dict[str, Any]
-    by_threshold: Records
-    by_unit: Records
-    by_student: Records
-    by_kc: Records
-    by_unit_and_kc: Records
-    by_problem: Records
-    by_step: Records
-
-    @property
-    def finding(self) -> str:
-        """The result in a plain sentence or two."""
-        return finding(self)
-
-    @property
-    def caution(self) -> str | None:
-        """A reason to doubt the finding, if the students' answers give one."""
-        return caution(self)
-
-    def __repr__(self) -> str:
-        return f"<Audit: {self.finding}>"
-
-    def to_dict(self) -> dict[str, Any]:
-        rules = {name: attrs.asdict(found) for name, found in self.rules.items()}
-        return {
-            "finding": self.finding,
-            "caution": self.caution,
-            **attrs.asdict(self, recurse=False),
-            "rules": rules,
-        }
-
-    def _repr_html_(self) -> str:
-        tables = "by_threshold", "by_kc", "by_step", "by_problem"
-        return notebook_html(
-            filter(None, [self.finding, self.caution]),
-            {name: getattr(self, name) for name in tables},
-        )
+from ckt_engine.selection import Selector
 
 
 def audit(
     log: Log | Shards[Log],
-    model: Model,
+    model: Model | Basis | None = None,
     *,
+    by: str | None = None,
     rules: Iterable[Rule] = (),
+    selectors: Mapping[str, Selector] | None = None,
     repeats: bool = False,
     rank_all: bool = False,
+    progress: Progress = silent,
 ) -> Audit:
-    """Replay a log under standard and conjunctive tracing, and count what was served in vain.
+    """Find the practice in a log that could have been skipped, and the students who needed more.
 
     Args:
-        rules: More rules to report on, beside those two.
-        repeats: Whether problems that a student has had compete in the selectors' ranking.
+        model: Without one, the parameters are first fitted to the log. A `Basis` also settles
+            who judges what is skippable.
+        by: One of the log's tags, by whose values to split the counts.
+        rules: More rules to report on, beside standard and conjunctive.
+        selectors: Those whose ranking of the served problems to report, by name. By default they
+            are fewest-unmastered and maximize-unmastered.
+        repeats: Whether problems that a student has had compete in that ranking.
         rank_all: Rank every serving, however long it takes, and not a sample of a large log.
     """
     named = compared_rules(rules)
-    shards, census = sharded(log, model)
-    shards.gather(partial(Log.check_kcs, model=model))
-    surveys = shards.gather(survey)
-    catalogue = Catalogue.of(surveys, model, repeats=repeats, rank_all=rank_all)
-    parts = shards.gather(partial(tally, model=model, rules=named, catalogue=catalogue))
-    whole = Tally.merged([part for part in parts if part])
-    totals, students = whole.totals, whole.tables["student"]
-    timed = totals["timed",] > 0
+    if by is not None:
+        _check_tag(log, by)
+    basis = Basis.of(log, model, progress)
+    shards, census = sharded(log, basis.model)
+    catalogue = Catalogue.of(shards, basis.model)
+    ranking = Ranking.of(catalogue, basis.model, selectors, repeats=repeats, rank_all=rank_all)
+    job = Job(basis.own, basis.judges, named, catalogue.kcs, ranking, by)
+    whole = Tally.merged(_tallies(shards, job, census.steps, progress))
+    found = _findings(whole, census, catalogue, job, basis)
+    return attrs.evolve(
+        found, finding=finding(found), caution=caution(found), advice=advice(found, whole)
+    )
 
-    def records(by: str, *key: str, all_rows: bool = True) -> Records:
-        return _records(whole.tables[by], key, timed=timed, all_rows=all_rows)
 
+def _check_tag(log: Log | Shards[Log], name: str) -> None:
+    tags = set().union(*([_tags(log)] if isinstance(log, Log) else log.gather(_tags)))
+    if name not in tags:
+        raise InputError(
+            f"the log has no tag {shown(name)} to split the audit by (its tags: "
+            f"{listed(sorted(tags)) or 'none'}); read it with keep=[{shown(name)}]"
+        )
+
+
+def _tags(log: Log) -> set[str]:
+    return set(log.tags)
+
+
+def _tallies(shards: Shards[Log], job: Job, steps: int, progress: Progress) -> Iterator[Tally]:
+    done = 0
+    progress("Auditing, steps", done, steps)
+    for tallies in shards.each(job.tallies):
+        yield from tallies
+        done += sum(tally.totals["problems", "steps"] for tally in tallies)
+        progress("Auditing, steps", done, steps)
+
+
+def _findings(whole: Tally, census: Census, catalogue: Catalogue, job: Job, basis: Basis) -> Audit:
+    totals, students, confirmed = whole.totals, whole.tables["student"], job.judges is not None
+    # With confirmation turned off, failing after mastery is still judged by the usual bar.
+    recorder = Recorder(whole, confirmed, basis.model.min_success or UNFITTED.min_success)
+    shares = {"unnecessary": "unnecessary_conjunctive", "blame_caused": "blame_caused"}
+    shares |= {name: name for name in ("skippable", "skippable_blame_caused") if confirmed}
+    intervals = dict(zip(shares, share_intervals(students, [*shares.values()]), strict=True))
+    blame = _spent(whole, "blame_caused")
     return Audit(
         students=census.students,
         steps=census.steps,
         problems=census.problems,
         multi_kc_steps=census.multi_kc_steps,
         skipped=census.skipped,
-        threshold=model.threshold,
-        seconds=_seconds(whole, "seconds"),
-        success=totals["correct",] / census.steps,
+        threshold=job.model.threshold,
+        min_success=recorder.min_success,
+        **_spent(whole, "problems", "seconds"),
+        skippable=_skippable(whole) if confirmed else None,
+        unconfirmed=basis.unconfirmed,
+        stuck=students.total("stuck"),
+        under_practised=students.total("under_practised"),
+        unfinished=students.total("unfinished"),
         blame_caused=students.total("blame_caused"),
-        blame_caused_seconds=_seconds(whole, "blame_caused_seconds"),
-        blame_caused_success=_share(totals["blame_caused_correct",], totals["blame_caused_steps",]),
-        rules={name: _rule_findings(whole, name) for name in named},
-        share_intervals=_share_intervals(students),
+        blame_caused_seconds=blame["seconds"],
+        blame_caused_success=blame["success"],
+        rules={name: _rule_findings(whole, name, job.ranking) for name in job.rules},
+        share_intervals=intervals,
         ranked=totals["ranked",],
         textbook={
             "blame_caused": totals["textbook", "blame_caused"],
             "rules": {
                 name: {what: totals["textbook", what, name] for what in ("unnecessary", "relapses")}
-                for name in named
+                for name in job.rules
             },
         },
+        by=job.by,
+        by_group=recorder.groups(),
         by_threshold=[
-            {
-                "threshold": threshold,
-                **{f"unnecessary_{name}": totals[threshold, "unnecessary", name] for name in named},
-                "blame_caused": totals[threshold, "blame_caused"],
-            }
-            for threshold in thresholds(model)
+            {"threshold": value}
+            | {f"unnecessary_{name}": totals[value, "unnecessary", name] for name in job.rules}
+            | {"blame_caused": totals[value, "blame_caused"]}
+            for value in job.thresholds
         ],
-        by_unit=records("unit", "unit"),
-        by_student=records("student", "student"),
-        by_kc=records("kc", "kc"),
-        by_unit_and_kc=records("unit and kc", "unit", "kc", all_rows=False),
-        by_problem=records("problem", "unit", "problem", all_rows=False),
-        by_step=_with_kcs(records("step", "unit", "problem", "step", all_rows=False), surveys),
+        by_unit=recorder.rows("unit", "unit"),
+        by_student=recorder.rows("student", "student"),
+        by_kc=recorder.kcs(),
+        by_unit_and_kc=recorder.rows("unit and kc", "unit", "kc", all_rows=False),
+        by_problem=recorder.rows("problem", "unit", "problem", all_rows=False),
+        by_step=recorder.steps(catalogue),
+        stuck_pairs=recorder.stuck(),
+        basis=basis,
     )
 
 
-def _rule_findings(whole: Tally, name: str) -> RuleFindings:
+def _skippable(whole: Tally) -> Skippable:
+    return Skippable(
+        problems=whole.tables["student"].total("skippable"),
+        steps=whole.totals["skippable", "steps"],
+        blame_caused=whole.tables["student"].total("skippable_blame_caused"),
+        **_spent(whole, "skippable"),
+    )
+
+
+def _rule_findings(whole: Tally, name: str, ranking: Ranking) -> RuleFindings:
     totals, students = whole.totals, whole.tables["student"]
     return RuleFindings(
         unnecessary=students.total(f"unnecessary_{name}"),
         relapses=students.total(f"relapses_{name}"),
-        seconds=_seconds(whole, f"unnecessary_{name}_seconds"),
-        success=_share(totals["unnecessary_correct", name], totals["unnecessary_steps", name]),
+        **_spent(whole, f"unnecessary_{name}"),
         left_unmastered=int(np.count_nonzero(students.columns[f"left_unmastered_{name}"])),
         moved_on_unmastered=totals["moved_on_unmastered", name],
         ranked_first={
-            selector: _share(totals["first", selector, name], totals["ranked",])
-            for selector in SELECTORS
+            selector: share(totals["first", selector, name], totals["ranked",])
+            for selector in ranking.selectors
         },
     )
 
 
-def _with_kcs(steps: Records, surveys: list[Survey]) -> Records:
-    """Add to each step's record every KC that some row gives it."""
-    keys = [(ProblemName(row["problem"], row["unit"]), row["step"]) for row in steps]
-    needs: dict[tuple[ProblemName, str], set[str]] = {key: set() for key in keys}
-    for found, _ in surveys:
-        for problem, step, kcs in found:
-            if (problem, step) in needs:
-                needs[problem, step].update(kcs)
-    return [row | {"kcs": sorted(needs[key])} for row, key in zip(steps, keys, strict=True)]
-
-
-def _share(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
-
-
-def _seconds(whole: Tally, column: str) -> float | None:
-    return whole.tables["student"].total(column) / 1000 if whole.totals["timed",] else None
-
-
-def _share_intervals(students: Table) -> dict[str, tuple[float, float] | None]:
-    columns = {"unnecessary": "unnecessary_conjunctive", "blame_caused": "blame_caused"}
-    counts = np.array([students.columns[column] for column in columns.values()], float)
-    problems = students.columns["problems"].astype(float)
-    found = bootstrap(lambda drawn: counts @ drawn / (problems @ drawn), len(problems))
-    return dict(zip(columns, found, strict=True))
-
-
-def _records(table: Table, key: Sequence[str], *, timed: bool, all_rows: bool) -> Records:
-    worst = "wrongly_blamed", "blame_caused", "unnecessary_conjunctive", "relapses_standard"
-    rows = np.lexsort([-table.columns[name] for name in reversed(worst) if name in table.columns])
-    if not all_rows:
-        findings = ("blame_caused", "unnecessary", "relapses")
-        found = sum(column for name, column in table.columns.items() if name.startswith(findings))
-        rows = rows[np.asarray(found)[rows] > 0]
-    keys = [table.keys[row] if len(key) > 1 else (table.keys[row],) for row in rows.tolist()]
-    columns = {name: [parts[at] or None for parts in keys] for at, name in enumerate(key)}
-    for name, column in table.columns.items():
-        if not name.endswith("seconds"):
-            columns[name] = column[rows].tolist()
-        elif timed:
-            columns[name] = (column[rows] / 1000).tolist()
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+def _spent(whole: Tally, column: str, time: str | None = None) -> dict[str, Any]:
+    """The time on the servings that a column counts, how many have one, and the success there."""
+    milliseconds = whole.tables["student"].total(time or f"{column}_seconds")
+    return {
+        "seconds": milliseconds / 1000 if whole.totals["problems", "timed"] else None,
+        "timed": whole.totals[column, "timed"],
+        "success": share(whole.totals[column, "correct"], whole.totals[column, "steps"]),
+    }

@@ -2,9 +2,8 @@
 
 from collections import Counter, defaultdict
 
-import numpy as np
-
-from ckt_engine.audit.auditing import Audit
+from ckt_engine.audit.catalogue import Survey
+from ckt_engine.audit.findings import Audit
 from ckt_engine.log import Log, ProblemName
 from ckt_engine.log.shards import Shards, sharded
 from ckt_engine.model import Lesson, Model
@@ -13,8 +12,6 @@ MOST_AFFECTED = "most-affected"
 LESSON_PROBLEMS = 30
 """A simulated tutor scores every candidate at every turn, so a whole log's would take hours."""
 
-_Step = tuple[ProblemName, tuple[str, tuple[str, ...]]]
-
 
 def with_problems(log: Log | Shards[Log], model: Model, found: Audit) -> Model:
     """The model, with the log's problems, a lesson for each unit, and the lesson `most-affected`.
@@ -22,12 +19,10 @@ def with_problems(log: Log | Shards[Log], model: Model, found: Audit) -> Model:
     Students take different paths through a problem, so it gets its most common steps, as many as
     an average serving has. The problems and lessons that the model already lists are kept.
     """
-    served: Counter[ProblemName] = Counter()
+    served, rows = Survey.of(sharded(log, model)[0])
     steps: defaultdict[ProblemName, Counter[tuple[str, tuple[str, ...]]]] = defaultdict(Counter)
-    for servings, rows in sharded(log, model)[0].gather(_counts):
-        served.update(servings)
-        for (problem, step), count in rows.items():
-            steps[problem][step] += count
+    for (problem, step), count in rows.items():
+        steps[problem][step] += count
 
     problems, units = dict(model.problems), defaultdict(list)
     key = {problem: model.listed_as(*problem) or problem.id for problem in served}
@@ -45,17 +40,6 @@ def with_problems(log: Log | Shards[Log], model: Model, found: Audit) -> Model:
     lessons = {unit: Lesson(tuple(names), {}) for unit, names in units.items()}
     lessons |= {**model.lessons, MOST_AFFECTED: Lesson(tuple(worst), {})}
     return model.evolve(problems=problems, lessons=lessons)
-
-
-def _counts(log: Log) -> tuple[dict[ProblemName, int], dict[_Step, int]]:
-    """A shard's servings of each problem, and its rows for each of their steps."""
-    problem_of = np.zeros(log.servings, np.int32)
-    problem_of[log.serving] = log.problem.codes
-    steps = log.problem.beside(log.step.beside(log.kcs))
-    return (
-        dict(zip(log.problem.values, np.bincount(problem_of).tolist(), strict=True)),
-        dict(zip(steps.values, np.bincount(steps.codes).tolist(), strict=True)),
-    )
 
 
 def _most_affected(found: Audit, served: Counter[ProblemName]) -> list[ProblemName]:

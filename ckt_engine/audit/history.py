@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import attrs
 import numpy as np
 
+from ckt_engine.audit.basis import Basis, parts
 from ckt_engine.audit.servings import Servings, blame_caused
 from ckt_engine.audit.wording import counted
 from ckt_engine.display.notebook import notebook_html
@@ -15,8 +16,9 @@ from ckt_engine.live.fingerprint import compared_rules
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards, sharded
 from ckt_engine.model import Model
+from ckt_engine.numeric.arrays import Flags
 from ckt_engine.replay import Replay
-from ckt_engine.rules import Rule
+from ckt_engine.rules import Conjunctive, Rule
 
 
 @attrs.frozen
@@ -38,7 +40,10 @@ class Change:
 
 @attrs.frozen
 class Served:
-    """One serving. `kcs` maps each of its KCs, then each rule, to a change."""
+    """One serving. `kcs` maps each of its KCs, then each rule, to a change.
+
+    `skippable` is None where nothing can be confirmed.
+    """
 
     problem: str
     unit: str | None
@@ -47,6 +52,7 @@ class Served:
     kcs: dict[str, dict[str, Change]] = attrs.Factory(dict)
     unnecessary: dict[str, bool] = attrs.Factory(dict)
     blame_caused: bool = False
+    skippable: bool | None = None
 
 
 @attrs.frozen
@@ -57,11 +63,16 @@ class History:
 
     @property
     def summary(self) -> str:
-        needless = sum(served.unnecessary["conjunctive"] for served in self.servings)
+        unnecessary = sum(served.unnecessary["conjunctive"] for served in self.servings)
         caused = sum(served.blame_caused for served in self.servings)
+        had = f"{self.student} had {counted(len(self.servings), 'problem')}"
+        if self.servings[0].skippable is not None:
+            had += (
+                f", of which {sum(bool(one.skippable) for one in self.servings):,} were skippable"
+            )
         return (
-            f"{self.student} had {counted(len(self.servings), 'problem')}: "
-            f"{needless:,} needless, {caused:,} of them through equal blame."
+            f"{had}. By the model's own account {unnecessary:,} went to skills already mastered, "
+            f"{caused:,} of them through equal blame."
         )
 
     def records(self) -> list[dict[str, Any]]:
@@ -75,7 +86,7 @@ class History:
             | {f"before_{rule}": change.before for rule, change in changes.items()}
             | {f"after_{rule}": change.after for rule, change in changes.items()}
             | {f"unnecessary_{rule}": flag for rule, flag in served.unnecessary.items()}
-            | {"blame_caused": served.blame_caused}
+            | {"blame_caused": served.blame_caused, "skippable": served.skippable}
             for number, served in enumerate(self.servings, 1)
             for kc, changes in served.kcs.items()
         ]
@@ -87,22 +98,40 @@ class History:
         return notebook_html([self.summary], {"records()": self.records()})
 
 
+@attrs.frozen(eq=False)
+class Traced:
+    """One student's servings under each rule, and which were unnecessary or skippable."""
+
+    servings: Servings
+    replays: dict[str, Replay]
+    unnecessary: dict[str, Flags]
+    skippable: Flags | None
+
+    @classmethod
+    def of(cls, own: Log, basis: Basis, rules: Iterable[Rule] = ()) -> Self:
+        [(log, judge)], model = parts(own, basis.judges), basis.own
+        servings = Servings.of(log, model)
+        planned = servings.planned
+        replays = {name: planned.replay(model, r) for name, r in compared_rules(rules).items()}
+        unnecessary = {name: servings.unnecessary(replay) for name, replay in replays.items()}
+        skippable = servings.skippable(planned.replay(judge, Conjunctive())) if judge else None
+        return cls(servings, replays, unnecessary, skippable)
+
+
 def history(
-    log: Log | Shards[Log], model: Model, student: str, *, rules: Iterable[Rule] = ()
+    log: Log | Shards[Log], model: Model | Basis | None, student: str, *, rules: Iterable[Rule] = ()
 ) -> History:
-    """The student's servings in order, with the needless ones marked."""
-    servings = Servings.of(own_logs(log, model, [student])[0], model)
-    replays = {
-        name: servings.planned.replay(model, rule) for name, rule in compared_rules(rules).items()
-    }
-    served = _served(servings, replays)
-    return History(student, model.threshold, [served[at] for at in np.argsort(servings.first_row)])
+    """The student's servings in order, marked as the audit under that `model` counts them."""
+    basis = Basis.of(log, model)
+    traced = Traced.of(own_logs(log, basis.model, [student])[0], basis, rules)
+    served, order = _served(traced), np.argsort(traced.servings.first_row)
+    return History(student, basis.model.threshold, [served[at] for at in order])
 
 
 def own_logs(log: Log | Shards[Log], model: Model, students: Sequence[str]) -> list[Log]:
     """Each student's rows as a log of their own, from one pass over the shards."""
-    parts = sharded(log, model)[0].gather(partial(_own_rows, students=frozenset(students)))
-    found = {student: own for part in parts for student, own in part.items()}
+    gathered = sharded(log, model)[0].gather(partial(_own_rows, students=frozenset(students)))
+    found = {student: own for part in gathered for student, own in part.items()}
     for student in students:
         if student not in found:
             raise UnknownIdError(
@@ -117,9 +146,9 @@ def _own_rows(log: Log, students: frozenset[str]) -> dict[str, Log]:
     return {name: log.take(log.student.codes == code) for code, name in codes if name in students}
 
 
-def _served(servings: Servings, replays: dict[str, Replay]) -> list[Served]:
+def _served(traced: Traced) -> list[Served]:
+    servings, unnecessary = traced.servings, traced.unnecessary
     log, entries = servings.planned.log, servings.planned.entries
-    unnecessary = {name: servings.unnecessary(replay) for name, replay in replays.items()}
     caused = blame_caused(unnecessary)
     seconds = np.full(log.servings, np.nan) if log.seconds is None else log.seconds
     served = [
@@ -128,6 +157,7 @@ def _served(servings: Servings, replays: dict[str, Replay]) -> list[Served]:
             seconds=None if np.isnan(seconds[at]) else float(seconds[at]),
             unnecessary={name: bool(flags[at]) for name, flags in unnecessary.items()},
             blame_caused=bool(caused[at]),
+            skippable=None if traced.skippable is None else bool(traced.skippable[at]),
         )
         for at, row in enumerate(servings.first_row)
     ]
@@ -136,10 +166,10 @@ def _served(servings: Servings, replays: dict[str, Replay]) -> list[Served]:
         served[at].answers.append(Answer(log.step[row], bool(log.correct[row]), log.kcs[row]))
         last_row[at] = row
 
-    kc = servings.kc
+    kc, first_rows = servings.kc, servings.first_row[servings.serving]
     ends = servings.entry, entries.latest(kc, last_row[servings.serving], inclusive=True)
-    for name, replay in replays.items():
-        known = [replay.known_at(entry, kc).tolist() for entry in ends]
+    for name, replay in traced.replays.items():
+        known = replay.kc_at(kc, first_rows).known.tolist(), replay.known_at(ends[1], kc).tolist()
         mastered = [replay.mastered_at(entry, kc).tolist() for entry in ends]
         for at, code, change in zip(
             servings.serving, kc, map(Change, *known, *mastered), strict=True

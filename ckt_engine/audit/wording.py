@@ -1,43 +1,47 @@
 """An audit's finding in plain words, the same in a terminal, a notebook and a page."""
 
-from typing import TYPE_CHECKING
+from ckt_engine.audit.basis import TOO_LITTLE_DATA
+from ckt_engine.audit.findings import Audit, Skippable
 
-if TYPE_CHECKING:
-    from ckt_engine.audit.auditing import Audit
-
-
-def finding(audit: "Audit") -> str:
-    fair = audit.rules["conjunctive"]
-    first = (
-        f"{fair.unnecessary:,} of {counted(audit.problems, 'problem')} served "
-        f"({_share_and_time(fair.unnecessary / audit.problems, fair.seconds)}) "
-        "went to skills that the student had already mastered."
-    )
-    if not audit.multi_kc_steps:
-        return f"{first} No step needs two KCs, so the two rules cannot differ on this log."
-    if not audit.blame_caused:
-        return f"{first} Equal blame caused none{' of them' if fair.unnecessary else ''}."
-    caused = _share_and_time(
-        audit.blame_caused / audit.problems, audit.blame_caused_seconds, " of all"
-    )
-    if audit.blame_caused == fair.unnecessary:
-        return f"{first} Equal blame accounts for all of them."
-    return f"{first} Equal blame accounts for {audit.blame_caused:,} of them ({caused})."
+COVERED = 0.8
+"""Times stand for some problems if they cover this share. A sitting's last problem has none."""
 
 
-def caution(audit: "Audit") -> str | None:
+def finding(audit: Audit) -> str:
+    if (found := audit.skippable) is not None:
+        return f"{_skippable(audit, found)}. {_blame(audit, found.blame_caused, found.problems)}"
+    lead = "With confirmation turned off,"
+    if audit.unconfirmed == TOO_LITTLE_DATA:
+        size = f"{counted(audit.students, 'student')} and {counted(audit.steps, 'first attempt')}"
+        lead = f"With {size}, there is too little data to tell what could be skipped:"
+    blame = _blame(audit, audit.blame_caused, audit.rules["conjunctive"].unnecessary)
+    return f"{lead} {_own_account(audit)}. {blame}"
+
+
+def caution(audit: Audit) -> str | None:
     """A warning where students often failed what the model says that they had mastered."""
     successes = {
-        "the needless problems": audit.rules["conjunctive"].success,
-        "the problems due to equal blame": audit.blame_caused_success,
+        "the problems that it calls unnecessary": audit.rules["conjunctive"].success,
+        "the problems that it puts down to equal blame": audit.blame_caused_success,
     }
     for problems, success in successes.items():
-        if success is not None and success < 0.8:
+        if success is not None and success < audit.min_success:
             return (
-                f"On {problems}, more than one first attempt in five was wrong. The model may be "
-                "granting mastery too early: check it before you cut this practice."
+                f"Unconfirmed, the model grants mastery too early: on {problems}, students got "
+                f"only {percent(success)} right. Do not cut practice on its word alone."
             )
     return None
+
+
+def gaps(audit: Audit) -> str:
+    """The other half: who had too little, or the wrong, practice."""
+    if not (audit.stuck or audit.under_practised or audit.unfinished):
+        return "Every student ended with each skill that they had practised mastered."
+    return (
+        f"Where a student ended without mastering a skill, they were stuck in "
+        f"{counted(audit.stuck, 'case')}, had moved on too early in {audit.under_practised:,}, "
+        f"and had simply not finished in {audit.unfinished:,}."
+    )
 
 
 def counted(count: int, noun: str) -> str:
@@ -56,5 +60,51 @@ def duration(seconds: float | None) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 
-def _share_and_time(share: float, seconds: float | None, of: str = "") -> str:
-    return percent(share) + of + (f", {duration(seconds)}" if seconds else "")
+def _skippable(audit: Audit, found: Skippable) -> str:
+    if found.success is None:
+        none = f"None of the {counted(audit.problems, 'problem')} served was safe to skip"
+        unnecessary = audit.rules["conjunctive"].unnecessary
+        return f"{none}, although {_own_account(audit)}" if unnecessary else none
+    served = _served(audit, found.problems, found.seconds, found.timed)
+    if found.success < audit.min_success:
+        return (
+            f"{served} looked skippable beforehand, but students got only "
+            f"{percent(found.success)} of their first attempts on them right, so do not cut them"
+        )
+    return f"{served} could have been skipped, and {_outcome(found.success)}"
+
+
+def _own_account(audit: Audit) -> str:
+    fair = audit.rules["conjunctive"]
+    if fair.success is None:
+        return (
+            "by the model's own account no problem went to skills already mastered, and students "
+            f"got {percent(audit.success)} of their first attempts right"
+        )
+    served = _served(audit, fair.unnecessary, fair.seconds, fair.timed)
+    return (
+        f"by the model's own account, {served} went to skills already mastered, "
+        f"and {_outcome(fair.success)}"
+    )
+
+
+def _served(audit: Audit, problems: int, seconds: float | None, timed: int) -> str:
+    amount = percent(problems / audit.problems)
+    if timed >= COVERED * problems:
+        amount += f", {'at least ' * (timed < problems)}{duration(seconds)}"
+    elif timed:
+        amount += f"; {duration(seconds)} on the {timed:,} of them with a time"
+    return f"{problems:,} of {counted(audit.problems, 'problem')} served ({amount})"
+
+
+def _outcome(success: float) -> str:
+    return f"students got {percent(success)} of their first attempts on them right"
+
+
+def _blame(audit: Audit, caused: int, problems: int) -> str:
+    if not audit.multi_kc_steps:
+        return "No step needs two KCs, so the two rules cannot differ on this log."
+    if not problems:
+        return "So there is nothing to put down to equal blame."
+    part = "none" if not caused else "all" if caused == problems else f"{caused:,}"
+    return f"Equal blame accounts for {part} of them."

@@ -131,7 +131,9 @@ class Search:
         """Go on until a step would gain under `tolerance`, or the last few together did."""
         far, descent, gains = not self._steps, Descent(), list[float]()
         point = self._at(self._position, sample, curvature=far)
-        information = point.terms.curvature if far else self.information * sample.steps / self._steps
+        information = (
+            point.terms.curvature if far else self.information * sample.steps / self._steps
+        )
         while True:
             solver = self.objective.solver(point, information, damped=far or not gains)
             direction = descent.direction(point.gradient, solver)

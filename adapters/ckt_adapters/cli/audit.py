@@ -1,4 +1,4 @@
-"""`ckt audit`: how much of a log's practice went to skills already mastered."""
+"""`ckt audit`: which practice in a log could have been skipped, and who needed more."""
 
 import argparse
 from collections.abc import Iterable
@@ -6,9 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import attrs
-
-from ckt_adapters.cli.audit_commands import simulation_commands
+from ckt_adapters.cli.audit_commands import Rerun
 from ckt_adapters.cli.audit_text import audit_text, history_text
 from ckt_adapters.cli.cluster_options import add_cluster_options, opened_log
 from ckt_adapters.cli.html_option import add_html_option
@@ -17,10 +15,11 @@ from ckt_adapters.cli.model_options import add_model_options, model_from, with_s
 from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, note
 from ckt_adapters.files import FilePath, write_all
 from ckt_adapters.plugins import load_rule
-from ckt_engine import Conjunctive, Model, Rule, model_to_json
-from ckt_engine.audit import Audit, audit, history, with_problems
-from ckt_engine.display.progress import Progress
-from ckt_engine.errors import InputError, MissingExtraError
+from ckt_adapters.selectors import selectors_by_name
+from ckt_engine import Rule, model_to_json
+from ckt_engine.audit import Audit, Basis, audit, history, with_problems
+from ckt_engine.errors import InputError
+from ckt_engine.fit import UNFITTED
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards
 
@@ -29,23 +28,35 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "With neither --model nor --params, parameters are first fitted to the log."
     add_log_options(parser)
     add_model_options(parser)
-    add_view_options(parser)
-    add_cluster_options(parser)
     parser.add_argument(
-        "--rule", action="append", default=[], help="one more rule to report on; may be repeated"
-    )
-    parser.add_argument(
-        "--repeats",
+        "--held-out",
         action="store_true",
-        help="in the selectors' ranking, let problems that a student has had compete too",
+        help="the model was fitted to other students, so it may judge what is skippable",
     )
-    parser.add_argument(
-        "--rank-all", action="store_true", help="rank every serving of a large log, not a sample"
-    )
+    parser.add_argument("--by", metavar="NAME", help="split the counts by this column of the log")
+    add_view_options(parser)
     parser.add_argument(
         "--save-model",
         metavar="FILE",
         help="also write the model used, with the log's problems, for `ckt simulate`",
+    )
+    add_cluster_options(parser)
+    parser.add_argument(
+        "--rule", action="append", default=[], help="one more rule to report on; may be repeated"
+    )
+    ranking = parser.add_argument_group("the selectors' ranking, shown by --details and --json")
+    ranking.add_argument(
+        "--selector",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a selector to report on, in place of the usual two; may be repeated",
+    )
+    ranking.add_argument(
+        "--repeats", action="store_true", help="let problems that a student has had compete too"
+    )
+    ranking.add_argument(
+        "--rank-all", action="store_true", help="rank every serving of a large log, not a sample"
     )
 
 
@@ -53,6 +64,11 @@ def add_view_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--student", metavar="ID", help="show one history, problem by problem")
     parser.add_argument(
         "--top", type=int, default=5, metavar="N", help="rows in each breakdown (default: 5)"
+    )
+    parser.add_argument(
+        "--details",
+        action="store_true",
+        help="also print the selectors' ranks, the textbook counts and the problems",
     )
     add_html_option(parser)
     parser.add_argument(
@@ -68,54 +84,60 @@ def check_view_options(args: argparse.Namespace) -> None:
 
 def run(args: argparse.Namespace) -> None:
     check_view_options(args)
+    if args.held_out and args.model is None:
+        raise InputError("--held-out says how a model file was fitted: give one with --model")
+    args.details |= bool(args.selector) or args.repeats or args.rank_all
     model, rules = model_from(args), [load_rule(name) for name in args.rule]
+    selectors = selectors_by_name(args.selector) or None
     with ExitStack() as cluster:
         with ProgressLine() as progress:
-            log = cluster.enter_context(opened_log(args, model, progress))
+            keep = [] if args.by is None else [args.by]
+            log = cluster.enter_context(opened_log(args, model, progress, keep=keep))
             if model is None:
-                model, parameters = _fitted(log, args, progress)
+                basis = Basis.fitted(log, with_settings(UNFITTED, args), progress=progress)
             else:
-                parameters = _given(model, args)
-        _report(args, log, model, parameters, rules)
+                basis = Basis.given(log, model, held_out=args.held_out, progress=progress)
+        if args.student is not None:
+            show_history(args, log, basis, _parameters(basis, args), rules)
+            return
+        with progress:
+            found = audit(
+                log,
+                basis,
+                by=args.by,
+                rules=rules,
+                selectors=selectors if args.details or args.json else {},
+                repeats=args.repeats,
+                rank_all=args.rank_all,
+                progress=progress,
+            )
+        _report(args, log, found)
 
 
-def _report(
-    args: argparse.Namespace,
-    log: Log | Shards[Log],
-    model: Model,
-    parameters: dict[str, Any],
-    rules: list[Rule],
-) -> None:
-    if args.textbook:
-        parameters["description"] += ", without the safeguards"
-    if args.student is not None:
-        show_history(args, log, model, parameters, rules)
-        return
-    found = audit(log, model, rules=rules, repeats=args.repeats, rank_all=args.rank_all)
+def _report(args: argparse.Namespace, log: Log | Shards[Log], found: Audit) -> None:
     files: dict[FilePath, list[str]] = {}
     if args.save_model:
-        files[args.save_model] = [model_to_json(with_problems(log, model, found))]
+        files[args.save_model] = [model_to_json(with_problems(log, found.basis.model, found))]
     show_audit(
         args,
         log,
-        model,
         found,
-        parameters,
+        _parameters(found.basis, args),
+        Rerun.of(args),
         files,
         logs=["standard input" if path == "-" else Path(path).name for path in args.logs],
         model_file=args.model and Path(args.model).name,
-        commands=simulation_commands(args, model),
     )
 
 
 def show_history(
     args: argparse.Namespace,
     log: Log | Shards[Log],
-    model: Model,
+    basis: Basis,
     parameters: dict[str, Any],
     rules: Iterable[Rule] = (),
 ) -> None:
-    found = history(log, model, args.student, rules=rules)
+    found = history(log, basis, args.student, rules=rules)
     emit(
         args,
         {**found.to_dict(), "parameters": parameters},
@@ -126,50 +148,45 @@ def show_history(
 def show_audit(
     args: argparse.Namespace,
     log: Log | Shards[Log],
-    model: Model,
     found: Audit,
     parameters: dict[str, Any],
+    rerun: Rerun,
     files: dict[FilePath, list[str]] | None = None,
     **origin: Any,
 ) -> None:
     """Print the audit, and write `files` and any page, all or none. `origin` is as in `Origin`."""
-    files = dict(files or {})
+    files, commands = dict(files or {}), rerun.commands(found)
     result = {**found.to_dict(), "parameters": parameters}
+    for advice in result["advice"]:
+        advice["commands"] = commands[advice["action"]]
     if args.html:
         from ckt_adapters.report import Origin, audit_data, audit_page
 
-        result = audit_data(log, model, found, Origin(parameters=parameters, **origin))
+        on_page = rerun.commands(found, pages=True, show_ids=args.show_ids)
+        source = Origin(parameters=parameters, commands=on_page, **origin)
+        result["report"] = audit_data(log, found.basis.model, found, source)["report"]
         files[args.html] = [audit_page(result, show_ids=args.show_ids)]
     write_all(files)
-    emit(args, result, lambda: audit_text(found, parameters["description"], args.top))
+    described = parameters["description"]
+    emit(args, result, lambda: audit_text(found, described, commands, args.top, args.details))
     if files:
         note("".join(f"\nWrote {path}" for path in files))
 
 
-def _given(model: Model, args: argparse.Namespace) -> dict[str, Any]:
-    if model.default is None or args.model is not None:
-        return {"source": "model", "description": f"from {args.model}"}
-    values = ", ".join(f"{name} {value}" for name, value in attrs.asdict(model.default).items())
-    return {"source": "params", "description": f"{values} for every KC"}
-
-
-def _fitted(
-    log: Log | Shards[Log], args: argparse.Namespace, progress: Progress
-) -> tuple[Model, dict[str, Any]]:
-    try:
-        from ckt_engine.fit import UNFITTED, fit
-    except MissingExtraError as error:
-        raise MissingExtraError(
-            f"{error}; or give --params or --model, which need no fit"
-        ) from None
-
-    # The fit keeps the safeguards even under --textbook: it can stall without the margin.
-    start = UNFITTED if args.threshold is None else UNFITTED.evolve(threshold=args.threshold)
-    fitted = fit(log, Conjunctive(), start=start, calibration=False, progress=progress)
-    description = "fitted to this log under the conjunctive rule, and used for both rules"
-    if not fitted.converged:
-        description += "; the fit did NOT converge"
-    if flagged := len({warning["kc"] for warning in fitted.warnings}):
-        description += f"; the fit warns about {flagged} of {len(fitted.by_kc)} KCs (see `ckt fit`)"
-    parameters = {"source": "fitted", "description": description, "fit": fitted.to_dict()}
-    return with_settings(fitted.model, args), parameters
+def _parameters(basis: Basis, args: argparse.Namespace) -> dict[str, Any]:
+    """Where the parameters came from."""
+    fit, default, also = basis.fit, basis.model.default, {}
+    if fit is not None:
+        source, also = "fitted", {"fit": fit.to_dict()}
+        said = "fitted to this log under the conjunctive rule, and used for both rules"
+        if not fit.converged:
+            said += "; the fit did NOT converge"
+        if flagged := len({warning["kc"] for warning in fit.warnings}):
+            said += f"; the fit warns about {flagged} of {len(fit.by_kc)} KCs (see `ckt fit`)"
+    elif default is None or args.model is not None:
+        source, said = "model", f"from {args.model}"
+    else:
+        values = ", ".join(f"{name} {value}" for name, value in default.to_dict().items())
+        source, said = "params", f"{values} for every KC"
+    said += ", without the safeguards" if args.textbook else ""
+    return {"source": source, "description": said, **also}

@@ -1,50 +1,88 @@
-"""The commands that take an audit on to simulation, as its page prints them."""
+"""The commands that act on an audit's advice."""
 
 import argparse
-import shlex
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Sequence
+from typing import Self
 
-from ckt_engine import Model
+import attrs
+
+from ckt_adapters.cli.spelling import command, free_name, options, path, reading
+from ckt_engine.audit import Audit
 from ckt_engine.audit.curriculum import LESSON_PROBLEMS, MOST_AFFECTED
-
-_SAVED = "for-simulation.json"
-_SETTINGS = ("threshold", "textbook")
-_READING = (
-    *("kc_model", "column", "kc_separator", "pass_mark", "right", "wrong", "dates", "time_unit"),
-    *("encoding", "scaffolding"),
-)
+from ckt_engine.audit.findings import Records, ranked
 
 
-def simulation_commands(args: argparse.Namespace, model: Model) -> list[str]:
-    """One command if a model file that can be simulated exists; else first one that saves it."""
-    if args.save_model:
-        return [_simulate(args.save_model, "--lesson", MOST_AFFECTED)]
-    if MOST_AFFECTED in model.lessons:
-        return [_simulate(args.model, "--lesson", MOST_AFFECTED, *_options(args, *_SETTINGS))]
-    if 0 < len(model.problems) <= LESSON_PROBLEMS:
-        return [_simulate(args.model, *_options(args, *_SETTINGS))]
-    given = ["--model", _file(args.model)] if args.model else _options(args, "params")
-    again = [*map(_file, args.logs), *given, *_options(args, *_READING, *_SETTINGS)]
-    return [
-        shlex.join(["ckt", "audit", *again, "--save-model", _SAVED]),
-        _simulate(_SAVED, "--lesson", MOST_AFFECTED),
-    ]
+@attrs.frozen
+class Rerun:
+    """The words by which another command gets an audit's input.
 
+    Attributes:
+        log: The files and how to read them. Empty if they cannot be read a second time.
+        parameters, settings: Any `--model` or `--params`; and the options that change the model.
+        saved: The file that `--save-model` wrote.
+        first: A command that has to make the files.
+    """
 
-def _simulate(model_file: str, *options: str) -> str:
-    words = "--model", _file(model_file), *options, "--students", "50", "--html", "simulation.html"
-    return shlex.join(["ckt", "simulate", *words])
+    log: Sequence[str]
+    parameters: Sequence[str]
+    settings: Sequence[str] = ()
+    held_out: Sequence[str] = ()
+    saved: str | None = None
+    first: str | None = None
 
+    @classmethod
+    def of(cls, args: argparse.Namespace) -> Self:
+        piped = any(log == "-" or log.startswith("/dev/") for log in args.logs)
+        return cls(
+            log=[] if piped else reading(args),
+            parameters=["--model", path(args.model)] if args.model else [*options(args, "params")],
+            settings=[*options(args, "threshold", "textbook")],
+            held_out=[*options(args, "held_out")],
+            saved=args.save_model and path(args.save_model),
+        )
 
-def _file(path: str) -> str:
-    name = Path(path).name
-    return f"./{name}" if name.startswith("-") and path != "-" else name
+    def commands(
+        self, found: Audit, *, pages: bool = False, show_ids: bool = True
+    ) -> dict[str, list[str]]:
+        """For each piece of advice by its action, and for `simulate`. They may write `pages`."""
 
+        def page(name: str) -> list[str]:
+            return ["--html", free_name(name)] if pages else []
 
-def _options(args: argparse.Namespace, *names: str) -> Iterator[str]:
-    for name in names:
-        option, given = f"--{name.replace('_', '-')}", getattr(args, name)
-        for value in given if isinstance(given, list) else [given]:
-            if value is not None and value is not False:
-                yield option if value is True else f"{option}={value}"
+        def look_at(students: Records) -> list[str]:
+            if not show_ids:
+                return self._audit("--show-ids", *page("audit-with-ids.html"))
+            return self._audit(f"--student={students[0]['student']}") if students else []
+
+        simulation = self._simulation(found, page("simulation.html"))
+        commands = {
+            "blame": simulation,
+            "cut": self._on_log("fit", "--out", free_name("fitted.json")),
+            "repair": self._on_log("refine", *page("refinement.html")),
+            "help": look_at(found.stuck_pairs),
+            "extend": look_at(ranked(found.by_student, "under_practised")),
+        }
+        chosen = {one.action: commands.get(one.action, []) for one in found.advice}
+        chosen["simulate"] = [] if "blame" in chosen else simulation
+        if self.first is not None:
+            next(filter(None, chosen.values())).insert(0, self.first)
+        return chosen
+
+    def _simulation(self, found: Audit, page: list[str]) -> list[str]:
+        """One command if a model file can be simulated; else first one that saves such a file."""
+        model, lesson, few = found.basis.model, ("--lesson", MOST_AFFECTED), ("--students", "50")
+        if self.saved is not None:
+            return [command("simulate", "--model", self.saved, *lesson, *few, *page)]
+        if MOST_AFFECTED in model.lessons:
+            return [command("simulate", *self.parameters, *self.settings, *lesson, *few, *page)]
+        if 0 < len(model.problems) <= LESSON_PROBLEMS:
+            return [command("simulate", *self.parameters, *self.settings, *few, *page)]
+        saved = free_name("for-simulation.json")
+        saving = self._audit("--save-model", saved)
+        return saving and [*saving, command("simulate", "--model", saved, *lesson, *few, *page)]
+
+    def _audit(self, *words: str) -> list[str]:
+        return self._on_log("audit", *self.settings, *self.held_out, *words)
+
+    def _on_log(self, name: str, *words: str) -> list[str]:
+        return [command(name, *self.log, *self.parameters, *words)] if self.log else []

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Iterator
 from contextlib import contextmanager
 from operator import attrgetter
+from typing import Any
 
 from ckt_adapters.cli.log_options import log_from, options_from, say_how_read
 from ckt_engine import Model
@@ -20,18 +21,18 @@ def add_cluster_options(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def opened_log(
-    args: argparse.Namespace, model: Model | None, progress: Progress
+    args: argparse.Namespace, model: Model | None, progress: Progress, **more: Any
 ) -> Iterator[Log | Shards[Log]]:
     """The command's log: in this process unless a cluster is asked for."""
     if args.scheduler is None and args.workers is None:
-        yield log_from(args, model, progress)
+        yield log_from(args, model, progress, **more)
         return
     from ckt_adapters.cluster import connected, read_shards, send_module
 
     for rule in args.rule if isinstance(args.rule, list) else [args.rule or ""]:
         if ":" in rule:
             send_module(rule.partition(":")[0])
-    options = options_from(args).keywords()
+    options = options_from(args).keywords() | more
     with connected(args.scheduler, workers=args.workers) as client:
         progress("Reading on the workers, files", len(args.logs), None)
         shards = read_shards(client, args.logs, model, progress=progress, **options)

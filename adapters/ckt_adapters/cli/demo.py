@@ -5,12 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from ckt_adapters.cli.audit import add_view_options, check_view_options, show_audit, show_history
+from ckt_adapters.cli.audit_commands import Rerun
 from ckt_adapters.cli.output import note
 from ckt_adapters.cli.paths import check_outputs
+from ckt_adapters.cli.spelling import command, free_name, path
 from ckt_adapters.files import save_model, write_new
 from ckt_adapters.writers import write_log
 from ckt_engine import Standard
-from ckt_engine.audit import audit
+from ckt_engine.audit import Basis, audit
 from ckt_engine.log import log_of_events
 from ckt_engine.selectors import FewestUnmastered
 from ckt_engine.simulate import Classroom, demo_model
@@ -42,8 +44,18 @@ def run(args: argparse.Namespace) -> None:
         "simulated": True,
     }
     log = log_of_events(answers)
+    basis = Basis.given(log, model)
     if args.student is not None:
-        show_history(args, log, model, parameters)
-        return
-    commands = ["ckt simulate --html simulation.html"]
-    show_audit(args, log, model, audit(log, model, repeats=True), parameters, commands=commands)
+        show_history(args, log, basis, parameters)
+    else:
+        show_audit(args, log, audit(log, basis, repeats=True), parameters, _rerun(args))
+
+
+def _rerun(args: argparse.Namespace) -> Rerun:
+    folder = args.out or Path(free_name("demo"))
+    writing = command("demo", "--students", args.students, "--seed", args.seed, "--out", folder)
+    return Rerun(
+        log=[path(folder / "log.csv")],
+        parameters=["--model", path(folder / "model.json")],
+        first=None if args.out else writing,
+    )

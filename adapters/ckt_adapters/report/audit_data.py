@@ -8,7 +8,8 @@ import attrs
 
 from ckt_engine import Model
 from ckt_engine.audit import Audit, curves, timelines
-from ckt_engine.audit.curriculum import MOST_AFFECTED
+from ckt_engine.audit.findings import ranked
+from ckt_engine.audit.wording import COVERED, gaps
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards
 
@@ -28,13 +29,13 @@ class Origin:
 
     Attributes:
         parameters: As in the JSON of `ckt audit`: `source`, `description`, and any `fit`.
-        commands: The shell commands that simulate this curriculum.
+        commands: The shell commands for each piece of advice, by its action, and for `simulate`.
     """
 
     logs: Sequence[str] = ()
     model_file: str | None = None
     parameters: Mapping[str, Any] = {"source": "model", "description": "from the given model"}
-    commands: Sequence[str] = (f"ckt simulate --model model.json --lesson {MOST_AFFECTED}",)
+    commands: Mapping[str, Sequence[str]] = {}
 
 
 def audit_data(
@@ -42,33 +43,35 @@ def audit_data(
 ) -> Record:
     """The audit's JSON, with what only its page needs under `report`. It has the students' ids."""
     origin = origin or Origin()
-    affected = _ranked(found.by_student, "blame_caused", "unnecessary_conjunctive")
+    affected = ranked(found.by_student, found.spare)
     checked = curves(log, model)
     warnings = origin.parameters.get("fit", {}).get("warnings", [])
-    unnecessary = found.rules["conjunctive"].unnecessary
-    parts = {
-        "needed": found.problems - unnecessary,
-        "unnecessary": unnecessary,
-        "unnecessary_under_both": unnecessary - found.blame_caused,
-        "blame_caused": found.blame_caused,
-    }
-    drawn = timelines(log, model, [row["student"] for row in affected[:TIMELINES]])
+    drawn = timelines(log, found.basis, [row["student"] for row in affected[:TIMELINES]])
+    at_fault = [row for row in found.by_kc if row["usually_at_fault"]]
     report = {
         "logs": _listing(origin.logs, ROWS_IN_A_UNIT),
         "model_file": origin.model_file,
-        "commands": list(origin.commands),
+        "commands": {action: list(lines) for action, lines in origin.commands.items()},
+        "spare": found.spare,
+        "timed": found.timed >= COVERED * found.problems,
         "labels": {f"Student {n}": row["student"] for n, row in enumerate(found.by_student, 1)},
         "errors_promote": model.promote_on_error,
         "few_students": FEW_STUDENTS,
         "kcs": len(checked.by_kc),
         "kcs_with_warnings": len(_grouped(warnings, "kc")),
-        "parts": {name: {"problems": n, "share": n / found.problems} for name, n in parts.items()},
+        "parts": _parts(found),
+        "groups": _listing(found.by_group),
         "units": _listing(found.by_unit),
-        **_places(found.by_kc, found.by_step, found.by_problem, ROWS),
+        **_places(found.spare, found.over_practised, found.by_step, found.by_problem, ROWS),
+        "wrongly_blamed": _listing(found.wrongly_blamed),
+        "at_fault": _listing(ranked(at_fault, "weakest_in_errors"), ROWS_IN_A_UNIT),
         "in_units": _in_units(found),
         "students": _listing(affected),
         "timelines": [timeline.to_dict() for timeline in drawn],
-        "unmastered": _listing(_ranked(found.by_kc, "left_unmastered_conjunctive")),
+        "failed": _listing(found.failed_after_mastery),
+        "gaps": gaps(found),
+        "unmastered": _listing(ranked(found.by_kc, "stuck", "under_practised", "unfinished")),
+        "stuck": _listing(found.stuck_pairs),
         "calibration": checked.calibration,
         "curves": _listing(checked.by_kc, CURVES) | {"verdicts": checked.verdicts},
         "warnings": {kind: _listing(rows) for kind, rows in _grouped(warnings, "kind").items()},
@@ -77,29 +80,37 @@ def audit_data(
     return {**found.to_dict(), "parameters": dict(origin.parameters), "report": report}
 
 
-def _places(kcs: list[Record], steps: list[Record], problems: list[Record], most: int) -> Record:
+def _parts(found: Audit) -> Record:
+    """The problems to spare, those of them due to equal blame, and all the others."""
+    fair, skippable = found.rules["conjunctive"], found.skippable
+    spare = fair.unnecessary if skippable is None else skippable.problems
+    counts = {
+        "spare": spare,
+        "blame_caused": (skippable or found).blame_caused,
+        "needed": found.problems - spare,
+    }
+    return {name: {"problems": n, "share": n / found.problems} for name, n in counts.items()}
+
+
+def _places(
+    spare: str, kcs: list[Record], steps: list[Record], problems: list[Record], most: int
+) -> Record:
     return {
-        "by_kc": _listing(_ranked(kcs, "wrongly_blamed", "unnecessary_conjunctive"), most),
-        "by_step": _listing(_ranked(steps, "blame_caused", "relapses_standard"), most),
-        "by_problem": _listing(_ranked(problems, "blame_caused", "unnecessary_conjunctive"), most),
+        "by_kc": _listing(ranked(kcs, spare), most),
+        "by_step": _listing(ranked(steps, "blame_caused", "relapses_standard"), most),
+        "by_problem": _listing(ranked(problems, spare), most),
     }
 
 
 def _in_units(found: Audit) -> Record:
-    units = _listing(_ranked(found.by_unit, "blame_caused", "unnecessary_conjunctive"), UNITS)
-    tables = found.by_unit_and_kc, found.by_step, found.by_problem
-    kcs, steps, problems = (_grouped(table, "unit") for table in tables)
-    units["rows"] = [
-        row | _places(kcs[row["unit"]], steps[row["unit"]], problems[row["unit"]], ROWS_IN_A_UNIT)
-        for row in units["rows"]
-    ]
+    units = _listing(ranked(found.by_unit, found.spare), UNITS)
+    to_cut = {row["kc"] for row in found.over_practised}
+    by_kc = [row for row in found.by_unit_and_kc if row["kc"] in to_cut]
+    tables = [_grouped(table, "unit") for table in (by_kc, found.by_step, found.by_problem)]
+    for at, row in enumerate(units["rows"]):
+        kcs, steps, problems = (table[row["unit"]] for table in tables)
+        units["rows"][at] = row | _places(found.spare, kcs, steps, problems, ROWS_IN_A_UNIT)
     return units
-
-
-def _ranked(records: Iterable[Record], *keys: str) -> list[Record]:
-    """The records that have any of these findings, worst first."""
-    found = (row for row in records if any(row[key] for key in keys))
-    return sorted(found, key=lambda row: [-row[key] for key in keys])
 
 
 def _listing(rows: Sequence[Any], most: int = ROWS) -> Record:

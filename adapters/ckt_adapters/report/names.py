@@ -7,6 +7,8 @@ LONGEST = 160
 
 # These could hide or reorder the text around them, or cannot be written as UTF-8.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+# Accounts with such ids are nobody's, and the words are common in the names of files and problems.
+_NOBODY = {"admin", "demo", "example", "guest", "sample", "student", "teacher", "test", "user"}
 _WORD_START = re.compile(r"(?<![^\W_])")
 
 
@@ -48,4 +50,4 @@ class Names:
 
 def _telling(student: str) -> bool:
     """Whether the id, met inside another name, is more than a coincidence as "12" or "s1" is."""
-    return len(student) >= (7 if student.isdigit() else 3)
+    return len(student) >= (7 if student.isdigit() else 3) and student.lower() not in _NOBODY

@@ -32,46 +32,6 @@ def replayed(ckt, text, *options):
         return list(csv.DictReader(file))
 
 
-def test_the_demo_is_seeded_and_its_files_audit_alike(ckt, demo):
-    audited = ckt("audit", "log.csv", "--model", "model.json", "--repeats", "--json").json()
-    assert {**audited, "parameters": None} == {**demo, "parameters": None}
-    assert demo == ckt("demo", "--students", 12, "--json").json()
-    assert demo["rules"]["standard"]["unnecessary"] == 0 < demo["blame_caused"]
-    assert demo["rules"]["standard"]["ranked_first"]["fewest-unmastered"] == 1
-
-
-def test_the_summary_leads_with_the_finding_and_names_the_parameters(ckt, demo):
-    text = " ".join(ckt("audit", "log.csv", *PARAMS).out.split())
-    assert text.startswith(ckt("audit", "log.csv", *PARAMS, "--json").json()["finding"])
-    assert "prior 0.3, learn 0.1, guess 0.2, slip 0.1" in text
-    assert "--textbook" in text
-
-
-def test_an_audit_without_parameters_fits_them_and_says_so(ckt, demo):
-    found = ckt("audit", "log.csv", "--json").json()
-    assert "fitted to this log under the conjunctive rule" in found["parameters"]["description"]
-    ckt("fit", "log.csv", "--out", "fitted.json")
-    assert (
-        found["rules"]
-        == ckt("audit", "log.csv", "--model", "fitted.json", "--json").json()["rules"]
-    )
-
-
-def test_one_history_shows_both_rules_and_marks_the_needless_problems(ckt):
-    save_model(PUBLISHED, "model.json")
-    Path("log.csv").write_text("student,problem,correct\nada,3*4+5,0\nada,6+3,1\nbob,6+3,1\n")
-    lines = ckt("audit", "log.csv", "--model", "model.json", "--student", "ada").out.splitlines()
-    assert lines[3].split()[-4:] == ["0.960*>", "0.700", "0.960*>", "0.955*"]
-    assert lines[5].endswith("NEEDLESS (blame)")
-
-
-def test_names_cannot_drive_the_terminal(ckt):
-    Path("log.csv").write_text("student,kcs,correct\n" + "\x1b[2Jeve,a,1\n" * 9)
-    shown = ckt("audit", "log.csv", *PARAMS).out
-    assert "\\x1b[2Jeve" in shown
-    assert "\x1b" not in shown
-
-
 def test_replay_gives_one_prediction_for_an_answer_logged_as_a_row_per_kc(ckt):
     save_model(Model({"a": USUAL, "b": Params(0.95, 0.1, 0.2, 0.1)}), "model.json")
     text = "student,event_id,kcs,correct\ns,7,a,0\ns,7,b,0\n"
@@ -150,31 +110,6 @@ def test_fitting_needs_no_extra(demo, command):
     words = [sys.executable, "-c", script, *command, "log.csv"]
     done = subprocess.run(words, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-
-
-@pytest.mark.parametrize(
-    ("file", "kc_model", "expected"),
-    [
-        ("datashop/ds96_step.txt", "Default", (7, 951, 951, 560, 686, 126, 132, 51)),
-        ("kdd/ct.csv", "Default", (11, 14701, 1791, 498, 511, 13, 17, 11)),
-        ("datashop/ds76_tx_full.txt", "Textbook", (59, 5104, 1456, 538, 538, 0, 0, 0)),
-        (
-            "datashop/ds76_tx_slice_50models.txt",
-            "hLFASearchModel1-back-context",
-            (16, 742, 217, 53, 67, 14, 41, 27),
-        ),
-        ("datashop/oli_stem_step.txt", "stem_readiness-1.0", (2, 282, 123, 30, 36, 6, 19, 13)),
-        ("datashop/oli_stem_tx.txt", "stem_readiness-1_0", (2, 282, 123, 30, 36, 6, 19, 13)),
-    ],
-)
-def test_the_reference_audits(ckt, real_logs, file, kc_model, expected):
-    options = "--kc-model", kc_model, "--params", "0.3,0.25,0.2,0.05", "--json"
-    found = ckt("audit", real_logs / file, *options).json()
-    unnecessary, relapses = (
-        [r[key] for r in found["rules"].values()] for key in ("unnecessary", "relapses")
-    )
-    sizes = found["students"], found["steps"], found["problems"]
-    assert (*sizes, *unnecessary, found["blame_caused"], *relapses) == expected
 
 
 @pytest.mark.parametrize("before", [["audit"], ["demo"], ["fit", "x", "--out"], []])

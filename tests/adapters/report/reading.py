@@ -4,6 +4,7 @@ import re
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
 
+SENTENCES = {"finding", "said"}
 VOID = {"meta", "link", "br"}
 NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 
@@ -77,7 +78,9 @@ def check_figures(tree, result):
         prose = [element.tail or ""]
         if element.tag == "text" and element.get("class") != "axis":
             assert not NUMBER.search(element.text) or int(element.text.replace(",", "")) in values
-        elif element.tag in ("bdi", "code", "title") or element.get("class") == "finding":
+        elif element.tag in ("bdi", "code", "title") or SENTENCES & set(
+            element.get("class", "").split()
+        ):
             assert set(NUMBER.findall(element.text or "")) <= allowed
         elif element.tag not in ("data", "text"):
             prose.append(element.text or "")

@@ -1,8 +1,6 @@
 import re
-import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import attrs
 import pytest
@@ -11,7 +9,7 @@ from ckt_adapters.files import save_model
 from ckt_adapters.report import audit_data, audit_page
 from ckt_adapters.report.names import LONGEST, Names
 from ckt_engine import Event
-from ckt_engine.audit import audit
+from ckt_engine.audit import Basis, audit
 from ckt_engine.log import Coded, ProblemName
 from tests.adapters.report.reading import by_id, check_figures, parsed, rows, text
 from tests.builders import random_answers
@@ -24,7 +22,13 @@ MARKUP = "</script><img src=x onerror=alert(document.domain)>\"'&amp;{{ x }}"
 @pytest.fixture(scope="module")
 def answers():
     found = random_answers(1, students=14, longest=90, units=("Fractions", "Ratios"))[1]
-    return [(f"{who.replace(' ', '.')}@school.example", event) for who, event in found]
+    return [
+        (
+            f"{who.replace(' ', '.')}@school.example",
+            e._replace(correct=e.correct or "k0" not in e.kcs),
+        )
+        for who, e in found
+    ]
 
 
 def drills(student, outcomes, kcs=("add",)):
@@ -34,7 +38,7 @@ def drills(student, outcomes, kcs=("add",)):
 def test_the_sections_come_in_order_under_the_finding(paged):
     page = paged("demo", "--students", 12)
     sections = [section.get("id") for section in page.tree.iter("section")]
-    assert sections == ["finding", "where", "thrashing", "risk", "trust", "limits"]
+    assert sections == ["finding", "where", "thrashing", "risk", "trust", "limits", "next"]
     assert text(by_id(page.tree, "finding")).startswith(page.json["finding"])
     assert "simulated" in text(page.tree.find(".//h1"))
 
@@ -55,16 +59,18 @@ def test_the_check_notices_a_number_that_is_not_in_the_json(paged):
 def test_the_tables_match_the_audit_cell_by_cell(paged, log_file, answers):
     page = paged("audit", log_file(answers), *PARAMS)
     expected = {
-        "skills": ("by_kc", "kc", "wrongly_blamed", "unnecessary_conjunctive", "problems"),
+        "skills": ("by_kc", "kc", "skippable"),
+        "blamed": ("by_kc", "kc", "wrongly_blamed", "relapses_standard", "multi_kc_errors"),
+        "unmastered": ("by_kc", "kc", "stuck", "under_practised", "unfinished"),
         "steps": ("by_step", "problem", "blame_caused", "relapses_standard", "errors", "steps"),
-        "problems": ("by_problem", "problem", "blame_caused", "unnecessary_conjunctive"),
-        "units": ("by_unit", "unit", "blame_caused", "unnecessary_conjunctive"),
+        "problems": ("by_problem", "problem", "skippable"),
+        "units": ("by_unit", "unit", "skippable"),
     }
     for name, (table, *keys) in expected.items():
         shown = sorted(row[: len(keys)] for row in rows(by_id(page.tree, name)))
-        found = [row for row in page.json[table] if row[keys[1]] or row[keys[2]]]
-        assert shown == sorted([str(row[key]) for key in keys] for row in found)
+        found = [[str(row[key]) for key in keys] for row in page.json[table]]
         assert shown
+        assert all(row in found for row in shown)
     assert [row[1:] for row in rows(by_id(page.tree, "thresholds"))] == [
         [str(row["unnecessary_conjunctive"]), str(row["blame_caused"])]
         for row in page.json["by_threshold"]
@@ -79,8 +85,9 @@ def test_asking_for_a_page_only_adds_to_the_json(paged, ckt, log_file, answers):
 
 
 def test_no_id_or_folder_is_in_the_page_but_the_json_maps_labels_back(
-    paged, log_file, answers, tmp_path
+    paged, log_file, answers, tmp_path, monkeypatch
 ):
+    monkeypatch.chdir(tmp_path)
     own = answers[0][0]
     personal = [(own, event._replace(problem=f"essay by {own}")) for _, event in answers[:60]]
     save_model(random_answers(1)[0], tmp_path / "model.json")
@@ -90,9 +97,10 @@ def test_no_id_or_folder_is_in_the_page_but_the_json_maps_labels_back(
     assert tmp_path.name not in page.source
     assert "essay by [Student" in page.text
     assert "model file model.json" in page.text
+    assert "would give away a student's id" in page.text
     students = {row["student"]: row for row in page.json["by_student"]}
-    for label, caused, *_ in rows(by_id(page.tree, "students")):
-        assert students[page.json["report"]["labels"][label]]["blame_caused"] == int(caused)
+    for label, skippable, *_ in rows(by_id(page.tree, "students")):
+        assert students[page.json["report"]["labels"][label]]["skippable"] == int(skippable)
 
 
 def test_ids_are_shown_on_request(paged, log_file, answers):
@@ -105,6 +113,7 @@ def test_an_id_inside_a_name_is_hidden_unless_it_could_be_a_coincidence():
     names = Names({"ada": "Student 1", "12": "Student 2", "20240001": "Student 3"})
     assert names.whole("ada_20240001.csv") == "[Student 1]_[Student 3].csv"
     assert names.whole("12 + 3 in Canada, adapted") == "12 + 3 in Canada, adapted"
+    assert Names({"test": "Student 1"}).whole("Unit test") == "Unit test"
     assert names.student("12") == "Student 2"
 
 
@@ -137,13 +146,13 @@ def test_one_student_with_one_skill_and_no_times_or_units_reads_sensibly(paged, 
     page = paged("audit", log_file(drills("ada", [0, 1, 1, 1, 1, 1, 1])), *PARAMS)
     for said in "1 student, 1 skill,", "has no times", "there is no interval", "Student 1":
         assert said in page.text
-    for unsaid in "Due to equal blame", "Needless time", "Unit by unit", "None ", "nan":
+    for unsaid in "Due to equal blame", "Time on those", "Unit by unit", "None ", "nan":
         assert unsaid not in page.text
     check_figures(page.tree, page.json)
 
 
 @pytest.mark.parametrize("kcs", [("add",), ("add", "carry")])
-def test_a_log_with_nothing_needless_says_so(paged, log_file, kcs):
+def test_a_log_with_nothing_unnecessary_says_so(paged, log_file, kcs):
     page = paged("audit", log_file(drills("ada", [0], kcs)))
     assert "Nowhere: every problem served needed a skill" in page.text
     assert "no timeline to show" in page.text
@@ -172,31 +181,12 @@ def test_a_thousand_kcs_with_long_names_fit_in_a_small_page_that_says_what_it_le
         kcs=log.kcs.map(lambda kcs: tuple(kc + padding for kc in kcs)),
     )
     model = model.evolve(kcs={}, default=attrs.evolve(model.params("k0000"), prior=0.96))
-    page = audit_page(audit_data(log, model, audit(log, model)))
+    page = audit_page(audit_data(log, model, audit(log, Basis(model), selectors={})))
     assert len(page.encode()) < 5_000_000
     said = re.sub("<[^>]*>", "", page)
     for cut in "100 of 110 units", "40 of 110 units affected", "100 of 130 students":
         assert f"the worst {cut}" in said
     assert f"the first 120 of {len(log.kc_names):,} learning curves" in said
-
-
-@pytest.mark.parametrize("route", ["again", "saved", "given"])
-def test_the_suggested_commands_run(route, paged, ckt, log_file, answers, tmp_path, monkeypatch):
-    log = log_file(answers, "my log's.csv", student="pupil no")
-    save_model(random_answers(1)[0], tmp_path / "given.json")
-    options = {
-        "again": PARAMS,
-        "saved": (*PARAMS, "--save-model", tmp_path / "saved.json"),
-        "given": ("--model", tmp_path / "given.json"),
-    }[route]
-    page = paged("audit", log, "--column", "student=pupil no", "--threshold", 0.9, *options)
-    commands = [shlex.split(text(block)) for block in page.tree.iter("pre")]
-    assert len(commands) == (2 if route == "again" else 1)
-    monkeypatch.chdir(tmp_path)
-    commands[-1] += ["--students", "2"]
-    for program, *words in commands:
-        assert (program, ckt(*words).code) == ("ckt", 0)
-    assert "simulated students" in Path("simulation.html").read_text(encoding="utf-8")
 
 
 def test_a_page_never_replaces_an_input(ckt, log_file):

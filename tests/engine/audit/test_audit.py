@@ -1,4 +1,6 @@
+import math
 from collections import Counter, defaultdict
+from functools import partial
 
 import pytest
 
@@ -13,9 +15,8 @@ from ckt_engine import (
     Student,
 )
 from ckt_engine.audit import audit, history, ranking
-from ckt_engine.errors import UnknownIdError
+from ckt_engine.errors import RuleError, UnknownIdError
 from ckt_engine.log import log_of_events, shards
-from ckt_engine.selectors import BUILT_IN_SELECTORS
 from tests.builders import PUBLISHED, USUAL, one_kc_log, random_answers
 
 THRASHING = log_of_events(
@@ -24,51 +25,111 @@ THRASHING = log_of_events(
 )
 
 
-def by_the_definitions(model, rule, answers, repeats):
+class Picky:
+    """Looks at all that a student offers, and declines some problems."""
+
+    def score(self, problem, student):
+        if problem.id.endswith("0") or problem.kcs & student.stuck:
+            return None
+        hardest = min(student.predict(problem.id, step) for step in problem.steps)
+        tried = sum(student.attempts.get(kc, 0) for kc in problem.kcs)
+        return round(hardest - 0.1 * student.served.get(problem.id, 0) - 0.01 * tried, 6)
+
+
+def by_the_definitions(model, rule, answers, selectors, repeats):
     """The audit's counts from the live engine, one answer at a time."""
-    engine, counts, seen, had = Engine(model, rule), Counter(), set(), defaultdict(set)
+    engine, counts, seen, had = Engine(model, rule), Counter(), set(), defaultdict(Counter)
     problems = {name: Problem.of(name, steps) for name, steps in model.problems.items()}
-    units, needless, practised, left = defaultdict(set), set(), defaultdict(set), {}
+    units, unnecessary, practised, left = defaultdict(set), set(), defaultdict(set), {}
     for _, event in answers:
         units[event.unit].add(event.problem)
     for student, event in answers:
-        serving, mastered = (
-            (student, event.unit, event.problem, event.view),
-            engine.mastered(student),
-        )
+        serving = student, event.unit, event.problem, event.view
+        mastered, served = engine.mastered(student), had[student, event.unit]
         if serving not in seen:
             seen.add(serving)
-            standing = Student(student, engine.mastery(student), mastered, {}, None)
-            rivals = units[event.unit] - (set() if repeats else had[student, event.unit])
-            rivals = [problems[name] for name in rivals if problems[name].kcs - mastered]
+            progress = engine.progress(student)
+            standing = Student(
+                student,
+                engine.mastery(student),
+                mastered,
+                served,
+                partial(engine.predict, student),
+                attempts={kc: own.attempts for kc, own in progress.items()},
+                stuck={kc for kc, own in progress.items() if own.stuck},
+            )
+            waiting = {kc for kc, first in model.prerequisites.items() if set(first) - mastered}
+            eligible = {
+                name
+                for name in units[event.unit]
+                - (set() if repeats else set(served) - {event.problem})
+                if (new := problems[name].kcs - mastered) and not new & waiting
+            }
             if problems[event.problem].kcs <= mastered:
-                needless.add(serving)
-            else:
-                for name in ranking.SELECTORS:
-                    score = BUILT_IN_SELECTORS[name]().score
-                    own = score(problems[event.problem], standing)
-                    counts[name] += all(score(rival, standing) <= own for rival in rivals)
-            had[student, event.unit].add(event.problem)
+                unnecessary.add(serving)
+            for name, selector in selectors.items():
+                scores = {one: selector.score(problems[one], standing) for one in eligible}
+                if (own := scores.get(event.problem)) is not None:
+                    counts[name] += all(score is None or score <= own for score in scores.values())
+            served[event.problem] += 1
         if not engine.observe(student, *event[:3], view=event.view, unit=event.unit).retry:
             now = engine.mastered(student)
             counts["relapses"] += len(mastered - now) * (len(event.kcs) > 1 and not event.correct)
             practised[student, event.unit].update(event.kcs)
             left[student, event.unit] = practised[student, event.unit] - now
     counts["left"] = len({student for (student, _), kcs in left.items() if kcs})
-    return needless, counts
+    return unnecessary, counts
 
 
-@pytest.mark.parametrize(("seed", "repeats"), [(0, False), (1, True), (2, False), (3, True)])
-def test_the_audit_agrees_with_its_definitions_on_the_live_engine(seed, repeats):
-    model, answers = random_answers(seed, longest=120, units=("u", "v"))
-    found, needless = audit(log_of_events(answers), model, repeats=repeats), {}
+@pytest.mark.parametrize(
+    ("seed", "repeats", "selectors", "prerequisites"),
+    [
+        (0, False, ranking.SELECTORS, {}),
+        (1, True, ranking.SELECTORS, {"k1": ["k2"], "k3": ["k1", "k5"]}),
+        (2, False, ranking.SELECTORS, {"k0": ["k4"]}),
+        (3, True, {"picky": Picky()}, {}),
+    ],
+)
+def test_the_audit_agrees_with_its_definitions_on_the_live_engine(
+    seed, repeats, selectors, prerequisites
+):
+    model, answers = random_answers(seed, students=8, longest=120, units=("u", "v"))
+    model, unnecessary = model.evolve(prerequisites=prerequisites), {}
+    found = audit(log_of_events(answers), model, selectors=selectors, repeats=repeats)
     for name, rule in {"standard": Standard(), "conjunctive": Conjunctive()}.items():
-        needless[name], counts = by_the_definitions(model, rule, answers, repeats)
+        unnecessary[name], counts = by_the_definitions(model, rule, answers, selectors, repeats)
         own = found.rules[name]
-        assert own.unnecessary == len(needless[name]) > 0
+        assert own.unnecessary == len(unnecessary[name]) > 0
         assert (own.relapses, own.left_unmastered) == (counts["relapses"], counts["left"])
-        assert own.ranked_first == {key: counts[key] / found.problems for key in ranking.SELECTORS}
-    assert found.blame_caused == len(needless["conjunctive"] - needless["standard"]) > 0
+        assert own.ranked_first == {key: counts[key] / found.problems for key in selectors}
+        assert all(own.ranked_first.values())
+    assert found.blame_caused == len(unnecessary["conjunctive"] - unnecessary["standard"]) > 0
+
+
+def test_a_selector_that_scores_nan_is_refused():
+    class Broken:
+        def score(self, problem, student):
+            return math.nan
+
+    with pytest.raises(RuleError, match="no NaN"):
+        audit(THRASHING, PUBLISHED, selectors={"broken": Broken()})
+
+
+def test_partial_credit_on_a_shared_step_can_be_what_equal_blame_came_from():
+    answers = [Event("3*4+5", "answer", True, (), score=0.6), Event("6+3", "answer", True, ())]
+    found = audit(log_of_events(("ada", event) for event in answers), PUBLISHED)
+    assert [(row["problem"], row["blame_caused"]) for row in found.by_step] == [("3*4+5", 1)]
+
+
+def test_the_kc_that_students_lack_is_not_listed_as_wrongly_blamed():
+    problems = [("3*4+5", False), ("6+3", True), *[("3*4+5", True)] * 2] + [("4*8", True)] * 2
+    log = log_of_events(
+        ("ada", Event(problem, "answer", correct, (), str(view)))
+        for view, (problem, correct) in enumerate(problems)
+    )
+    found = audit(log, PUBLISHED)
+    assert [row["kc"] for row in found.by_kc if row["usually_at_fault"]] == ["multiply"]
+    assert [row["kc"] for row in found.wrongly_blamed] == ["add"]
 
 
 def test_the_published_example_wastes_two_problems_through_blame():
@@ -79,10 +140,10 @@ def test_the_published_example_wastes_two_problems_through_blame():
     assert (found.by_kc[0]["kc"], found.by_kc[0]["wrongly_blamed"]) == ("add", 2)
     assert [(row["problem"], row["blame_caused"]) for row in found.by_step] == [("3*4+5", 2)]
     assert found.by_problem[0]["problem"] == "6+3"
-    assert found.finding.startswith("3 of 5 problems served (60.0%")
+    assert "3 of 5 problems served (60.0%" in found.finding
 
 
-def test_a_history_marks_the_needless_problems():
+def test_a_history_marks_the_unnecessary_problems():
     servings = history(THRASHING, PUBLISHED, "ada").servings
     assert [served.blame_caused for served in servings] == [False, True, True, False, False]
     after = {rule: change.after for rule, change in servings[0].kcs["add"].items()}
@@ -140,7 +201,7 @@ def test_without_shared_steps_times_or_a_second_student_the_audit_says_so():
     assert (found.seconds, found.share_intervals["unnecessary"]) == (None, None)
 
 
-def test_failing_the_needless_problems_brings_a_caution():
+def test_failing_the_unnecessary_problems_brings_a_caution():
     model = Model(default=USUAL)
     assert audit(one_kc_log([1] * 12), model).caution is None
     assert "mastery too early" in audit(one_kc_log([1] * 6 + [0, 1] * 5), model).caution

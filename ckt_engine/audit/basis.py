@@ -1,0 +1,173 @@
+"""What an audit rests on: a model for the rules' own account, and judges of what is skippable.
+
+A model that was fitted to a student's answers has seen how their problems went, and flatters them.
+So the students are dealt into two halves by their ids, and each is judged by a fit to the other.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from ckt_engine.display.progress import Progress, silent
+from ckt_engine.errors import ModelError
+from ckt_engine.fit import UNFITTED, Fit, calibrate, fit
+from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
+from ckt_engine.live.fingerprint import calibration_for
+from ckt_engine.log import Coded, Log
+from ckt_engine.log.shards import Shards, sharded
+from ckt_engine.model import Model
+from ckt_engine.rules import Conjunctive
+from ckt_engine.selection import stable_hash
+
+FEWEST_STEPS = 100
+SAMPLE = 125_000, 1_000_000
+"""A judge is fitted to a tenth of a half's steps, but within these limits. More adds little."""
+
+TOO_LITTLE_DATA = "too little data"
+TURNED_OFF = "turned off"
+
+
+@attrs.frozen(eq=False)
+class Judges:
+    """Models with a calibration layer. Students whose id hashes below `cut` go to the first."""
+
+    models: Sequence[Model]
+    cut: int = 2**64
+
+    def divide(self, log: Log) -> Iterator[tuple[Log, Model]]:
+        """The log's students in parts, each with a model that never saw them."""
+        second = log.student.where(lambda student: stable_hash(student) >= self.cut)
+        for rows, model in zip((~second, second), self.models, strict=False):
+            if rows.any():
+                yield log.take(rows), model
+
+
+@attrs.frozen(eq=False, repr=False)
+class Basis:
+    """The model of an audit, the fit that it came from if any, and the judges or why not."""
+
+    model: Model
+    judges: Judges | None = None
+    unconfirmed: str | None = TURNED_OFF
+    fit: Fit | None = None
+
+    @classmethod
+    def fitted(
+        cls, log: Log | Shards[Log], start: Model = UNFITTED, *, progress: Progress = silent
+    ) -> Self:
+        """Fit the parameters to the log under the conjunctive rule. `start` gives the settings."""
+        # Even a textbook model is fitted with the usual margin: the search can stall without it.
+        safe = start.evolve(margin=max(start.margin, min(UNFITTED.margin, 1 - start.threshold)))
+        found = fit(log, Conjunctive(), start=safe, calibration=False, progress=progress)
+        given = cls.given(log, found.model.evolve(margin=start.margin), progress=progress)
+        return attrs.evolve(given, fit=found)
+
+    @classmethod
+    def given(
+        cls,
+        log: Log | Shards[Log],
+        model: Model,
+        *,
+        held_out: bool = False,
+        progress: Progress = silent,
+    ) -> Self:
+        """Take the model as it is. With `held_out`, it never saw these students and judges them."""
+        shards, census = sharded(log, model)
+        shards.gather(partial(Log.check_kcs, model=model))
+        if not model.min_success:
+            return cls(model)
+        if held_out:
+            if calibration_for(model, Conjunctive()) is None:
+                raise ModelError(
+                    "to judge students, a model needs a calibration layer that was fitted under "
+                    "the conjunctive rule, and this one has none",
+                    option="held_out",
+                )
+            return cls(model, Judges([model]), None)
+        if census.students < FEWEST_STUDENTS or census.steps < FEWEST_STEPS:
+            return cls(model, None, TOO_LITTLE_DATA)
+        return cls(model, _cross_fitted(shards, model, progress), None)
+
+    @classmethod
+    def of(
+        cls, log: Log | Shards[Log], model: "Model | Basis | None", progress: Progress = silent
+    ) -> "Basis":
+        if model is None:
+            return cls.fitted(log, progress=progress)
+        return cls.given(log, model, progress=progress) if isinstance(model, Model) else model
+
+    @property
+    def own(self) -> Model:
+        """The model under which each rule gives its own account, with nothing confirmed."""
+        return self.model.evolve(min_success=0, calibration=None)
+
+
+def parts(log: Log, judges: Judges | None) -> Iterator[tuple[Log, Model | None]]:
+    """The log's students in parts, none empty, each with its judge if there are any."""
+    if judges is not None:
+        yield from judges.divide(log)
+    elif len(log):
+        yield log, None
+
+
+def _cross_fitted(shards: Shards[Log], model: Model, progress: Progress) -> Judges:
+    steps = {name: count for part in shards.each(_steps) for name, count in part.items()}
+    students = sorted(steps, key=stable_hash)
+    first, second = students[: len(students) // 2], students[len(students) // 2 :]
+    judges = []
+    for number, others in enumerate([second, first], 1):
+        progress("Fitting to other students, half", number, 2)
+        judges.append(_judge(_sample(shards, others, steps), model))
+    return Judges(judges, stable_hash(second[0]))
+
+
+def _judge(others: Log, model: Model) -> Model:
+    if model.rule is None and model.calibration is None:  # The tutor's own values, never fitted.
+        return calibrate(others, model, Conjunctive())
+    # The values may have come from this very log, so not even the search starts from them.
+    blank = model.evolve(kcs={}, default=UNFITTED.default, forget_speed=UNFITTED.forget_speed)
+    return fit(others, Conjunctive(), start=blank).model
+
+
+def _sample(shards: Shards[Log], students: list[str], steps: Mapping[str, int]) -> Log:
+    """The first of these students, in one log that does not depend on how theirs was divided."""
+    sizes = [steps[student] for student in students]
+    wanted = np.clip(sum(sizes) // 10, *SAMPLE)
+    before = zip(students, accumulate(sizes, initial=0), strict=False)
+    place = {student: start for student, start in before if start < wanted}
+    log = _joined(shards.gather(partial(_rows_of, students=frozenset(place))))
+    starts = np.array([place[student] for student in log.student.values])
+    return log.take(np.argsort(starts[log.student.codes], kind="stable"))
+
+
+def _joined(logs: Sequence[Log]) -> Log:
+    """Logs of different students end to end, with the columns that a fit reads."""
+    columns: dict[str, Any] = {
+        name: Coded.concatenate([getattr(log, name) for log in logs])
+        for name in ("student", "problem", "step", "kcs", "source")
+    }
+    absent = {"correct": False, "line": 0, "time": np.nan, "learn": True}
+    for name, value in absent.items():
+        found = [getattr(log, name) for log in logs]
+        if any(column is not None for column in found):
+            filled = zip(found, map(len, logs), strict=True)
+            columns[name] = np.concatenate(
+                [np.full(n, value) if c is None else c for c, n in filled]
+            )
+    if any(log.score is not None for log in logs):
+        columns["score"] = np.concatenate([log.credit for log in logs], dtype=float)
+    starts = accumulate((log.servings for log in logs), initial=0)
+    serving = [log.serving + np.int32(start) for log, start in zip(logs, starts, strict=False)]
+    return Log(**columns, serving=np.concatenate(serving))
+
+
+def _steps(log: Log) -> dict[str, int]:
+    return dict(zip(log.student.values, np.bincount(log.student.codes).tolist(), strict=True))
+
+
+def _rows_of(log: Log, students: frozenset[str]) -> Log:
+    return log.take(log.student.where(students.__contains__))

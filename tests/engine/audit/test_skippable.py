@@ -1,0 +1,232 @@
+"""What is confirmed, who judges it, and what the audit then advises."""
+
+import random
+from collections import Counter, defaultdict
+
+import attrs
+import numpy as np
+import pytest
+
+from ckt_adapters.readers import read_log
+from ckt_engine import Engine, Event, Model, Params
+from ckt_engine.audit import Basis, audit, history
+from ckt_engine.audit import basis as judging
+from ckt_engine.errors import InputError, ModelError
+from ckt_engine.fit import fit
+from ckt_engine.log import Coded, log_of_events, shards
+from tests.builders import USUAL, one_kc_log, random_answers
+from tests.synthetic import mixed_log
+
+HASTY = Model(default=Params(0.5, 0.4, 0.1, 0.2))
+
+
+def drilled(chances, students=16, each=30, seed=0):
+    """Students who get each KC right with a fixed chance."""
+    draw = random.Random(seed)
+    return log_of_events(
+        (f"s{student}", Event(kc, "a", draw.random() < chance, (kc,), str(view)))
+        for student in range(students)
+        for view in range(each)
+        for kc, chance in chances.items()
+    )
+
+
+@pytest.fixture(scope="module")
+def simulated():
+    return mixed_log([80] * 24, kcs=5, items=15)[0]
+
+
+@pytest.mark.parametrize("forget", [0, 0.02])
+def test_skippable_and_stuck_agree_with_their_definitions_on_the_live_engine(forget):
+    start, answers = random_answers(7, longest=150)
+    answers = [(who, event._replace(time=event.time * 50)) for who, event in answers]
+    log = log_of_events(answers)
+    model = fit(log, start=start, forgetting=False).model.evolve(min_success=0.73, threshold=0.9)
+    model = model.evolve(kcs={kc: attrs.evolve(p, forget=forget) for kc, p in model.kcs.items()})
+    engine, verdicts, outcomes = Engine(model), {}, []
+    for student, event in answers:
+        steps, serving = model.problems[event.problem], (student, event.problem, event.view)
+        if serving not in verdicts:
+            chances = [engine.predict(student, event.problem, s, time=event.time) for s in steps]
+            mastered = set().union(*steps.values()) <= engine.mastered(student)
+            verdicts[serving] = mastered and min(chances) >= model.min_success
+        update = engine.observe(student, *event[:3], view=event.view, time=event.time)
+        outcomes += [event.correct] * (verdicts[serving] and not update.retry)
+
+    found = audit(log, Basis.given(log, model, held_out=True))
+    assert 20 < found.skippable.problems == sum(verdicts.values())
+    assert found.skippable.problems < found.rules["conjunctive"].unnecessary
+    assert found.skippable.success == pytest.approx(np.mean(outcomes))
+    stuck = {
+        (student, kc)
+        for student in log.student.values
+        for kc, standing in engine.progress(student).items()
+        if standing.stuck
+    }
+    assert {(row["student"], row["kc"]) for row in found.stuck_pairs} == stuck
+    assert found.stuck == len(stuck) > 0
+
+
+@pytest.mark.parametrize("parameters", ["fitted first", "given", "fitted to this log"])
+def test_a_students_later_answers_play_no_part_in_what_is_skippable(simulated, parameters):
+    student, rows = simulated.student[0], np.arange(len(simulated))
+    failing = attrs.evolve(simulated, correct=simulated.correct & ((rows < 50) | (rows >= 80)))
+    verdicts, judges = [], []
+    for log in simulated, failing:
+        model = {"given": HASTY}.get(parameters)
+        basis = Basis.of(log, fit(log).model if parameters == "fitted to this log" else model)
+        verdicts.append([served.skippable for served in history(log, basis, student).servings])
+        [(_, judge)] = basis.judges.divide(log.take(slice(80)))
+        judges.append(judge)
+    assert judges[0] == judges[1]
+    assert verdicts[0][:51] == verdicts[1][:51]
+    assert any(verdicts[0][:51])
+    assert sum(verdicts[1]) < sum(verdicts[0])
+
+
+def test_neither_shards_nor_their_order_change_the_judges(simulated, monkeypatch):
+    monkeypatch.setattr(judging, "SAMPLE", (400, 400))
+    whole = audit(simulated, HASTY)
+    parts = [simulated.take(simulated.student.codes % 20 == at) for at in range(20, -1, -1)]
+    assert audit(shards.LocalShards(parts), HASTY).to_dict() == whole.to_dict()
+    assert whole.skippable.problems
+
+
+def test_the_first_sentence_has_the_skippable_problems_and_the_success_on_them(simulated):
+    found = audit(simulated)
+    first, second = found.finding.split(". ")
+    assert first.startswith(f"{found.skippable.problems:,} of 1,920 problems served")
+    assert f"students got {found.skippable.success:.1%}" in first
+    assert second.startswith("Equal blame accounts for")
+    for table in found.by_student, found.by_problem, found.by_unit:
+        assert sum(row["skippable"] for row in table) == found.skippable.problems
+    worst = found.by_student[0]
+    marks = [served.skippable for served in history(simulated, None, worst["student"]).servings]
+    assert sum(marks) == worst["skippable"] == max(row["skippable"] for row in found.by_student)
+
+
+@pytest.mark.parametrize("model", [None, HASTY])
+@pytest.mark.parametrize("seed", range(3))
+def test_coin_flips_have_next_to_nothing_skippable(model, seed):
+    found = audit(drilled({"a": 0.5, "b": 0.5}, students=10, each=12, seed=seed), model)
+    assert found.skippable.problems <= 2
+    assert not {"cut", "blame"} & {one.action for one in found.advice}
+
+
+def test_a_kc_that_is_failed_after_mastery_is_to_be_repaired_and_not_cut():
+    found = audit(drilled({"known": 0.95, "mixed": 0.7}), HASTY)
+    known, mixed = found.by_kc
+    assert (known["kc"], mixed["kc"]) == ("known", "mixed")
+    assert mixed["success_after_mastery"] < 0.8 < known["success_after_mastery"]
+    assert mixed["unnecessary_conjunctive"] > 100
+    advice = {one.action: one for one in found.advice}
+    assert (advice["cut"].kcs, advice["repair"].kcs) == (["known"], ["mixed"])
+    assert advice["repair"].gain == mixed["errors_after_mastery"]
+    gains = [one.gain for one in found.advice]
+    assert gains == sorted(gains, reverse=True)
+
+
+def test_problems_that_looked_skippable_and_were_failed_are_not_to_be_cut():
+    model, log = fit(drilled({"a": 0.97})).model, one_kc_log(*[[1] * 8 + [0]] * 3, kc="a")
+    found = audit(log, Basis.given(log, model.evolve(min_success=0.9), held_out=True))
+    assert "looked skippable beforehand" in found.finding
+    assert "cut" not in [one.action for one in found.advice]
+
+
+def test_one_student_is_first_told_that_there_is_too_little_data():
+    found = audit(one_kc_log([1] * 150 + [0]))
+    first = found.finding.split(". ")[0]
+    assert first.startswith("With 1 student and 151 first attempts, there is too little data")
+    assert "the model's own account" in first
+    assert f"students got {found.rules['conjunctive'].success:.1%}" in first
+    assert (found.skippable, [one.action for one in found.advice]) == (None, ["collect"])
+
+
+def test_a_textbook_model_confirms_nothing_and_says_so(simulated):
+    found = audit(simulated, HASTY.textbook())
+    assert (found.skippable, found.unconfirmed) == (None, "turned off")
+    assert found.finding.startswith("With confirmation turned off, by the model's own account")
+
+
+def test_a_layer_does_not_change_the_rules_own_account(simulated):
+    model = fit(simulated).model
+    bare = audit(simulated, Basis(model.evolve(calibration=None)))
+    assert audit(simulated, Basis(model)).rules == bare.rules
+
+
+def test_a_model_without_a_layer_cannot_judge(simulated):
+    with pytest.raises(ModelError, match="calibration layer"):
+        Basis.given(simulated, HASTY, held_out=True)
+
+
+def test_a_time_that_covers_few_of_the_problems_says_so(simulated):
+    seconds = np.where(simulated.student.codes < 3, 30.0, np.nan)
+    found = audit(attrs.evolve(simulated, seconds=seconds), HASTY)
+    assert (found.timed, found.skippable.seconds) == (240, 30 * found.skippable.timed)
+    assert f"on the {found.skippable.timed} of them with a time" in found.finding
+
+
+def test_the_stuck_and_the_under_practised_are_kept_apart_from_the_unfinished():
+    work = {
+        "stuck": [("hard", "u", False)] * 12,
+        "nearly stuck": [("hard", "u", False)] * 9,
+        "left the unit": [("hard", "u", False)] * 2 + [("easy", "v", True)] * 5,
+        "drifted off": [("hard", "u", False)] + [("easy", "u", True)] * 50,
+        "may return": [("hard", "u", False)] + [("easy", "u", True)] * 49,
+        "recovered": [("hard", "u", False)] * 12 + [("hard", "u", True)] * 5,
+    }
+    log = log_of_events(
+        (student, Event(kc, "a", correct, (kc,), str(view), unit))
+        for student, answers in work.items()
+        for view, (kc, unit, correct) in enumerate(answers)
+    )
+    found, kinds = audit(log, Model(default=USUAL)), ("stuck", "under_practised", "unfinished")
+    assert {kind: {r["student"] for r in found.by_student if r[kind]} for kind in kinds} == {
+        "stuck": {"stuck"},
+        "under_practised": {"left the unit", "drifted off"},
+        "unfinished": {"nearly stuck", "may return"},
+    }
+    assert found.stuck_pairs == [
+        {"student": "stuck", "kc": "hard", "steps": 12, "success": 0, "steps_stuck": 3}
+    ]
+    assert [(one.action, one.gain) for one in found.advice[1:]] == [("help", 3), ("extend", 2)]
+
+
+def test_a_late_lapse_weighs_less_than_never_mastering():
+    found = audit(one_kc_log([1] * 40 + [0] * 6, [0] * 20), Model(default=USUAL))
+    never, lapsed = found.stuck_pairs
+    assert (never["steps"], never["steps_stuck"], lapsed["steps"]) == (20, 11, 46)
+    assert lapsed["steps_stuck"] < 6
+
+
+def test_groups_are_counted_from_their_own_rows(simulated):
+    arms = Coded(simulated.student.codes % 2, ["b", ""])
+    found = audit(attrs.evolve(simulated, tags={"arm": arms}), HASTY, by="arm")
+    sums = defaultdict(Counter)
+    for row in found.by_student:
+        arm = [None, "b"][int(row["student"].rpartition("-")[2]) % 2 == 0]
+        sums[arm].update({key: row[key] for key in ("problems", "skippable", "stuck")}, students=1)
+    assert [row["group"] for row in found.by_group] == [None, "b"]
+    for row in found.by_group:
+        assert {key: row[key] for key in sums[row["group"]]} == sums[row["group"]]
+        assert row["share_interval"][0] < row["share"] < row["share_interval"][1]
+    with pytest.raises(InputError, match="no tag 'arm'"):
+        audit(simulated, HASTY, by="arm")
+
+
+@pytest.mark.parametrize(
+    ("name", "share", "success"),
+    [("assistments09", 0.15, 0.88), ("statics", 0.28, 0.92), ("algebra05", 0.40, 0.90)],
+)
+def test_much_real_practice_is_skippable_and_students_get_it_right(real_logs, name, share, success):
+    found = audit(read_log(real_logs / f"plain/{name}_train.csv"), selectors={})
+    assert found.skippable.problems / found.problems >= share
+    assert found.skippable.success >= success
+
+
+def test_a_worse_kc_model_does_not_inflate_the_headline(real_logs):
+    file = real_logs / "datashop/ds76_tx_full.txt"
+    textbook, single = (audit(read_log(file, kc_model=name)) for name in ("Textbook", "Single-KC"))
+    assert "compose-by-addition" not in [row["kc"] for row in textbook.over_practised]
+    assert single.skippable.problems < 1.5 * textbook.skippable.problems
+    assert single.skippable.success > 0.85

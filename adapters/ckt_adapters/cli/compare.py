@@ -1,0 +1,73 @@
+"""`ckt compare`: rank KC models by cross-validation."""
+
+import argparse
+from typing import Any
+
+import attrs
+
+from ckt_adapters.cli.log_options import add_log_options, options_from, say_how_read
+from ckt_adapters.cli.model_options import add_rule_option, rule_from
+from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, skipped_rows, table
+from ckt_adapters.qmatrix.candidates import read_candidates
+from ckt_engine.compare import Comparison, compare
+
+_DIFFERENCE = "{:+z.4f} ({:+z.4f} to {:+z.4f})"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_log_options(parser, kc_model=False)
+    parser.add_argument(
+        "--kc-model",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="which of an export's KC models to compare (default: all)",
+    )
+    parser.add_argument(
+        "--model",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="also compare these: model files, Q-matrices or DataShop KC-model exports",
+    )
+    parser.add_argument("--folds", type=int, default=5, metavar="N", help="(default: 5)")
+    add_rule_option(parser)
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    rule, options = rule_from(args, None), attrs.evolve(options_from(args), kc_model=None)
+    with ProgressLine() as progress:
+        kc_models, log = read_candidates(args.logs, args.kc_model, args.model, options, progress)
+        say_how_read(log.reading)
+        found = compare(kc_models, log, folds=args.folds, rule=rule, progress=progress)
+    emit(args, found.to_dict(), lambda: _text(found))
+
+
+def _text(found: Comparison) -> str:
+    header = ["KC model", "KCs", "RMSE", "less the first", "item RMSE", "less the first", "BIC"]
+    twins = any(model["same_as"] for model in found.models)
+    notes = [
+        f"The tracer's errors on {found.steps:,} answers, in {found.folds} folds of "
+        f"{found.students:,} students, and of {found.items:,} items. Lower is better.",
+        "The rank goes by both. Ranges are 95% intervals, with students or items resampled.",
+        *["A model after = is the one above, with other names for its KCs."] * twins,
+        *found.notes,
+        skipped_rows(found.skipped),
+    ]
+    rows = (_row(model, first=not at) for at, model in enumerate(found.models))
+    return "\n\n".join([found.verdict, table(header, rows, longest=36), "\n".join(notes)])
+
+
+def _row(model: dict[str, Any], *, first: bool) -> list[object]:
+    def scores(key: str) -> list[str | None]:
+        if model[key] is None:
+            return [None, None]
+        difference = _DIFFERENCE.format(model[f"{key}_difference"], *model[f"{key}_interval"])
+        return [f"{model[key]:.4f}", None if first else difference]
+
+    if model["same_as"]:
+        return [f"= {model['name']}", model["kcs"], *[""] * 5]
+    return [model["name"], model["kcs"], *scores("rmse"), *scores("item_rmse"), round(model["bic"])]

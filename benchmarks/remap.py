@@ -1,14 +1,15 @@
-"""Refinement from a tutor log: wrong cells left on simulated logs, and the gain on a real one.
+"""Refinement from a tutor log: faults found in simulated logs, and the gain on real ones.
 
-    python -m benchmarks.remap [--seeds 0 1 2] [--large] [--real TRAIN TEST]
+    python -m benchmarks.remap [PART...] [--seeds 0 1 2] [--real TRAIN TEST] [--geometry FILE]
 
-The method was developed on seeds from 100 up.
+The parts are cells, splits and large. The method was developed on seeds from 100 up.
 """
 
 import argparse
 import resource
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -16,52 +17,22 @@ import numpy as np
 from ckt_adapters.cli.output import table
 from ckt_adapters.readers import read_log
 from ckt_engine.evaluate.scores import Scores, log_losses
+from ckt_engine.evaluate.splits import Folds
 from ckt_engine.fit import UNFITTED, fit
 from ckt_engine.log import Log
-from ckt_engine.numeric.arrays import Floats
+from ckt_engine.log.shards import LocalShards
 from ckt_engine.numeric.bootstrap import bootstrap
-from ckt_engine.refinement import StepMap
-from ckt_engine.remap import mapping_of, remap
-from ckt_engine.replay import replay
+from ckt_engine.refinement import Change, Refinement, StepMap, refine
+from ckt_engine.remap import mapping_of
+from ckt_engine.replay import Replay, replay
+from tests.faults import factors, halved, hardened, lumped, spoiled, uneven, wrong_cells
 from tests.synthetic import mixed_log
 
-
-def spoiled(truth: StepMap, missing: int, spurious: int, seed: int) -> StepMap:
-    """The mapping with random cells flipped. No step loses its last KC."""
-    random, steps = np.random.default_rng(seed), list(truth.needs)
-    needs = dict(truth.needs)
-    for wanted, count in ((True, missing), (False, spurious)):
-        while count:
-            step, kc = steps[random.integers(len(steps))], str(random.choice(truth.kcs))
-            flipped = tuple(sorted(set(needs[step]) ^ {kc}))
-            if flipped and (kc in needs[step]) == (kc in truth.needs[step]) == wanted:
-                needs[step], count = flipped, count - 1
-    return StepMap(needs)
+PLANTED = 4
 
 
 def as_drawn(log: Log, seed: int) -> Log:
     return log
-
-
-def hardened(log: Log, seed: int) -> Log:
-    """A third of the right answers to a tenth of the problems are made wrong, for no KC's sake."""
-    random = np.random.default_rng(seed)
-    hard = random.permutation(len(log.problem.values)) % 10 == 0
-    return _with_lapses(log, hard[log.problem.codes] / 3, random)
-
-
-def uneven(log: Log, seed: int) -> Log:
-    """Every problem and every student has a rate of lapses of its own, from 0 to 40%."""
-    random = np.random.default_rng(seed)
-    by_problem, by_student = (
-        random.uniform(0.6, 1, len(column.values))[column.codes]
-        for column in (log.problem, log.student)
-    )
-    return _with_lapses(log, 1 - by_problem * by_student, random)
-
-
-def _with_lapses(log: Log, chance: Floats, random: np.random.Generator) -> Log:
-    return attrs.evolve(log, correct=log.correct & (random.random(len(log)) >= chance))
 
 
 CASES = {
@@ -75,61 +46,104 @@ CASES = {
 }
 
 
-def wrong_cells(mapping: StepMap, truth: StepMap) -> int:
-    return sum(len(set(kcs) ^ set(truth.needs[step])) for step, kcs in mapping.needs.items())
+class Run(NamedTuple):
+    wrong_left: int
+    harmed: int
+    regrouped: int
+    seconds: float
 
 
-def trial(log: Log, missing: int, spurious: int, seed: int) -> tuple[int, int, float]:
-    """Wrong cells left, right cells changed, and CPU seconds. No true parameter is given."""
-    truth = mapping_of(log, UNFITTED)
-    model = spoiled(truth, missing, spurious, seed).into(UNFITTED)
+def timed(log: Log, mapping: StepMap | None = None, **options: Any) -> tuple[Refinement, float]:
     start = time.process_time()
-    result = remap(log, model)
-    seconds = time.process_time() - start
-    left = wrong_cells(result.refined, truth)
-    return left, (left - missing - spurious + len(result.changes)) // 2, seconds
+    return refine(log, mapping, **options), time.process_time() - start
 
 
-def simulated(seeds: Sequence[int]) -> None:
-    logs = [mixed_log([150] * 1_000, kcs=40, items=200, seed=seed)[0] for seed in seeds]
-    rows = []
-    for case, (missing, spurious, altered) in CASES.items():
-        runs = [
-            trial(altered(log, seed), missing, spurious, seed)
-            for log, seed in zip(logs, seeds, strict=True)
-        ]
-        left, harmed, seconds = zip(*runs, strict=True)
-        rows.append([case, " ".join(map(str, left)), sum(harmed), f"{max(seconds):.1f}"])
+def trial(log: Log, missing: int, spurious: int, seed: int) -> Run:
+    """No true parameter is given. Any split or merge is a false one."""
+    truth = mapping_of(log)
+    result, seconds = timed(log, spoiled(truth, missing, spurious, seed))
+    edits = [change for change in result.changes if not change.regroups]
+    left = wrong_cells(result.apply(edits), truth)
+    harmed = (left - missing - spurious + len(edits)) // 2
+    return Run(left, harmed, len(result.changes) - len(edits), seconds)
+
+
+def cells(seeds: Sequence[int]) -> None:
     print("Simulated: 1,000 students, 150 steps each, 200 items, 40 KCs")
+    print("case: wrong cells left by seed; right cells changed; splits and merges; most CPU s")
+    logs = {seed: mixed_log([150] * 1_000, kcs=40, items=200, seed=seed)[0] for seed in seeds}
+    for case, (missing, spurious, altered) in CASES.items():
+        runs = [trial(altered(logs[seed], seed), missing, spurious, seed) for seed in seeds]
+        left, harmed, regrouped, seconds = zip(*runs, strict=True)
+        figures = " ".join(map(str, left)), sum(harmed), sum(regrouped), f"{max(seconds):.1f}"
+        print(f"{case}:", "; ".join(map(str, figures)), flush=True)
+
+
+def splits(seeds: Sequence[int]) -> None:
+    logs = {seed: mixed_log([100] * 300, 12, items=80, widest=2, seed=seed)[0] for seed in seeds}
+    kinds: dict[str, Callable[[Log, int], Log]] = {"even": as_drawn, "uneven": uneven}
+    rows = [
+        [
+            kind,
+            *np.sum([regroupings(altered(logs[seed], seed), seed) for seed in seeds], 0).tolist(),
+        ]
+        for kind, altered in kinds.items()
+    ]
+    print("Simulated: 300 students, 100 steps each, 80 items, 12 KCs")
     print(
-        table(["case", "wrong cells left, by seed", "right cells changed", "most CPU s"], rows, 60)
+        f"Found, of {PLANTED * len(seeds)} planted; and of {len(seeds)} right mappings, those split"
     )
+    titles = ["split by the true factor", "split with no factor", "merged", "right ones split"]
+    print(table(["steps and students", *titles], rows))
 
 
-def large() -> None:
-    log, _ = mixed_log([500] * 4_000, kcs=300, items=20_000)
-    left, harmed, seconds = trial(log, 100, 100, 0)
+def regroupings(log: Log, seed: int) -> list[int]:
+    truth = mapping_of(log)
+    lumps, hidden = lumped(truth, PLANTED)
+    told = refine(log, lumps, factors=factors(truth, [kcs[0] for kcs in hidden.values()], seed))
+    twins = [(f"{kc}a", f"{kc}b") for kc in truth.kcs[:PLANTED]]
+    right = refine(log, factors=factors(truth, [], seed))
+    return [
+        sum(
+            each.factor == f"has {hidden[each.kc][0]}" for each in told.changes if each.kc in hidden
+        ),
+        sum(parts(each, hidden, truth) for each in refine(log, lumps).changes if each.kc in hidden),
+        sum(each.kcs in twins for each in refine(log, halved(truth, PLANTED)).changes),
+        any(each.action == "split" for each in right.changes),
+    ]
+
+
+def parts(change: Change, hidden: dict[str, tuple[str, str]], truth: StepMap) -> bool:
+    """Whether a split puts nine in ten steps on a side where their true KC is the commoner."""
+    needs, kcs = truth.to_mapping(), hidden[change.kc]
+    counts = [
+        [sum(kc in needs[item] for item in side.items) for kc in kcs] for side in change.sides
+    ]
+    steps = sum(len(side.items) for side in change.sides)
+    return change.action == "split" and sum(map(max, counts)) >= 0.9 * steps
+
+
+def large(seeds: Sequence[int]) -> None:
+    log, _ = mixed_log([500] * 4_000, kcs=300, items=20_000, seed=seeds[0])
+    run = trial(log, 100, 100, seeds[0])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(
-        "\nSimulated: 2 million answers, 20,000 items, 300 KCs, 200 wrong cells\n"
-        f"{left} left, {harmed} right cells changed, {seconds:.0f} CPU s, peak {peak:.1f} GiB"
-    )
+    print("Simulated: 2 million answers, 20,000 items, 300 KCs, 200 wrong cells")
+    print(f"{run}, peak {peak:.1f} GiB")
+
+
+def tested(train: Log, test: Log, mapping: StepMap) -> Replay:
+    return replay(test, fit(train, start=mapping.into(UNFITTED)).model)
 
 
 def real(train_path: str, test_path: str) -> None:
     """The test students take no part in the search, the vetting or the fits."""
     train, test = read_log(train_path), read_log(test_path).mapped()
-    start = time.process_time()
-    result = remap(train)
-    seconds = time.process_time() - start
-    print(
-        f"\n{train_path}: {len(result.changes)} changes in {seconds:.0f} CPU s",
-        *result.notes,
-        sep="\n",
-    )
+    result, seconds = timed(train)
+    actions = " ".join(change.action for change in result.changes)
+    print(f"{train_path}, in {seconds:.0f} CPU s: {actions}", *result.notes, sep="\n")
     rows, losses = [], []
     for name, mapping in (("given", result.original), ("refined", result.refined)):
-        traced = replay(test, fit(train, start=mapping.into(UNFITTED)).model)
+        traced = tested(train, test, mapping)
         losses.append(log_losses(traced.predicted, traced.log.correct))
         scores = [Scores.of(p, traced.log.correct) for p in (traced.predicted, traced.calibrated)]
         rows.append([name, *(f"{x:.4f}" for each in scores for x in (each.log_loss, each.auc))])
@@ -142,18 +156,39 @@ def real(train_path: str, test_path: str) -> None:
     )
 
 
+def geometry(path: str) -> None:
+    """The search runs inside each of five folds of students, from one KC model alone."""
+    for kc_model in "Textbook", "Single-KC":
+        whole = read_log(path, kc_model=kc_model, keep=["CF (*)"])
+        folds = Folds.of(LocalShards([whole]), 5)
+        for name, log in {"with": whole, "without": attrs.evolve(whole, tags={})}.items():
+            errors = np.empty((2, len(log)))
+            for aside in (folds.inside(log, fold) for fold in range(folds.count)):
+                train, test = log.take(~aside), log.take(aside)
+                found = refine(train)
+                for row, mapping in zip(errors, (found.original, found.refined), strict=True):
+                    row[aside] = tested(train, test, mapping).predicted - test.correct
+            given, refined = np.sqrt((errors**2).mean(axis=1))
+            result, seconds = timed(log)
+            print(f"{kc_model}, {name} factors: RMSE {given:.4f} to {refined:.4f}, {seconds:.1f} s")
+            for each in result.changes:
+                print(f"  {each.action} {each.kc}: {len(each.into)}, by {each.factor}", flush=True)
+
+
 def main() -> None:
+    simulations = {"cells": cells, "splits": splits, "large": large}
     parser = argparse.ArgumentParser(description="Benchmark refinement from a tutor log.")
-    parser.add_argument("--seeds", type=int, nargs="*", default=range(10))
-    parser.add_argument("--large", action="store_true", help="also a log of 2 million answers")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(simulations)}")
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(10))
     parser.add_argument("--real", nargs=2, metavar=("TRAIN", "TEST"), help="logs split by student")
+    parser.add_argument("--geometry", metavar="FILE", help="DataShop's dataset 76, as transactions")
     args = parser.parse_args()
-    if args.seeds:
-        simulated(args.seeds)
-    if args.large:
-        large()
+    for part in args.parts or ([] if args.real or args.geometry else ["cells", "splits"]):
+        simulations[part](args.seeds)
     if args.real:
         real(*args.real)
+    if args.geometry:
+        geometry(args.geometry)
 
 
 if __name__ == "__main__":

@@ -93,9 +93,25 @@ def _changes(q: StepMap, task: Task, proposal: Proposal) -> tuple[Change, ...]:
                 confidence=_figure(proposal.confidence, item, kc),
                 votes={name: bool(vote[item, kc]) for name, vote in votes.items()},
                 held_out_gain=_figure(proposal.held_out_gain, item, kc),
+                reason=_reason(task.answers, proposal.cells, item, kc),
             ),
         )
         for item, kc in np.argwhere(changed)
+    )
+
+
+def _reason(answers: Floats, cells: Flags, item: int, kc: int) -> str | None:
+    others = answers[:, cells[:, kc] & (np.arange(len(cells)) != item)]
+    told = np.isfinite(others).any(axis=1) & np.isfinite(answers[:, item])
+    if not told.any():
+        return None
+    standing, right = np.nanmean(others[told], axis=1), answers[told, item]
+    low = standing < standing.mean()
+    if not low.any() or low.all():
+        return None
+    return (
+        "Students below the average on the other items that need this KC were right here "
+        f"{right[low].mean():.0%} of the time, and the others {right[~low].mean():.0%}."
     )
 
 

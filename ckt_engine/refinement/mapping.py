@@ -14,7 +14,7 @@ from ckt_engine.log.assemble import ONLY_STEP
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Flags
 from ckt_engine.refinement.changes import Cell, Change, as_cell
-from ckt_engine.refinement.succession import succeeded
+from ckt_engine.refinement.succession import Renamed, composed, heirs, succeeded
 
 JOINER = " :: "
 
@@ -52,7 +52,7 @@ class StepMap:
     kcs: tuple[str, ...] = attrs.field()
     unlisted: frozenset[Step] = frozenset()
     mixed: frozenset[Step] = frozenset()
-    renamed: Mapping[str, tuple[str, ...]] = attrs.Factory(dict)
+    renamed: Renamed = attrs.Factory(dict)
 
     @kcs.default
     def _those_needed(self) -> tuple[str, ...]:
@@ -162,6 +162,11 @@ class StepMap:
 
     def into(self, model: Model) -> Model:
         """The model with this mapping. A calibration layer does not outlast a change."""
+        if former := [kc for kc in self.kcs if kc not in model.renamed.get(kc, [kc])]:
+            raise InputError(
+                f"the model has retired {listed(former)}, and passes its evidence to other KCs: "
+                "use another name"
+            )
         problems = {problem: dict(steps) for problem, steps in model.problems.items()}
         for step, kcs in self.needs.items():
             if kcs and step not in self.unlisted:
@@ -207,7 +212,7 @@ class StepMap:
             for kc in kcs:
                 needing[kc].append(step)
         needs, unlisted = dict(self.needs), set(self.unlisted)
-        heirs: dict[str, tuple[str, ...]] = {}
+        renamed: dict[str, tuple[str, ...]] = {}
         for change in changes:
             self.check(change)
             steps = [step for kc in change.kcs for step in needing[kc]]
@@ -215,14 +220,9 @@ class StepMap:
                 needs[step] = tuple(sorted(set(needs[step]).difference(change.kcs).union(gained)))
             if change.action == "split":  # Only a model can say which side a step is on.
                 unlisted -= set(steps) - self.mixed
-            heirs |= dict.fromkeys(change.kcs, tuple(dict.fromkeys(change.into)))
-
-        def successors(kcs: Iterable[str]) -> tuple[str, ...]:
-            return tuple(dict.fromkeys(new for kc in kcs for new in heirs.get(kc, [kc])))
-
-        renamed = {kc: successors(self.renamed.get(kc, [kc])) for kc in (*self.renamed, *heirs)}
-        renamed = {kc: new for kc, new in renamed.items() if new != (kc,)}
-        return StepMap(needs, successors(self.kcs), frozenset(unlisted), self.mixed, renamed)
+            renamed |= dict.fromkeys(change.kcs, tuple(dict.fromkeys(change.into)))
+        kcs = heirs(self.kcs, renamed)
+        return StepMap(needs, kcs, frozenset(unlisted), self.mixed, composed(self.renamed, renamed))
 
     def _shares(self, change: Change, steps: Sequence[Step]) -> dict[Step, tuple[str, ...]]:
         """What each step gets in the place of the KC that is split or merged."""

@@ -54,8 +54,7 @@ def refine(
     from ckt_engine.qmatrix.methods import find_refiner, refine_test
 
     progress = progress or silent
-    if not isinstance(seed, int) or not 0 <= seed < 2**32:
-        raise InputError(f"the seed must be a whole number from 0 to 2**32 - 1, not {shown(seed)}")
+    check_seed(seed)
     if not isinstance(responses, Log | Responses):
         raise InputError(f"expected a Log or Responses, not {shown(responses)}")
     if not isinstance(q, StepMap | None):
@@ -94,6 +93,11 @@ def refine(
         f"method takes skills to be fixed; {TRACER} follows students as they learn."
     )
     return attrs.evolve(found, notes=(*found.notes, note), skipped=skipped)
+
+
+def check_seed(seed: object) -> None:
+    if not isinstance(seed, int) or not 0 <= seed < 2**32:
+        raise InputError(f"the seed must be a whole number from 0 to 2**32 - 1, not {shown(seed)}")
 
 
 def applied(

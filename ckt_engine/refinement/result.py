@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import attrs
 
@@ -11,6 +11,9 @@ from ckt_engine.errors import UnknownIdError, listed, shown
 from ckt_engine.refinement.changes import Ambiguity, Cell, Change, as_cell
 from ckt_engine.refinement.mapping import Step, StepMap
 from ckt_engine.refinement.tables import QMatrix
+
+Curves: TypeAlias = Mapping[str, list[dict[str, Any]]]
+"""The learning curves of the KCs that a change concerns, `before` and `after`."""
 
 TRACER = "tracer"
 """The method for logs, which follows students as they learn."""
@@ -44,7 +47,7 @@ class Refinement:
         notes: Sentences on how far the result can be trusted.
         students, steps, skipped: The students and first attempts used, and the rows that were not.
         weighed: How many items had answers enough to be judged, where some may not have.
-        curves: For each split or merge, by its KC, the learning curves `before` and `after`.
+        curves: For the best changes from a log.
     """
 
     method: str
@@ -57,7 +60,7 @@ class Refinement:
     steps: int = 0
     skipped: Mapping[str, int] = attrs.Factory(dict)
     weighed: int | None = None
-    curves: Mapping[str, Mapping[str, list[dict[str, Any]]]] = attrs.Factory(dict)
+    curves: Mapping[Change, Curves] = attrs.Factory(dict)
 
     def __repr__(self) -> str:
         return f"<Refinement: {self.summary}>"
@@ -153,9 +156,11 @@ class Refinement:
                 "into": list(change.into),
                 "factor": change.factor,
                 "sides": [attrs.asdict(side) for side in change.sides],
-                "curves": self.curves.get(change.kc),
             }
-        return record | {"evidence": attrs.asdict(change.evidence)}
+        return record | {
+            "evidence": attrs.asdict(change.evidence),
+            "curves": self.curves.get(change),
+        }
 
     def _place(self, edit: Change | Ambiguity) -> dict[str, Any]:
         if not edit.item:

@@ -10,11 +10,11 @@ from typing import Self
 import attrs
 import numpy as np
 
+from ckt_engine.fit.regression import Design, regress
 from ckt_engine.log import Log
-from ckt_engine.numeric.arrays import Codes, Flags, Floats, logistic, place_in_run, run_starts
-
-RECENT = (10, 3, 1)
-"""A student's form is taken over all earlier answers, and over this many of the latest."""
+from ckt_engine.log.shards import LocalShards
+from ckt_engine.numeric.arrays import Codes, Flags, Floats, log_odds, logistic
+from ckt_engine.replay.calibrated import student_form
 
 _WIDE = 1.5
 """The spread, in log-odds, of the difficulties of the few steps that are unlike the rest."""
@@ -47,17 +47,18 @@ class Background:
     @classmethod
     def of(cls, log: Log, step: Codes, predicted: Floats, weighed: Flags) -> Self:
         """`step` numbers each row's step, and `weighed` marks those to learn the spread from."""
-        count = place_in_run(run_starts(log.student.codes))
-        form = _earlier_means(log.correct - predicted, count)
-        mean = log.correct.mean()
-        overall, lately, *_ = _earlier_means(log.correct - mean, count)
-        inputs = np.array([log_odds(predicted), np.ones(len(log)), *form])
-        weights, difficulty = _regress(inputs, log.correct, step, len(weighed))
-        expected = logistic(weights @ inputs + difficulty[step])
+        form = student_form(log, predicted)
+        residuals, (overall, lately, _) = form[1::2], form[2::2] + 0.5
+        inputs = np.array([log_odds(predicted, _SUREST), np.ones(len(log)), *residuals])
+        design = Design.of(inputs, log.correct, step, len(weighed))
+        precision = np.repeat([_LEANING, _WIDE**-2], [len(inputs), len(weighed)])
+        tracer_alone = np.eye(1, len(precision))[0]
+        numbers = regress(LocalShards([design]), tracer_alone, precision)
+        (weights, difficulty), expected = np.split(numbers, [len(inputs)]), design.chances(numbers)
         information = np.bincount(step, expected * (1 - expected), len(weighed)).astype(float)
         fits = _room(difficulty[weighed], information[weighed], _SPREADS[:, None]).sum(axis=1)
         spread = float(_SPREADS[fits.argmax()])
-        rates = overall + mean, lately + mean
+        rates = overall, lately
         return cls(float(weights[0]), weights[1:] @ inputs[1:], rates, spread, expected)
 
     @property
@@ -67,7 +68,7 @@ class Background:
 
     def evidence(self, predicted: Floats, rows: Codes, correct: Flags) -> Floats:
         """A step's log-likelihood under each row of `predicted`, whatever its difficulty."""
-        base = self.slope * log_odds(predicted) + self.shift[rows]
+        base = self.slope * log_odds(predicted, _SUREST) + self.shift[rows]
         difficulty = np.zeros(len(base))
         for _ in range(_NEWTON_STEPS):
             chance = logistic(base + difficulty[:, None])
@@ -78,38 +79,6 @@ class Background:
         toward_outcome = (base + difficulty[:, None]) * np.where(correct, 1, -1)
         at_best = np.log(logistic(toward_outcome.clip(-30, 30))).sum(axis=1)
         return np.asarray(at_best + _room(difficulty, information, self.spread))
-
-
-def log_odds(chance: Floats) -> Floats:
-    held = chance.clip(_SUREST, 1 - _SUREST)
-    return np.asarray(np.log(held / (1 - held)))
-
-
-def _earlier_means(values: Floats, count: Codes) -> list[Floats]:
-    """The mean of a student's earlier values, all and recent, drawn toward 0 while they are few."""
-    at, total = np.arange(len(values)), np.cumsum(values) - values
-    reaches = [count, *(np.minimum(count, most) for most in RECENT)]
-    return [(total - total[at - back]) / (back + 5) for back in reaches]
-
-
-def _regress(inputs: Floats, correct: Flags, step: Codes, steps: int) -> tuple[Floats, Floats]:
-    """Newton's method for the inputs' weights and each step's difficulty, the latter eliminated."""
-    tracer = np.eye(len(inputs))[0]
-    weights, difficulty = tracer.copy(), np.zeros(steps)
-    for _ in range(2 * _NEWTON_STEPS):
-        chance = logistic(weights @ inputs + difficulty[step])
-        surprise, variance = correct - chance, chance * (1 - chance)
-        weighted = inputs * variance
-        own = np.bincount(step, variance, steps) + 1 / _WIDE**2
-        own_pull = np.bincount(step, surprise, steps) - difficulty / _WIDE**2
-        shared = np.array([np.bincount(step, each, steps) for each in weighted])
-        curvature = weighted @ inputs.T - shared / own @ shared.T + _LEANING * np.eye(len(inputs))
-        pull = inputs @ surprise - _LEANING * (weights - tracer) - shared @ (own_pull / own)
-        stride = np.linalg.solve(curvature, pull)
-        own_stride = (own_pull - stride @ shared) / own
-        weights += stride / max(1, np.abs(stride).max())
-        difficulty += own_stride.clip(-_LONGEST_STRIDE, _LONGEST_STRIDE)
-    return weights, difficulty
 
 
 def _room(difficulty: Floats, information: Floats, spread: float | Floats) -> Floats:

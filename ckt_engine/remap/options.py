@@ -31,7 +31,7 @@ class Options:
         rates: Of those three faults.
     """
 
-    options: Sequence[frozenset[str]]
+    sets: Sequence[frozenset[str]]
     evidence: Floats
     faults: Floats
     costs: Floats
@@ -46,7 +46,7 @@ class Options:
     @property
     def promising(self) -> frozenset[str]:
         """The set that might be the likeliest once the held-out students are counted too."""
-        return self.options[int(self._odds(_HOPE).argmax())]
+        return self.sets[int(self._odds(_HOPE).argmax())]
 
     @property
     def settled(self) -> bool:
@@ -55,7 +55,7 @@ class Options:
         return bool((odds[self.faults[:, :2].any(axis=1)] < odds[0] - _SAFE_LEAD).all())
 
     def chance_needed(self, kc: str) -> float:
-        return min(1.0, float(self.chances @ [kc in option for option in self.options]))
+        return min(1.0, float(self.chances @ [kc in option for option in self.sets]))
 
     def _odds(self, trust: float) -> Floats:
         return np.asarray(trust * self.evidence - self.costs + self.faults @ np.log(self.rates))
@@ -68,13 +68,13 @@ def faults_of(option: frozenset[str], given: frozenset[str], other_cause: bool) 
     return [missing - swapped / 2, spurious - swapped / 2, other_cause]
 
 
-def with_learnt_rates(weights: Mapping[int, Options], steps: int) -> Mapping[int, Options]:
+def with_learnt_rates(options: Mapping[int, Options], steps: int) -> Mapping[int, Options]:
     """Estimate the rates by EM: where many steps have a fault, one more is less of a surprise.
 
-    Of the `steps`, those without weights count as sound.
+    Of the `steps`, those without options count as sound.
     """
     for _ in range(_PASSES):
-        found = sum((each.chances @ each.faults for each in weights.values()), np.zeros(3))
+        found = sum((each.chances @ each.faults for each in options.values()), np.zeros(3))
         rates = np.clip((found + _LEANING * _USUAL) / (steps + _LEANING), *_RATES)
-        weights = {step: attrs.evolve(each, rates=rates) for step, each in weights.items()}
-    return weights
+        options = {step: attrs.evolve(each, rates=rates) for step, each in options.items()}
+    return options

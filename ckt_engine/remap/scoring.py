@@ -7,16 +7,14 @@ from itertools import product
 import numpy as np
 
 from ckt_engine.live.validation import MAX_KCS_PER_STEP
-from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Flags, Floats, run_starts
 from ckt_engine.refinement import Locks
 from ckt_engine.remap.background import Background
 from ckt_engine.remap.options import Options, faults_of
 from ckt_engine.remap.shortlist import shortlists
 from ckt_engine.remap.steps import Edits, StepLog
-from ckt_engine.replay import Planned
-from ckt_engine.replay.forward import Parameters
-from ckt_engine.rules import Conjunctive, success
+from ckt_engine.replay import Replay
+from ckt_engine.rules import KC
 
 _STAND_IN = math.log(6)  # Its level is fitted: about six levels can be told apart.
 _SWAPPED_IN = 3
@@ -27,23 +25,14 @@ class Scorer:
     """A log traced under one mapping and model, ready to weigh changes to any step."""
 
     def __init__(
-        self,
-        data: StepLog,
-        edits: Edits,
-        model: Model,
-        kcs: Sequence[str],
-        weighed: Flags,
-        locks: Locks,
+        self, data: StepLog, edits: Edits, traced: Replay, weighed: Flags, locks: Locks
     ) -> None:
-        self._data, self._edits, self._locks = data, edits, locks
-        log = data.under(edits)
-        self._traced = traced = Planned.of(log, kcs).replay(model, Conjunctive())
-        self._parameters = Parameters.of(model, kcs)
-        self.background = Background.of(log, data.number, traced.predicted, weighed)
+        self._data, self._edits, self._traced, self._locks = data, edits, traced, locks
+        self.background = Background.of(traced.log, data.number, traced.predicted, weighed)
         expected = self.background.expected
         self._shortlists = shortlists(traced, data.number, weighed, expected, self._locked)
 
-    def weigh(self, step: int) -> Options:
+    def options(self, step: int) -> Options:
         given, rows = self._data.given[step], self._data.rows_of(step)
         now, correct = self._edits.get(step, given), self._data.log.correct[rows]
         options = [
@@ -52,12 +41,14 @@ class Scorer:
             if 0 < len(option) <= MAX_KCS_PER_STEP
             and not any(self._locked(step, kc) for kc in option ^ given)
         ]
-        pool = sorted(set().union(*options))
-        log_success = np.log(self._success(pool, rows))
+        shown = self._shown(sorted(set().union(*options)), rows)
 
         def predicted(sets: Sequence[frozenset[str]]) -> Floats:
-            needs = np.array([[kc in kcs for kc in pool] for kcs in sets])
-            return np.asarray(np.exp(needs @ log_success))
+            chances = np.ones((len(sets), len(rows)))
+            for at, kcs in enumerate(sets):
+                if kcs:
+                    chances[at] = self._traced.predict([shown[kc] for kc in sorted(kcs)])
+            return chances
 
         # The step may just be hard, or reward able students: alone, or besides its own KCs.
         kept = list(dict.fromkeys([given, (now & given) or given]))
@@ -83,12 +74,14 @@ class Scorer:
     def _locked(self, step: int, kc: str) -> bool:
         return bool(self._locks.held) and self._locks.holds(self._data.steps[step].item, kc)
 
-    def _success(self, kcs: Sequence[str], rows: Codes) -> Floats:
-        """The chance of executing each KC correctly, just before each row."""
-        traced = self._traced
-        codes = np.array([traced.entries.code[kc] for kc in kcs])[:, None]
-        known = traced.known_at(traced.entries.latest(codes, rows), codes)
-        return np.asarray(success(self._parameters.record(known, codes)))
+    def _shown(self, kcs: Sequence[str], rows: Codes) -> dict[str, KC]:
+        """What the rule would be shown of each KC just before each row."""
+        codes = np.array([self._traced.entries.code[kc] for kc in kcs])[:, None]
+        together = vars(self._traced.kc_at(codes, rows))
+        return {
+            kc: KC(**{name: values[at] for name, values in together.items()})
+            for at, kc in enumerate(kcs)
+        }
 
     def _stand_ins(self, predicted: Floats, rows: Codes, correct: Flags) -> Floats:
         """Each prediction times a factor that is no KC, scaled to the step's success rate."""

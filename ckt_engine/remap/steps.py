@@ -1,6 +1,6 @@
 """A log with its distinct steps numbered, so that their KCs can be exchanged."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Self, TypeAlias
 
@@ -18,6 +18,21 @@ from ckt_engine.replay.entries import Entries
 
 Edits: TypeAlias = Mapping[int, frozenset[str]]
 """The KCs of each step, by its number, that no longer has the given ones."""
+
+
+@attrs.frozen(eq=False)
+class Regrouping:
+    """KCs, and what is to take their place. The steps cut `off` take the first of two names."""
+
+    kcs: tuple[str, ...]
+    into: tuple[str, ...]
+    off: Codes = attrs.Factory(lambda: np.zeros(0, int))
+
+    def replaced(self, pair: tuple[tuple[str, ...], tuple[str, ...]]) -> tuple[str, ...]:
+        """Given a step's KCs, and what it gains if it has one of the old ones."""
+        kcs, gained = pair
+        kept = [kc for kc in kcs if kc not in self.kcs]
+        return kcs if len(kept) == len(kcs) else tuple(sorted([*kept, *gained]))
 
 
 @attrs.frozen(eq=False)
@@ -74,6 +89,34 @@ class StepLog:
             replaced[step] = sets.setdefault(tuple(sorted(needed)), len(sets))
         codes = np.where(replaced[self.number] < 0, kcs.codes, replaced[self.number])
         return attrs.evolve(self.log, kcs=Coded(codes, list(sets)).take(slice(None)))
+
+    def edited(self, edits: Edits) -> Self:
+        given = [edits.get(step, kcs) for step, kcs in enumerate(self.given)]
+        return attrs.evolve(self, log=self.under(edits), given=given)
+
+    def regrouped(self, regroupings: Iterable[Regrouping]) -> Self:
+        """A mixed step takes both sides of a split, as it would under the new model."""
+        column, given = self.log.kcs, Coded.of(tuple(sorted(kcs)) for kcs in self.given)
+        for each in regroupings:
+            side = np.full(len(self.steps), 1, np.int8)
+            side[each.off], side[self.mixed] = 0, 2
+            gains = [each.into[:1], each.into[-1:], each.into]
+            column = column.beside(Coded(side[self.number], gains)).map(each.replaced)
+            given = given.beside(Coded(side, gains)).map(each.replaced)
+        log = attrs.evolve(self.log, kcs=column)
+        return attrs.evolve(self, log=log, given=given.map(frozenset).tolist())
+
+    def covering(self, mapping: StepMap) -> Self:
+        """With the mapping's steps that nobody answered. Steps that it lacks count as mixed."""
+        logged = set(self.steps)
+        more = [step for step in mapping.needs if step not in logged]
+        outside = np.array([step not in mapping.needs for step in self.steps])
+        return attrs.evolve(
+            self,
+            steps=[*self.steps, *more],
+            given=[*self.given, *(frozenset(mapping.needs[step]) for step in more)],
+            mixed=np.concatenate([self.mixed | outside, np.zeros(len(more), bool)]),
+        )
 
     def mapping(self, model: Model) -> StepMap:
         """The model's steps, then the log's. A model's catalogue does not grow without cause."""

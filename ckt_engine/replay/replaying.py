@@ -151,6 +151,10 @@ class Replay:
             days = days_between(last, self._planned.times[rows])
         return trace.shown(trace.inputs(slot, np.broadcast_to(kc, slot.shape)), days)
 
+    def predict(self, kcs: Sequence[KC]) -> Floats:
+        """The rule's chance of a right answer to steps with these KCs, as `kc_at` gives them."""
+        return np.asarray(self._trace.predict(list(kcs)))
+
     def known_at(self, entry: Codes, kc: Codes) -> Floats:
         """The value after each entry, or the KC's prior where the entry is -1."""
         return np.where(entry < 0, self._trace.values[0, kc], self.after[entry])

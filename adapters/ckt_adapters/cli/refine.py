@@ -15,15 +15,18 @@ from ckt_adapters.cli.model_options import (
 from ckt_adapters.cli.output import ProgressLine, add_json_option, emit
 from ckt_adapters.cli.refine_outputs import Outputs
 from ckt_adapters.cli.refine_text import refinement_text
+from ckt_adapters.cli.spelling import command, free_name, options, path, reading
 from ckt_adapters.files import write_all
 from ckt_adapters.plugins import load_rule
-from ckt_adapters.qmatrix import read_locks, read_proposals
+from ckt_adapters.qmatrix import read_factors, read_locks, read_proposals
 from ckt_adapters.qmatrix.inputs import read_inputs
 from ckt_engine.errors import InputError
 from ckt_engine.fit import UNFITTED
 from ckt_engine.qmatrix import METHODS, Auto
-from ckt_engine.refinement import TRACER, Lock, StepMap, applied, refine
-from ckt_engine.remap.search import MIN_CONFIDENCE
+from ckt_engine.refinement import APPLIED, TRACER, Lock, StepMap, applied, refine
+from ckt_engine.remap.editing import MIN_CONFIDENCE
+
+_SEARCH = ("method", "factors", "unit", "min_confidence")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "       ckt refine [LOG] [--q Q | --model M] --apply PROPOSALS --out FILE"
     )
     parser.add_argument(
-        "answers",
+        "logs",
         nargs="*",
         metavar="RESPONSES | LOG",
         help="a table of students by items, or logs in any format; - is standard input",
@@ -58,6 +61,11 @@ def _add_search_options(parser: argparse.ArgumentParser) -> None:
         choices=[*METHODS, TRACER],
         help=f"default: auto for responses, {TRACER} for a log; "
         "the others take a log's first attempts",
+    )
+    group.add_argument(
+        "--factors",
+        metavar="FILE",
+        help="features of steps to explain splits by: a column item, and one for each factor",
     )
     group.add_argument("--unit", help="the unit of a log whose first attempts are the responses")
     group.add_argument(
@@ -118,7 +126,7 @@ def run(args: argparse.Namespace) -> None:
     as_log = args.method == TRACER or args.unit is not None
     with ProgressLine() as progress:
         given = read_inputs(
-            args.answers, args.q, model, options_from(args), as_log=as_log, progress=progress
+            args.logs, args.q, model, options_from(args), as_log=as_log, progress=progress
         )
         say_how_read(given.reading)
         outputs.rehearse(given)
@@ -130,6 +138,7 @@ def run(args: argparse.Namespace) -> None:
                 args.method,
                 model=model,
                 rule=outputs.rule,
+                factors=None if args.factors is None else read_factors(args.factors, given.mapping),
                 unit=args.unit,
                 locked=locks,
                 min_confidence=args.min_confidence,
@@ -145,6 +154,10 @@ def run(args: argparse.Namespace) -> None:
         files, notes = outputs.render(given, result, progress)
     result = attrs.evolve(result, notes=(*result.notes, *notes))
     report = {**result.to_dict(), "outputs": outputs.paths}
+    if result.method != APPLIED:
+        for change, record in zip(result.changes, report["changes"], strict=True):
+            record["command"] = _accepting(args, f"--accept={change.subject}")
+        report["command"] = _accepting(args)
     if args.html:
         from ckt_adapters.report import refinement_page
 
@@ -154,10 +167,28 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check_options(args: argparse.Namespace) -> None:
-    if not args.answers and args.apply is None:
+    if not args.logs and args.apply is None:
         raise InputError("name a table of responses with --q FILE, or a log; see ckt refine --help")
-    if args.apply and (args.method, args.unit, args.min_confidence) != (None, None, None):
-        raise InputError("--apply makes no search: leave out --method, --unit and --min-confidence")
+    if args.apply and (given := list(options(args, *_SEARCH))):
+        raise InputError(f"--apply makes no search: leave out {' '.join(given)}")
+
+
+def _accepting(args: argparse.Namespace, *which: str) -> str:
+    """The command that makes these proposals: from their table, or else by the same search."""
+    given = [
+        *reading(args),
+        *options(args, "q", "model", "params", "threshold", "textbook", "rule"),
+    ]
+    if args.proposals:
+        given.append(f"--apply={path(args.proposals)}")
+    else:
+        given += options(args, *_SEARCH, "locks", *["seed"] * bool(args.seed))
+        given += (f"--lock-item={item}" for [item] in args.lock_item)
+        given += (f"--lock-kc={kc}" for [kc] in args.lock_kc)
+        given += (word for cell in args.lock for word in ("--lock", *cell))
+    return command(
+        "refine", *given, *which, "--out", free_name(f"refined.{'csv' if args.q else 'json'}")
+    )
 
 
 def _locks(args: argparse.Namespace, mapping: StepMap) -> list[Lock]:

@@ -52,7 +52,15 @@ class Outputs:
             paths[kind] = args.out
         if not {"", STANDARD_INPUT}.isdisjoint(paths.values()):
             raise InputError("an output needs a file's name; --json prints the result")
-        inputs = [*args.answers, args.q, args.model, args.template, args.apply, args.locks]
+        inputs = [
+            *args.logs,
+            args.factors,
+            args.q,
+            args.model,
+            args.template,
+            args.apply,
+            args.locks,
+        ]
         if inputs.count(STANDARD_INPUT) > 1:
             raise InputError("standard input can stand for one file only; name the others")
         return cls(args, paths, _template(args), start, rule)

@@ -5,13 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ckt_adapters.cli.output import skipped_rows, table
 from ckt_adapters.cli.refine_outputs import KINDS
-from ckt_engine.errors import listed
-from ckt_engine.refinement import APPLIED, Ambiguity, Change, Evidence, HeldOut, Refinement
+from ckt_engine.refinement import Ambiguity, Change, Evidence, HeldOut, Refinement
 from ckt_engine.refinement.result import counted
 
 _PROPOSALS_SHOWN = 50
 _ITEMS_SHOWN = 4
 _AMBIGUITIES_SHOWN = 8
+_NOTHING_WRITTEN = (
+    "Nothing was written. --out FILE makes every change, and --accept NAME with it only those to "
+    "an item or a KC. --proposals FILE writes a table in which to accept, decline and rename."
+)
 
 
 def refinement_text(result: Refinement, outputs: Mapping[str, str]) -> str:
@@ -22,10 +25,8 @@ def refinement_text(result: Refinement, outputs: Mapping[str, str]) -> str:
         _held_out(result.held_out) if result.held_out and result.changes else "",
         _ambiguities(result.ambiguities),
         "\n".join(result.notes),
-        "\n".join(written) or "Nothing was written: name a file with --out or --proposals.",
+        "\n".join(written) or _NOTHING_WRITTEN,
     ]
-    if result.changes[1:] and result.method != APPLIED:
-        parts.append("To make only some changes, add --accept and the item or KC for each.")
     return "\n\n".join(filter(None, parts))
 
 
@@ -67,8 +68,12 @@ def _regrouping(change: Change) -> Iterator[str]:
         yield f"  > {side.kc}" + (
             f": {counted(len(side.items), 'step')}{right}" if side.items else ""
         )
-        if side.when or side.items:
-            yield f"      {side.when or listed(side.items, _ITEMS_SHOWN)}"
+        if side.when is None:
+            yield from (f"      {item}" for item in side.items[:_ITEMS_SHOWN])
+            if rest := side.items[_ITEMS_SHOWN:]:
+                yield f"      and {len(rest):,} more"
+        elif side.when not in side.kc:
+            yield f"      {side.when}"
 
 
 def _ambiguities(edits: Sequence[Ambiguity]) -> str:

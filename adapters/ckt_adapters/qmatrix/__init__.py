@@ -3,7 +3,7 @@
 from ckt_adapters.qmatrix.datashop import KCModelExport
 from ckt_adapters.qmatrix.datashop_import import datashop_import
 from ckt_adapters.qmatrix.exports import q_csv
-from ckt_adapters.qmatrix.proposals import proposals_csv, read_locks, read_proposals
+from ckt_adapters.qmatrix.proposals import proposals_csv, read_factors, read_locks, read_proposals
 from ckt_adapters.qmatrix.readers import read_q, read_responses
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "datashop_import",
     "proposals_csv",
     "q_csv",
+    "read_factors",
     "read_locks",
     "read_proposals",
     "read_q",

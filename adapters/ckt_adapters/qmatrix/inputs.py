@@ -53,6 +53,7 @@ def read_inputs(
         return Inputs(None, mapping)
     if not as_log and _are_responses(paths, given is not None, mapping, options):
         return _test(paths[0], given, mapping, options)
+    options = attrs.evolve(options, keep=(*options.keep, "CF (*)"))  # DataShop's factors.
     if given is None:
         log = read_log(paths, model=model, progress=progress, **options.keywords())
         return Inputs(log, mapping_of(log, model), log.reading)

@@ -1,19 +1,27 @@
-"""Two small tables that people edit: proposals to accept or not, and locks."""
+"""Small tables that people edit: proposals to accept or not, locks, and factors."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, get_args
+
+import attrs
 
 from ckt_adapters.readers import ReadOptions, header, outcomes, values
 from ckt_adapters.tables import Table, at_line, error_at, open_table
-from ckt_adapters.writers import csv_lines
-from ckt_engine.errors import InputError, shown
+from ckt_adapters.writers import KC_SEPARATOR, csv_lines
+from ckt_engine.errors import InputError, UnknownIdError, listed, shown
 from ckt_engine.log.rows import RIGHT
-from ckt_engine.refinement import Change, Evidence, Lock, Locks, StepMap
+from ckt_engine.refinement import Change, Evidence, Lock, Locks, Side, StepMap
 from ckt_engine.refinement.changes import Action
 
 _NEEDED = ("accept", "action", "item", "kc")
 _FIGURES = ("confidence", "held_out_gain")
-_ACTIONS: dict[str, Action] = {"add": "add", "drop": "drop"}
+_REGROUPING = ("into", "side", "factor")
+_COLUMNS = (*_NEEDED, *_FIGURES, "agreeing", *_REGROUPING, "reason")
+_STEP = "step"
+"""The action of a row that puts an item on one side of a split."""
+_ACTIONS: dict[str, Action] = {**{name: name for name in get_args(Action)}, "rename": "merge"}
 
 
 class Decisions(NamedTuple):
@@ -22,50 +30,150 @@ class Decisions(NamedTuple):
 
 
 def proposals_csv(changes: Iterable[Change]) -> Iterator[str]:
-    """The lines of a table of proposals, each marked as accepted."""
-    yield from csv_lines([[*_NEEDED, *_FIGURES, "agreeing"]])
-    for change in changes:
-        evidence = change.evidence
-        figures = evidence.confidence, evidence.held_out_gain
-        rounded = [None if figure is None else round(figure, 4) for figure in figures]
-        agreeing = " ".join(method for method, agrees in evidence.votes.items() if agrees)
-        yield from csv_lines([["yes", change.action, change.item, change.kc, *rounded, agreeing]])
+    """The lines of a table of proposals, each marked as accepted. The splits' steps come last."""
+    changes = list(changes)
+    steps = (
+        {"action": _STEP, "item": item, "kc": change.kc, "side": number}
+        for change in changes
+        for number, side in enumerate(change.sides, 1)
+        for item in side.items
+    )
+    yield from csv_lines([_COLUMNS])
+    for rows in map(_row, changes), steps:
+        yield from csv_lines(list(map(row.get, _COLUMNS)) for row in rows)
 
 
 def read_proposals(source: Any, mapping: StepMap) -> Decisions:
     """The proposals marked yes, which must fit the mapping, and those marked no or left blank."""
+    with _opened(source, *_NEEDED) as table:
+        rows = dict(_records(table, _NEEDED, (*_FIGURES, *_REGROUPING)))
+    steps = {line: rows.pop(line) for line in list(rows) if rows[line]["action"].lower() == _STEP}
+    changes: dict[int, Change] = {}
+    accepted, seen = {}, dict[tuple[str, ...], int]()
+    for line, row in rows.items():
+        with at_line(table, line):
+            change = changes[line] = _change(row, mapping)
+            accepted[line] = _accepts(row["accept"])
+            counts = accepted[line] or not change.regroups  # A split may replace a declined one.
+            if counts and seen.setdefault(change.cell, line) != line:
+                what = "KC" if change.regroups else "cell"
+                raise InputError(f"line {seen[change.cell]} has this {what} too; keep one")
+    sides = _sides(
+        table,
+        steps,
+        [changes[line] for line in changes if accepted[line]],
+        changes.values(),
+        mapping,
+    )
     decisions = Decisions([], [])
-    seen: dict[tuple[str, str], int] = {}
-    with open_table(
-        source, encoding=None, is_header=lambda cells: header.has(cells, *_NEEDED)
-    ) as table:
-        for line, row in _records(table, _NEEDED, _FIGURES):
+    for line, change in changes.items():
+        if accepted[line]:
+            change = _with_steps(change, sides)
             with at_line(table, line):
-                if (action := _ACTIONS.get(row["action"].lower())) is None:
-                    raise InputError(f"the action is {shown(row['action'])}; write add or drop")
-                confidence, gain = (_figure(row.get(name, "")) for name in _FIGURES)
-                change = Change(row["item"], row["kc"], action, Evidence(confidence, {}, gain))
-                if seen.setdefault(change.cell, line) != line:
-                    raise InputError(f"line {seen[change.cell]} has this cell too; keep one")
-                if _accepts(row["accept"]):
-                    mapping.check(change)
-                    decisions.accepted.append(change)
-                else:
-                    decisions.declined.append(change)
+                mapping.check(change)
+        (decisions.accepted if accepted[line] else decisions.declined).append(change)
     return decisions
 
 
 def read_locks(source: Any, mapping: StepMap) -> list[Lock]:
     """Columns `item` and `kc`, where a blank stands for all. Of proposals, those not accepted."""
     locks: list[Lock] = []
-    with open_table(
-        source, encoding=None, is_header=lambda cells: header.has(cells, "item", "kc")
-    ) as table:
-        for line, row in _records(table, ("item", "kc"), ("accept",)):
+    with _opened(source, "item", "kc") as table:
+        for line, row in _records(table, ("item", "kc"), ("accept", "action")):
             with at_line(table, line):
-                if not _accepts(row.get("accept", "")):
-                    locks += Locks.of([(row["item"] or None, row["kc"] or None)], mapping).held
+                if row.get("action", "").lower() != _STEP and not _accepts(row.get("accept", "")):
+                    kcs = _kcs(row["kc"], mapping)
+                    locks += Locks.of([(row["item"] or None, kcs[0] or None)], mapping).held
     return locks
+
+
+def read_factors(source: Any, mapping: StepMap) -> dict[str, dict[str, str]]:
+    """A column `item`, and a column for each factor, as {factor: {item: value}}."""
+    rows: dict[str, dict[str, str]] = {}
+    with _opened(source, "item") as table:
+        names = [name for name in table.header if name and not header.has([name], "item")]
+        if not names:
+            raise InputError(f"{table.source}: add a column for each factor, beside item")
+        for line, row in _records(table, ["item", *names], ()):
+            if rows.setdefault(row["item"], row) != row:
+                cause = f"{shown(row['item'])} has other values above; give each item one row"
+                raise error_at(table.source, line, cause)
+    if not rows:
+        raise InputError(f"{table.source}: there is no row below the header")
+    if strays := [item for item in rows if item not in mapping.steps]:
+        raise UnknownIdError(
+            f"{table.source}: the mapping has no item {listed(strays)}; "
+            f"spell items as it does, such as {listed(mapping.items, 1)}"
+        )
+    return {name: {item: row[name] for item, row in rows.items()} for name in names}
+
+
+def _row(change: Change) -> dict[str, object]:
+    record = change.record()
+    figures = {name: round(record[name], 4) for name in _FIGURES if record[name] is not None}
+    names = {"kc": KC_SEPARATOR.join(change.kcs), "into": KC_SEPARATOR.join(change.into) or None}
+    return record | figures | names | {"accept": "yes", "agreeing": " ".join(record["votes"])}
+
+
+def _change(row: Mapping[str, str], mapping: StepMap) -> Change:
+    if (action := _ACTIONS.get(row["action"].lower())) is None:
+        raise InputError(
+            f"the action is {shown(row['action'])}; write {', '.join(_ACTIONS)} or {_STEP}"
+        )
+    confidence, gain = (_figure(row.get(name, "")) for name in _FIGURES)
+    change = Change(row["item"], row["kc"], action, Evidence(confidence, {}, gain))
+    if not change.regroups:
+        return change
+    if row["item"]:
+        raise InputError(f"a {action} has no item; a split's items go on rows with the action step")
+    kc, *partners = _kcs(row["kc"], mapping) if action == "merge" else [row["kc"]]
+    into = [name.strip() for name in row.get("into", "").split(KC_SEPARATOR)]
+    sides, factor = tuple(map(Side, into if any(into) else [])), row.get("factor") or None
+    return attrs.evolve(change, kc=kc, partners=tuple(partners), sides=sides, factor=factor)
+
+
+def _kcs(cell: str, mapping: StepMap) -> list[str]:
+    return [cell] if cell in mapping.kcs else [kc.strip() for kc in cell.split(KC_SEPARATOR)]
+
+
+def _sides(
+    table: Table,
+    steps: Mapping[int, Mapping[str, str]],
+    accepted: Iterable[Change],
+    every: Collection[Change],
+    mapping: StepMap,
+) -> dict[tuple[str, int], list[str]]:
+    """The items of the accepted splits, by KC and the side's number."""
+    widths = {change.kc: len(change.sides) for change in accepted if change.action == "split"}
+    split = {change.kc for change in every if change.action == "split"}
+    added = {change.cell for change in every if change.action == "add"}
+    sides = defaultdict(list)
+    for line, row in steps.items():
+        item, kc, side = row["item"], row["kc"], values.number(row.get("side") or "1")
+        with at_line(table, line):
+            if kc not in split:
+                raise InputError(f"no row splits {shown(kc)}; add one, or remove this step")
+            if kc not in widths:
+                continue
+            if kc not in mapping.needs[mapping.step(item)] and (item, kc) not in added:
+                raise InputError(f"{shown(item)} does not need {shown(kc)}; remove this step")
+            if side is None or side not in range(1, widths[kc] + 1):
+                raise InputError(
+                    f"the side is {shown(row.get('side', ''))}, but the split of {shown(kc)} names "
+                    f"{widths[kc]} under into, joined by {KC_SEPARATOR}; give the number of one"
+                )
+            sides[kc, int(side)].append(item)
+    return sides
+
+
+def _with_steps(change: Change, items: Mapping[tuple[str, int], list[str]]) -> Change:
+    numbered = enumerate(change.into, 1)
+    sides = (Side(kc, tuple(items.get((change.kc, number), ()))) for number, kc in numbered)
+    return attrs.evolve(change, sides=tuple(sides))
+
+
+def _opened(source: Any, *columns: str) -> AbstractContextManager[Table]:
+    return open_table(source, encoding=None, is_header=lambda cells: header.has(cells, *columns))
 
 
 def _records(

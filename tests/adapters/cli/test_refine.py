@@ -2,6 +2,7 @@
 
 import io
 import json
+import shlex
 import sys
 from pathlib import Path
 
@@ -11,8 +12,10 @@ import pytest
 from ckt_adapters.files import load_model, save_model, write_all
 from ckt_adapters.qmatrix import q_csv, read_q
 from ckt_engine import Engine
+from ckt_engine.fit import UNFITTED
 from ckt_engine.refinement import QMatrix, Step, StepMap
 from ckt_engine.remap import mapping_of
+from tests.faults import lumped
 from tests.synthetic import mixed_log, write_plain
 
 ROWS = [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]] * 2
@@ -71,6 +74,7 @@ class TestResponses:
         result = ckt(*TABLE, "--json").json()
         [change] = result["changes"]
         assert (change["item"], change["kc"], change["action"]) == ("i3", "a", "add")
+        assert "were right here" in change["evidence"]["reason"]
         assert change["evidence"]["votes"].keys() == {"minrss", "maxdiff", "alsc"}
         assert result["diff"] == [{"item": "i3", "before": ["c"], "after": ["a", "c"]}]
 
@@ -188,6 +192,86 @@ def test_responses_may_name_an_exports_steps_by_id(ckt, truth):
     run = ckt("refine", "responses.csv", "--q", "export.txt", "--out-datashop", "i.txt", "--json")
     assert (run.json()["steps"], run.json()["items"]) == (6, 12)
     assert read_q("i.txt", kc_model="refined") == read_q("export.txt")
+
+
+@pytest.fixture
+def _lumped():
+    """A log and an export in which two KCs go by one name, and a factor that tells them apart."""
+    log = mixed_log([40] * 120, kcs=3, items=18, widest=1, seed=3)[0]
+    truth = mapping_of(log)
+    given = lumped(truth, 1)[0]
+    write_plain(log.mapped(given.into(UNFITTED)), Path("log.csv"))
+    rows = (f"{item},{'k0000' in kcs}\n" for item, kcs in truth.to_mapping().items())
+    Path("factors.csv").write_text("item,kind\n" + "".join(rows))
+    rows = (f"id-{item}\t{item}\tanswer\t{kc}\n" for item, [kc] in given.to_mapping().items())
+    Path("export.txt").write_text("Step ID\tProblem Name\tStep Name\tKC (Old)\n" + "".join(rows))
+
+
+@pytest.mark.usefixtures("_lumped")
+class TestSplits:
+    SEARCH = ("refine", "log.csv", "--factors", "factors.csv")
+    APPLY = ("refine", "log.csv", "--apply", "p.csv", "--out", "m.json")
+
+    def test_a_split_is_renamed_and_every_export_carries_it(self, ckt):
+        [split] = ckt(*self.SEARCH, "--proposals", "p.csv", "--json").json()["changes"]
+        assert (split["action"], split["kc"], split["factor"]) == ("split", "lump0", "kind")
+        table = Path("p.csv").read_text()
+        Path("p.csv").write_text(table.replace("~~".join(split["into"]), "up~~down"))
+        more = "--out-q", "q.csv", "--out-datashop", "i.txt", "--template", "export.txt"
+        assert ckt(*self.APPLY, *more).code == 0
+        model, q = load_model("m.json"), read_q("q.csv").to_mapping()
+        assert model.renamed == {"lump0": ("down", "up")}
+        assert [item for item in q if q[item] == ["up"]] == split["sides"][0]["items"]
+        assert StepMap.of_model(model).to_mapping() == q
+        assert read_q("i.txt", kc_model="refined").to_mapping() == q
+
+    def test_a_declined_split_is_not_made_and_does_not_come_back(self, ckt):
+        ckt(*self.SEARCH, "--proposals", "p.csv")
+        Path("p.csv").write_text(Path("p.csv").read_text().replace("yes", "no"))
+        assert "not accepted: 1" in ckt(*self.APPLY).out
+        assert ckt(*self.SEARCH, "--locks", "p.csv", "--json").json()["changes"] == []
+
+    @pytest.mark.parametrize("table", [(), ("--proposals", "p.csv")])
+    def test_the_command_that_accepts_a_proposal_runs_as_given(self, ckt, table):
+        [split] = ckt(*self.SEARCH, *table, "--json").json()["changes"]
+        words = shlex.split(split["command"])
+        assert "Applied 1 change" in ckt(*words[words.index("refine") :]).out
+        assert sorted(load_model("refined.json").renamed["lump0"]) == sorted(split["into"])
+
+    def test_users_write_splits_and_renamings_of_their_own(self, ckt):
+        item = next(line for line in Path("export.txt").read_text().splitlines() if "lump0" in line)
+        item = item.split("\t")[1]
+        rows = f"yes,split,,lump0,one~~rest\n,step,{item},lump0,\nyes,rename,,k0002,third\n"
+        Path("p.csv").write_text("accept,action,item,kc,into\n" + rows)
+        assert ckt(*self.APPLY).code == 0
+        model = load_model("m.json")
+        assert (model.kcs.keys(), model.mapped(item, "answer")) == (
+            {"one", "rest", "third"},
+            ("one",),
+        )
+
+    @pytest.mark.parametrize(
+        ("file", "content", "message"),
+        [
+            (
+                "factors.csv",
+                "item,kind\np0,a\np99,b\n",
+                "factors.csv: the mapping has no item 'p99'",
+            ),
+            ("factors.csv", "item,kind\np0,a\np0,b\n", "line 3: 'p0' has other values"),
+            ("factors.csv", "item\np0\n", "a column for each factor"),
+            ("p.csv", "yes,split,,lump0,a~~b,\n", "leaves 'a' with no step"),
+            ("p.csv", ",step,p0,lump0,,1\n", "line 2: no row splits 'lump0'"),
+            ("p.csv", "yes,split,,lump0,a,\n", "line 2: cannot split 'lump0'"),
+            ("p.csv", "yes,split,,lump0,a~~b,\n,step,p99,lump0,,1\n", "line 3: no item 'p99'"),
+        ],
+    )
+    def test_a_faulty_table_is_named_and_nothing_is_written(self, ckt, file, content, message):
+        proposals = file == "p.csv"
+        Path(file).write_text("accept,action,item,kc,into,side\n" * proposals + content)
+        before, run = files(), ckt(*self.APPLY if proposals else (*self.SEARCH, "--out", "m.json"))
+        assert (run.code, files()) == (2, before)
+        assert message in run.err
 
 
 def test_names_cannot_steer_the_terminal(ckt):

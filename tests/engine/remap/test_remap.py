@@ -1,22 +1,25 @@
 """Refinement from simulated logs, whose true mapping is known."""
 
 import json
+import re
 
 import attrs
 import numpy as np
 import pytest
 
-from benchmarks.remap import hardened, spoiled, wrong_cells
 from ckt_engine import Conjunctive, Event, InputError, Model, Params
 from ckt_engine.errors import UnknownIdError
 from ckt_engine.fit import UNFITTED
 from ckt_engine.log import log_of_events
+from ckt_engine.numeric.arrays import log_odds
 from ckt_engine.refinement import Change, Step, StepMap
 from ckt_engine.remap import first_attempts, mapping_of, remap
-from ckt_engine.remap.background import Background, log_odds
-from ckt_engine.remap.held_out import gains_by_step, held_out_rows, log_likelihoods
+from ckt_engine.remap.background import Background
+from ckt_engine.remap.held_out import folds_of, gains_by_step
 from ckt_engine.remap.steps import StepLog
+from ckt_engine.remap.tracing import Tracing
 from ckt_engine.replay import replay
+from tests.faults import hardened, spoiled, wrong_cells
 from tests.synthetic import mixed_log
 
 
@@ -64,6 +67,17 @@ def test_each_proposal_is_probable_and_helps_held_out_students(result):
         assert change.evidence.held_out_gain > 0
     assert result.held_out.students == 175
     assert 0 < result.held_out.interval[0] < result.held_out.gain < result.held_out.interval[1]
+
+
+def test_the_proposals_gains_add_up_to_the_whole(result):
+    by_item = {change.item: change.evidence.held_out_gain for change in result.changes}
+    assert sum(by_item.values()) == pytest.approx(result.held_out.gain)
+
+
+def test_a_missing_kc_is_explained_by_who_fails_the_step(result):
+    for change in (change for change in result.changes if change.action == "add"):
+        weak, others, *expected = map(int, re.findall(r"(\d+)%", change.evidence.reason))
+        assert others - weak > expected[1] - expected[0]
 
 
 def test_a_right_mapping_is_left_alone(log):
@@ -146,6 +160,7 @@ def test_too_few_students_get_a_note_and_no_change():
     found = remap(events(("ada", None, "p", "x", "ab", False)))
     assert (found.changes, found.held_out) == ((), None)
     assert "fewer than 20 students" in found.notes[0]
+    assert found.summary.startswith("Too few students")
 
 
 @pytest.mark.parametrize("other", ["ab", ""])
@@ -205,17 +220,20 @@ def test_first_attempts_are_the_earliest_answers_in_one_unit():
         first_attempts(log, unit="W")
 
 
-def test_held_out_students_are_whole_and_follow_the_seed(log):
-    aside = held_out_rows(log, 0)
-    assert not set(log.student.codes[aside]) & set(log.student.codes[~aside])
-    assert (aside != held_out_rows(log, 1)).any()
+def test_folds_of_students_are_even_and_follow_the_seed(log):
+    assert np.bincount(folds_of(log, 0)).tolist() == [175] * 4
+    assert (folds_of(log, 0) != folds_of(log, 1)).any()
 
 
 def test_a_steps_gain_is_that_of_a_full_replay(drawn):
     log, model = drawn
     data, edits = StepLog.of(log, model), {3: frozenset(["k0001"]), 5: frozenset(["k0002"])}
-    both, one = (log_likelihoods(data.under(e), model).sum() for e in (edits, {5: edits[5]}))
-    assert gains_by_step(data, edits, model, lambda done: None)[3] == pytest.approx(both - one)
+    tracing = Tracing(Conjunctive())
+    both, one = (
+        tracing.log_likelihoods(data.under(e), model).sum() for e in (edits, {5: edits[5]})
+    )
+    gains = gains_by_step(data, edits, model, tracing, lambda done: None)
+    assert gains[3] == pytest.approx(both - one)
 
 
 def test_evidence_matches_a_numerical_integral_over_difficulty(drawn):
@@ -228,7 +246,7 @@ def test_evidence_matches_a_numerical_integral_over_difficulty(drawn):
     background, rows = attrs.evolve(background, spread=0.3), data.rows_of(0)
     options, correct = predicted[rows] * np.array([[1], [0.8]]), log.correct[rows]
     grid = np.linspace(-2, 2, 801)
-    odds = background.slope * log_odds(options) + background.shift[rows] + grid[:, None, None]
+    odds = background.slope * log_odds(options, 1e-4) + background.shift[rows] + grid[:, None, None]
     likelihood = -np.logaddexp(0, np.where(correct, -odds, odds)).sum(axis=2)
     prior = sum(p * np.exp(-((grid / s) ** 2) / 2) / s for p, s in ((0.95, 0.3), (0.05, 1.5)))
     weight = np.log(prior * (grid[1] - grid[0]) / np.sqrt(2 * np.pi))

@@ -104,7 +104,11 @@ class Log:
 
     def take(self, rows: Codes | Flags | slice, skipped: Mapping[str, int] | None = None) -> "Log":
         """These rows, in the same order, as a log with the given counts of skipped rows."""
-        servings, serving = distinct(self.serving[rows])
+        serving = self.serving[rows]
+        first = int(serving.min()) if len(serving) else 0
+        used, serving = distinct(serving - first)
+        unbroken = len(used) and used[-1] < len(used)  # Then their seconds need not be copied.
+        servings = slice(first, first + len(used)) if unbroken else used + first
         return Log(
             student=self.student.take(rows),
             problem=self.problem.take(rows),

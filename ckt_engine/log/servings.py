@@ -19,6 +19,8 @@ def place_in_servings(
     new_student = run_starts(student)
     opens = new_student | run_starts(problem) | run_starts(view) | no_problem
     inferred = np.flatnonzero(graded & (view == NO_VIEW))
+    whole = graded & no_step & (view == NO_VIEW)  # One after another, these need no search.
+    opens[1:] |= whole[1:] & whole[:-1] & (attempt[1:] != LATER)
     if not opens[inferred].all():
         row, before = repeats(inferred, np.cumsum(opens), step)
         afresh = rows.full_marks(block)[before] | no_step[row] | (attempt[row] == FIRST)

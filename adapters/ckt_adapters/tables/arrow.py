@@ -61,6 +61,7 @@ def unquoted_batch(block: str, separator: str, width: int, first_line: int) -> C
             csv.ReadOptions(use_threads=False, block_size=data.size + 1, column_names=names),
             csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
             csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.string())),
+            pyarrow.system_memory_pool(),  # Arrow's own would keep what it frees.
         )
     except pyarrow.ArrowInvalid:
         return None

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import attrs
 import numpy as np
 
-from ckt_engine import Model, Params
+from ckt_engine import Model, Params, Rule
 from ckt_engine.log import Coded, Log, ProblemName
-from ckt_engine.numeric.arrays import Codes, spans
+from ckt_engine.numeric.arrays import Codes, place_in_run, run_starts, spans
+from ckt_engine.replay import replay
 
 
 def mixed_log(
@@ -25,6 +27,17 @@ def single_kc_log(students: int = 2_000, seed: int = 0) -> tuple[Log, Model]:
     met = [random.choice(100, 25, replace=False).repeat(20) for _ in range(students)]
     item = np.concatenate([random.permutation(kcs) for kcs in met])
     return _answered(random, np.full(students, 500), item, list(np.arange(100)[:, None]))
+
+
+def as_predicted(log: Log, model: Model, rule: Rule | None = None, seed: int = 0) -> Log:
+    """The same steps, hours or days apart, each right with the chance that the model gives it."""
+    random = np.random.default_rng(seed)
+    gaps = random.choice([60, 3600, 86_400, 7 * 86_400], len(log))
+    log = attrs.evolve(log, time=np.cumsum(gaps, dtype=float), correct=log.correct.copy())
+    position, luck = place_in_run(run_starts(log.student.codes)), random.random(len(log))
+    for _ in range(position.max() + 1):  # Each pass settles one more of every student's steps.
+        log.correct[:] = luck < replay(log, model, rule).predicted
+    return log
 
 
 def write_plain(log: Log, path: Path) -> None:

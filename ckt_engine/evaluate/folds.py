@@ -1,6 +1,6 @@
 """Cross-validation by student: are this log's steps really conjunctive?"""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -13,6 +13,7 @@ from ckt_engine.display.progress import Progress, silent
 from ckt_engine.evaluate.evaluating import Evaluation, Forecasts
 from ckt_engine.evaluate.scores import auc, log_losses, ranks
 from ckt_engine.evaluate.splits import Folds
+from ckt_engine.fit import UNFITTED, fit
 from ckt_engine.live.fingerprint import compared_rules
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards, sharded
@@ -23,6 +24,7 @@ from ckt_engine.rules import Rule, Standard
 
 CONCATENATED = "concatenated"
 _RESAMPLES = 200
+_SETTINGS = "threshold", "margin", "promote_on_error", "min_success"
 
 Records: TypeAlias = list[dict[str, Any]]
 
@@ -45,16 +47,26 @@ class CrossValidation:
 
     @property
     def verdict(self) -> str:
-        """What the log losses on steps with several KCs show, in words."""
-        rivals = [
+        """What the log losses show, in words: on steps with several KCs, where the usual ways
+        differ, and on all steps for any further rule."""
+        further = [name for name in self.models if name not in {*compared_rules(), CONCATENATED}]
+        if rivals := self._against("multi_kc", self.models.keys() - {"conjunctive"}):
+            verdict = f"On steps with several KCs, conjunctive tracing predicts {rivals}."
+        else:
+            ways = "standard and conjunctive tracing" if further else "the rules"
+            verdict = f"No step needs two KCs, so {ways} cannot differ on this log."
+        if further:
+            verdict += (
+                f" On all steps, conjunctive tracing predicts {self._against('all', further)}."
+            )
+        return verdict
+
+    def _against(self, scope: str, names: Container[str]) -> str:
+        return ", and ".join(
             f"{_compared(*row['difference_interval'])} {row['model']}"
             for row in self.comparison
-            if (row["scope"], row["measure"]) == ("multi_kc", "log_loss")
-            and row["model"] != "conjunctive"
-        ]
-        if not rivals:
-            return "No step needs two KCs, so the rules cannot differ on this log."
-        return f"On steps with several KCs, conjunctive tracing predicts {', and '.join(rivals)}."
+            if (row["scope"], row["measure"]) == (scope, "log_loss") and row["model"] in names
+        )
 
     def __repr__(self) -> str:
         return f"<CrossValidation: {self.verdict}>"
@@ -77,19 +89,19 @@ def cross_validate(
     *,
     start: Model | None = None,
     rules: Iterable[Rule] = (),
+    forgetting: bool | None = None,
     progress: Progress = silent,
 ) -> CrossValidation:
     """Fit and score standard, conjunctive, concatenated and any further `rules`, fold by fold.
 
     `start` gives the mapping and settings only: its values may have seen the held-out students.
+    `forgetting` is as for `fit`.
     """
-    from ckt_engine.fit import UNFITTED, fit  # Scoring alone needs no SciPy.
-
     shards, census = sharded(log, start)
     dealt = Folds.of(shards, folds)
     blank = UNFITTED
     if start is not None:
-        blank = blank.evolve(threshold=start.threshold, margin=start.margin)
+        blank = blank.evolve(**{name: getattr(start, name) for name in _SETTINGS})
     ways = {name: (rule, shards) for name, rule in compared_rules(rules).items()}
     ways[CONCATENATED] = (Standard(), shards.map(concatenate_log))
 
@@ -99,7 +111,7 @@ def cross_validate(
         held_out, rest = partial(dealt.held_out, fold=fold), partial(dealt.rest, fold=fold)
         for at, (name, (rule, logs)) in enumerate(ways.items()):
             progress("Cross-validating, fit", fold * len(ways) + at + 1, folds * len(ways))
-            model = fit(logs.map(rest), rule, start=blank).model
+            model = fit(logs.map(rest), rule, start=blank, forgetting=forgetting).model
             parts[name] += logs.map(held_out).gather(partial(Forecasts.of, model=model, rule=rule))
         students += shards.map(held_out).gather(dealt.numbers)
     multi_kc = [part.multi_kc for part in parts["conjunctive"]]

@@ -13,7 +13,7 @@ from ckt_engine.live.fingerprint import calibration_for
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Floats
 from ckt_engine.replay import Planned
-from ckt_engine.replay.forward import FORGET, SPEED
+from ckt_engine.replay.parameters import FORGET, SPEED
 from ckt_engine.rules import Rule
 
 FEWEST_STEPS = 50

@@ -21,7 +21,7 @@ from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards
 from ckt_engine.model import Model, Params
 from ckt_engine.replay.arrays import ArrayRule
-from ckt_engine.replay.forward import FORGET, SPEED, Parameters
+from ckt_engine.replay.parameters import FORGET, SPEED, Parameters
 from ckt_engine.rules import Rule
 
 _TYPICAL = Params(*(parameter.start for parameter in USUAL.values()))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ckt_engine.fit.search import SPREAD, Search
 from ckt_engine.replay import Planned
-from ckt_engine.replay.forward import FORGET
+from ckt_engine.replay.parameters import FORGET
 
 FEWEST_BREAKS = 50
 _BREAK = 1 / 24

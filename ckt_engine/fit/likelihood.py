@@ -18,7 +18,8 @@ from ckt_engine.numeric.arrays import Codes, Floats, offsets
 from ckt_engine.numeric.autodiff import Row
 from ckt_engine.replay import Planned
 from ckt_engine.replay.arrays import ArrayRule
-from ckt_engine.replay.forward import Parameters, Trace
+from ckt_engine.replay.forward import Trace
+from ckt_engine.replay.parameters import Parameters
 from ckt_engine.replay.plan import Plan
 
 _LEAST_LIKELIHOOD = 1e-100

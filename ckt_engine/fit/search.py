@@ -14,7 +14,7 @@ from ckt_engine.log.shards import summed
 from ckt_engine.numeric.arrays import Floats
 from ckt_engine.numeric.descent import Descent, promised
 from ckt_engine.replay.arrays import ArrayRule
-from ckt_engine.replay.forward import SPEED, Parameters
+from ckt_engine.replay.parameters import SPEED, Parameters
 
 SPREAD = 1.25
 """How far KCs are expected to differ, in log-odds between a parameter's bounds."""

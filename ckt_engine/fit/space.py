@@ -11,7 +11,7 @@ from ckt_engine.live import validation
 from ckt_engine.model import PARAMETERS
 from ckt_engine.numeric.arrays import Floats, log_odds, logistic
 from ckt_engine.numeric.autodiff import Var, gradients
-from ckt_engine.replay.forward import FORGET, SPEED
+from ckt_engine.replay.parameters import FORGET, SPEED
 from ckt_engine.rules import Number, Parameter
 
 Target: TypeAlias = str | tuple[str, str]

@@ -9,6 +9,8 @@ DAY = 86_400
 AT_FAULT = 0.5
 """After an error, mastery is judged again only for KCs that are likelier than this at fault."""
 
+_SCALARS = (float, int)
+
 Updater: TypeAlias = Callable[[Sequence[KC], bool], Sequence[Number]]
 
 
@@ -22,7 +24,9 @@ def smaller(one: Number, other: Number) -> Number:
 
 def held(known: Number, margin: float) -> Number:
     """The margin: a chance stays off 0 and 1, so that evidence can still move it."""
-    return where(known < margin, margin, where(known > 1 - margin, 1 - margin, known))
+    if isinstance(known, _SCALARS):
+        return margin if known < margin else 1 - margin if known > 1 - margin else known
+    return known.clip(margin, 1 - margin)
 
 
 def faded(known: Number, days: Number, forget: Number, speed: Number) -> Number:

@@ -40,6 +40,7 @@ _PULLBACKS: dict[Any, tuple[Pullback | None, ...]] = {
     np.log: (lambda g, r, a: g / a,),
     np.log1p: (lambda g, r, a: g / (1 + a),),
     np.tanh: (lambda g, r, a: g * (1 - r * r),),
+    np.clip: (lambda g, r, a: g * (r == a),),
     np.where: (None, lambda g, r, c, a, b: g * c, lambda g, r, c, a, b: g * np.logical_not(c)),
 }
 _COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
@@ -68,6 +69,9 @@ class Var(NDArrayOperatorsMixin):
         if function is np.clip and len(args) == 3:
             return np.minimum(np.maximum(args[0], args[1]), args[2])
         return _apply(function, args)
+
+    def clip(self, low: float, high: float) -> "Var":
+        return Var(np.clip(self.value, low, high), np.clip, [self])
 
     def __bool__(self) -> bool:
         raise TypeError("a differentiable number has no truth value: branch with where()")

@@ -8,10 +8,13 @@ from ckt_engine.live.checked_rule import CheckedRule, check_count, within_margin
 from ckt_engine.live.evidence import held
 from ckt_engine.model import Model
 from ckt_engine.numeric.autodiff import value_of
-from ckt_engine.rules import BUILT_IN_RULES, KC, Number, Rule
+from ckt_engine.rules import BUILT_IN_RULES, KC, Conjunctive, Number, Rule, Standard
 
 NOT_FOR_ARRAYS = (TypeError, ValueError)
 """What `if`, `min`, `math.exp` or a change in place raise when a rule is given arrays."""
+
+MAIN_RULES = (Standard, Conjunctive)
+"""They treat each KC of a step alike, which allows short cuts."""
 
 _TRIAL_STEPS = 8
 _TRIAL_RANGES = (0.02, 0.98), (0.05, 0.4), (0.05, 0.4), (0.05, 0.4)

@@ -9,7 +9,7 @@ the rest form a *tail* that is traced in a plain loop.
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise, starmap
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -30,9 +30,17 @@ from ckt_engine.numeric.arrays import (
 from ckt_engine.replay.entries import Entries
 
 SMALLEST_ROUND = 12
+_WIDE = 4  # So many of a step's KCs take about as long singly as a step does.
 ERROR, RIGHT, PARTIAL = 0, 1, 2
 """A node's outcome. With partial credit it is `PARTIAL`, plus 1 if the score passes."""
 _OUTCOMES = 4
+
+
+class Answer(NamedTuple):
+    """`score` is None unless the credit is partial."""
+
+    correct: bool
+    score: Any
 
 
 class Block(NamedTuple):
@@ -162,17 +170,18 @@ class Plan:
         """The entries of a run of nodes."""
         return slice(self.starts[nodes.start], self.starts[nodes.stop])
 
-    def answer(self, nodes: Codes | slice) -> tuple[bool, Floats | Flags | None]:
-        """For nodes of one outcome: whether it is right, and their scores if it is partial."""
+    def answer(self, nodes: Codes | slice) -> Answer:
+        """The answer of some nodes that have one outcome."""
         outcome = int(self.outcome[nodes][0])
-        return outcome % 2 == RIGHT, self.credit[nodes] if outcome >= PARTIAL else None
+        return Answer(outcome % 2 == RIGHT, self.credit[nodes] if outcome >= PARTIAL else None)
 
     def answers(self, nodes: Codes) -> NDArray[np.object_]:
-        """The same for each of any nodes, as a pair."""
-        outcome = self.outcome[nodes]
-        scores = np.where(outcome >= PARTIAL, self.credit[nodes].astype(object), np.array(None))
-        pairs = zip((outcome % 2 == RIGHT).tolist(), scores.tolist(), strict=True)
-        return np.fromiter(pairs, object, len(nodes))
+        """An `Answer` for each of any nodes."""
+        kinds, kind = np.unique(self.credit[nodes], return_inverse=True)
+        correct = np.zeros(len(kinds), bool)
+        correct[kind] = self.outcome[nodes] % 2
+        scores = [score if score % 1 else None for score in kinds.tolist()]
+        return np.fromiter(map(Answer, correct.tolist(), scores), object, len(kinds))[kind]
 
     def entries_of_log(self) -> Codes:
         """For each of the log's entries, the plan's entry that stands for it."""
@@ -193,17 +202,17 @@ class Plan:
 
 
 def _rounds(entries: Entries, widths: Codes) -> Iterator[Codes]:
-    """The rows of each round, until a round has too few entries."""
+    """The rows of each round, until a round is too small."""
     chained = np.flatnonzero(entries.previous >= 0)
     next_row = np.full(len(entries), -1, np.intp)
     next_row[entries.previous[chained]] = entries.row[chained]
     waiting = np.bincount(entries.row[chained], minlength=len(widths))
     single = len(entries) == len(widths)
     ready: Codes = np.flatnonzero(waiting == 0)
-    while (
-        len(done := ready if single else spans(entries.starts[ready], widths[ready]))
-        >= SMALLEST_ROUND
-    ):
+    while True:
+        done = ready if single else spans(entries.starts[ready], widths[ready])
+        if max(len(ready), len(done) / _WIDE) < SMALLEST_ROUND:
+            return
         yield ready
         ready = next_row[done]
         ready = ready[ready >= 0]

@@ -16,7 +16,8 @@ from ckt_engine.numeric.arrays import Codes, Flags, Floats, clipped_along
 from ckt_engine.replay.arrays import ArrayRule
 from ckt_engine.replay.calibrated import Effects
 from ckt_engine.replay.entries import Entries, days_between
-from ckt_engine.replay.forward import FORGET, Parameters, Trace
+from ckt_engine.replay.forward import Trace
+from ckt_engine.replay.parameters import FORGET, Parameters
 from ckt_engine.replay.plan import Plan
 from ckt_engine.rules import KC, Rule
 

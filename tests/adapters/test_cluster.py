@@ -19,6 +19,7 @@ from ckt_engine.errors import ClusterError, InputError, LogError
 from ckt_engine.evaluate import evaluate
 from ckt_engine.fit import fit
 from tests.builders import random_answers
+from tests.declared_rules import Counts
 
 MODEL, ANSWERS = random_answers(0, students=40, longest=100, units=("u", "v"))
 
@@ -110,6 +111,13 @@ def test_the_fit_is_that_of_one_machine_even_if_a_worker_is_killed_midway(client
     found = fit(shards, progress=kill_a_worker).model
     assert killed[0] not in shards.gather(lambda _: os.getpid())
     np.testing.assert_allclose(numbers(found), numbers(fit(read_log(files)).model), atol=1e-4)
+
+
+def test_a_rule_with_parameters_and_memory_of_its_own_is_fitted_on_workers(client, files):
+    remote, local = (
+        fit(log, Counts()) for log in (cluster.read_shards(client, files), read_log(files))
+    )
+    assert remote.pooled == pytest.approx(local.pooled, abs=1e-4)
 
 
 def test_the_audit_survives_a_worker_that_dies_at_its_work(client, files, tmp_path):

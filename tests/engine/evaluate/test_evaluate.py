@@ -10,6 +10,7 @@ from ckt_engine.fit import fit
 from ckt_engine.log import Coded, log_of_events
 from ckt_engine.replay import replay
 from tests.builders import USUAL, one_kc_log
+from tests.declared_rules import Counts
 from tests.synthetic import mixed_log
 
 LOG, TRUTH = mixed_log([40] * 150, kcs=5, items=20)
@@ -72,3 +73,25 @@ def test_no_fold_is_scored_by_a_fit_that_saw_it():
 def test_folds_need_enough_students(folds):
     with pytest.raises(InputError, match=r"students \(3\)"):
         cross_validate(one_kc_log([1], [0], [1]), folds)
+
+
+def test_mastery_is_scored_beside_three_in_a_row_before_each_step():
+    # K passes .95 with the third right answer, and is still above it after the one error.
+    mastery = evaluate(one_kc_log([1, 1, 1, 1, 1, 0, 1, 1]), Model(default=USUAL)).to_dict()[
+        "mastery"
+    ]
+    assert mastery == {
+        "share": 5 / 8,
+        "success": 4 / 5,
+        "three_in_a_row": {"share": 3 / 8, "success": 2 / 3},
+    }
+    assert evaluate(one_kc_log([0, 1]), Model(default=USUAL)).mastery.success is None
+
+
+def test_a_further_rule_is_judged_on_all_steps():
+    log, _ = mixed_log([20] * 200, kcs=2, items=4, widest=1)
+    verdict = cross_validate(log, 2, rules=[Counts()]).verdict
+    assert (
+        "On all steps, conjunctive tracing predicts better than tests.declared_rules:Counts"
+        in verdict
+    )

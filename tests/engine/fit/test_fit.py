@@ -11,13 +11,14 @@ from ckt_adapters.readers import read_log
 from ckt_engine import Event, Model, Params, Standard, Tracer, model_to_json
 from ckt_engine.errors import InputError
 from ckt_engine.evaluate import evaluate
-from ckt_engine.fit import UNFITTED, fit
+from ckt_engine.fit import UNFITTED, fit, samples
 from ckt_engine.fit.space import USUAL as DECLARED
 from ckt_engine.fit.space import Space, settling_point
 from ckt_engine.log import log_of_events, shards
 from ckt_engine.rules import BUILT_IN_RULES
 from tests.builders import USUAL, one_kc_log
-from tests.synthetic import mixed_log
+from tests.declared_rules import Counts, Elo
+from tests.synthetic import as_predicted, mixed_log
 
 LOG, TRUTH = mixed_log([40] * 150, kcs=5, items=20)
 
@@ -132,6 +133,67 @@ def test_a_refit_keeps_the_earlier_models_other_content_and_has_little_to_do():
     assert (again.model.kcs["old"], again.model.problems) == (USUAL, start.problems)
 
 
+def test_a_fit_keeps_all_of_its_starting_model_and_still_refuses_unknown_kcs():
+    start = TRUTH.evolve(
+        problems={"q": {"s": ["k0000"]}},
+        lessons={"first": {"problems": ["q"], "thresholds": {"k0000": 0.9}}},
+        course="sums",
+        renamed={"old": ["k0001"]},
+        prerequisites={"k0001": ["k0000"]},
+        min_success=0.7,
+    )
+    fitted = fit(LOG, start=start).model
+    assert fitted.evolve(kcs=start.kcs, rule=None, calibration=None) == start
+    assert fitted.default is None
+
+
+@pytest.mark.parametrize("truth", [Params(0.9, 0.1, 0.2, 0.05), Params(0.3, 0.8, 0.2, 0.05)])
+def test_the_bounds_follow_the_lowest_threshold_of_any_lesson(truth):
+    log, _ = mixed_log([8] * 300, kcs=1, items=1, widest=1)
+    lesson = {"problems": ["p0"], "thresholds": {"k0000": 0.85}}
+    start = Model({"k0000": truth}, {"p0": {"answer": ["k0000"]}}, lessons={"easy": lesson})
+    tracer = Tracer(fit(as_predicted(log, start), start=start, calibration=False).model)
+    answers = [Event("p0", "answer", at < 2, (), str(at)) for at in range(22)]
+    assert not tracer.mastered(tracer.start(), lesson="easy")
+    assert not tracer.mastered(tracer.rebuild(answers), lesson="easy")
+
+
+def test_a_kc_that_masters_still_fail_is_named():
+    chances = np.minimum(0.1 + 0.1 * np.arange(25), 0.65)
+    fitted = fit(one_kc_log(*np.random.default_rng(0).random((100, 25)) < chances))
+    assert "seldom confirmed" in kinds(fitted)
+
+
+@pytest.mark.parametrize(
+    ("rule", "own"),
+    [
+        (Counts(), {"ease": -0.6, "gain": 0.3, "loss": -0.1}),
+        (Elo(), {"ease": 0.5, "stride": 0.8}),
+    ],
+    ids=["Counts", "Elo"],
+)
+def test_a_rules_own_parameters_are_recovered_and_no_others_are_reported(rule, own):
+    log, _ = mixed_log([12] * 1000, kcs=2, items=6, widest=2)
+    fitted = fit(as_predicted(log, Model(default=Params(**USUAL.to_dict(), **own)), rule), rule)
+    for kc in fitted.by_kc:
+        assert kc.keys() == {"kc", "steps", "students", "success", *own}
+        assert fitted.model.kcs[kc["kc"]].own == pytest.approx(own, abs=0.1)
+    assert kinds(fitted) <= {"seldom confirmed"}
+    assert not fit(log, Standard(), start=fitted.model, calibration=False).model.default.own
+
+
+def test_a_large_log_starts_on_a_sample_and_ends_as_well_without_keeping_its_plans(monkeypatch):
+    log, _ = mixed_log([30] * 600, kcs=5, items=20, widest=2)
+    whole, sizes = fit(log), set()
+    for name, size in {"SMALLEST_SAMPLE": 2000, "KEPT": 4000, "PIECE": 12_000}.items():
+        monkeypatch.setattr(samples, name, size)
+    staged = fit(log, progress=lambda stage, done, total: sizes.add(total))
+    assert len(sizes - {None}) == 2
+    assert staged.log_likelihood == pytest.approx(whole.log_likelihood, rel=3e-4)
+    losses = [evaluate(log, fitted.model).calibrated.log_loss for fitted in (staged, whole)]
+    assert losses[0] == pytest.approx(losses[1], abs=2e-3)
+
+
 def test_a_search_that_is_cut_short_says_so():
     stages = []
     fitted = fit(LOG, max_iterations=1, progress=lambda stage, *_: stages.append(stage))
@@ -177,11 +239,20 @@ def test_no_kc_of_a_real_tutor_is_degenerate(real_logs):
 
 
 @pytest.mark.parametrize(
-    ("name", "tracer", "calibrated"),
-    [("assistments09", 0.712, 0.770), ("statics", 0.690, 0.828), ("algebra05", 0.755, 0.810)],
+    ("name", "tracer", "calibrated", "share", "success"),
+    [
+        ("assistments09", 0.713, 0.775, 0.22, 0.83),
+        ("statics", 0.692, 0.831, 0.38, 0.86),
+        ("algebra05", 0.757, 0.821, 0.47, 0.88),
+    ],
 )
-def test_held_out_auc_on_public_logs(real_logs, name, tracer, calibrated):
+def test_held_out_auc_and_mastery_on_public_logs(
+    real_logs, name, tracer, calibrated, share, success
+):
     train, test = (read_log(real_logs / f"plain/{name}_{part}.csv") for part in ("train", "test"))
     scored = evaluate(test, fit(train).model)
     assert scored.tracer.auc >= tracer
     assert scored.calibrated.auc >= calibrated
+    mastery = scored.mastery
+    assert mastery.share >= max(share, mastery.three_in_a_row.share)
+    assert mastery.success >= max(success, mastery.three_in_a_row.success)

@@ -13,7 +13,7 @@ from ckt_engine.fit.space import FORGETTING, USUAL, Space
 from ckt_engine.log import log_of_events
 from ckt_engine.replay import Planned, replay
 from ckt_engine.replay.arrays import ArrayRule
-from ckt_engine.replay.forward import Parameters
+from ckt_engine.replay.parameters import Parameters
 from ckt_engine.rules import BUILT_IN_RULES, Forgets
 from tests.builders import forgetful, uneven_answers
 from tests.declared_rules import DECLARED_RULES, Counts, Rusty

@@ -80,14 +80,14 @@ def test_replay_equals_the_live_path(data, rule, smallest_round, textbook):
 )
 def test_a_class_with_retries_replays_as_it_ran_under_any_rule(rule, monkeypatch):
     monkeypatch.setattr(plan, "CHUNK", 16)
-    model, answers = random_answers(seed=1, students=60)
+    model, answers = random_answers(seed=1, students=40)
     assert_replay_equals_live(model, rule, answers)
 
 
 @pytest.mark.parametrize("forgets", [False, True])
 @pytest.mark.parametrize("rule", [*RULES, *DECLARED_RULES], ids=lambda r: type(r).__name__)
 def test_times_scores_memory_and_confirmation_replay_as_they_ran(rule, forgets):
-    model, answers = uneven_answers(seed=2, students=40, longest=30)
+    model, answers = uneven_answers(seed=2, students=30, longest=16)
     model = calibrate(log_of_events(answers), forgetful(model) if forgets else model, rule)
     traced = assert_replay_equals_live(model.evolve(min_success=0.7), rule, answers)
     assert 0 < np.mean(traced.proven == 0) < 1

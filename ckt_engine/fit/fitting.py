@@ -28,9 +28,6 @@ _TYPICAL = Params(*(parameter.start for parameter in USUAL.values()))
 UNFITTED = Model(default=_TYPICAL)
 """Where a fit starts if it is given no model."""
 
-_TOLERANCE, _SAMPLE_TOLERANCE, _LARGE_LOG_TOLERANCE = 0.005, 0.05, 0.1
-"""In log-likelihood for each KC. The noise in its estimates costs half a unit a parameter."""
-
 
 @attrs.frozen(repr=False)
 class Fit:
@@ -108,10 +105,9 @@ def fit(
         **{target: (value, value) for target, value in (fixed or {}).items()},
     }
     job = _Job(start, ArrayRule(rule, start), census.kcs, asked, max_iterations, progress)
-    tolerance = len(census.kcs) * (_SAMPLE_TOLERANCE if larger else _TOLERANCE)
-    search, verdict = job.begin(first, tolerance, forgetting)
+    search, verdict = job.begin(first, forgetting)
     for sample in larger:
-        search.run(sample, len(census.kcs) * _LARGE_LOG_TOLERANCE, max_iterations)
+        search.run(sample, max_iterations)
 
     model, pooled = job.model(search, verdict.kept)
     if calibration:
@@ -143,15 +139,13 @@ class _Job:
     max_iterations: int
     progress: Progress
 
-    def begin(
-        self, sample: Sample, tolerance: float, forgetting: bool | None
-    ) -> tuple[Search, Forgetting]:
+    def begin(self, sample: Sample, forgetting: bool | None) -> tuple[Search, Forgetting]:
         """The search on a first sample, once it is settled whether K fades."""
         used, start = used_parameters(self.rule), self.start
 
         def searched(model: Model, fades: bool) -> Search:
             search = self._search(model, [*used, *FORGETTING] if fades else used)
-            search.run(sample, tolerance, self.max_iterations)
+            search.run(sample, self.max_iterations)
             return search
 
         lasting = _lasting(start)

@@ -106,7 +106,7 @@ def regress(
         pull = precision * (numbers - lean)
         return _Point(numbers, loss + pull @ (numbers - lean) / 2, gradient + pull)
 
-    descent, point = Descent(), at(lean if start is None else start)
+    descent, point = Descent(cautious=True), at(lean if start is None else start)
     among, alone = summed(designs.gather(partial(Design.curvature, numbers=point.position)))
     weights = len(among)
     inverse = np.linalg.inv(among + np.diag(precision[:weights]))

@@ -45,6 +45,7 @@ class Pieces(Shards[T]):
 class Sample(NamedTuple):
     pieces: Shards[Planned]
     steps: int
+    of_large_log: bool
 
 
 @attrs.frozen
@@ -61,9 +62,9 @@ class Samples:
         found, share = [], max(SMALLEST_SAMPLE / census.steps, _FEWEST_STUDENTS / census.students)
         while share <= 2 / _GROWTH:
             some = logs.map(partial(_some_students, share=share))
-            found.append(_sample(some, sum(some.gather(len)), census.kcs))
+            found.append(_sample(some, sum(some.gather(len)), census.kcs, True))
             share *= _GROWTH
-        return cls(logs, census, [*found, _sample(logs, census.steps, census.kcs)])
+        return cls(logs, census, [*found, _sample(logs, census.steps, census.kcs, bool(found))])
 
     @property
     def whole(self) -> Sample:
@@ -75,9 +76,9 @@ class Samples:
         return [self.growing[0], *(some for some in self.growing[:-1] if some.steps <= KEPT)][-1]
 
 
-def _sample(logs: Shards[Log], steps: int, kcs: list[str]) -> Sample:
+def _sample(logs: Shards[Log], steps: int, kcs: list[str], of_large_log: bool) -> Sample:
     pieces = Pieces(logs, partial(_planned, kcs=kcs))
-    return Sample(pieces.map(_itself) if steps <= KEPT else pieces, steps)
+    return Sample(pieces.map(_itself) if steps <= KEPT else pieces, steps, of_large_log)
 
 
 def _some_students(log: Log, share: float) -> Log:

@@ -23,6 +23,8 @@ _LONGEST_STRIDE = 2.0
 _FAR = 2.0  # In log-likelihood still to gain, for each KC.
 _REFRESH = 6  # Iterations from one measurement of the curvature to the next.
 _PATIENCE = 3
+_TOLERANCE, _LARGE_LOG_TOLERANCE = 0.005, 0.1
+"""In log-likelihood for each KC. The noise in its estimates costs half a unit a parameter."""
 
 
 class Point(NamedTuple):
@@ -127,9 +129,12 @@ class Search:
         self.iterations, self.converged = 0, False
         self._position, self._steps = objective.space.point(start)[:-1], 0
 
-    def run(self, sample: Sample, tolerance: float, max_iterations: int) -> None:
-        """Go on until a step would gain under `tolerance`, or the last few together did."""
-        far, descent, gains = not self._steps, Descent(), list[float]()
+    def run(self, sample: Sample, max_iterations: int) -> None:
+        """Go on until a step would gain under the tolerance, or the last few together did."""
+        tolerance = len(self._position) * (
+            _LARGE_LOG_TOLERANCE if sample.of_large_log else _TOLERANCE
+        )
+        far, descent, gains = not self._steps, Descent(cautious=sample.of_large_log), list[float]()
         point = self._at(self._position, sample, curvature=far)
         information = (
             point.terms.curvature if far else self.information * sample.steps / self._steps

@@ -30,9 +30,14 @@ P = TypeVar("P", bound=Point)
 
 
 class Descent:
-    """The latest moves, and how each changed the gradient."""
+    """The latest moves, and how each changed the gradient.
 
-    def __init__(self) -> None:
+    A `cautious` descent scales the estimate to agree with its latest move. It overshoots less, so
+    it gets near a minimum in fewer steps; but it may take a plateau for one.
+    """
+
+    def __init__(self, *, cautious: bool) -> None:
+        self._cautious = cautious
         self._moves: deque[tuple[Floats, Floats]] = deque(maxlen=_REMEMBERED)
 
     def direction(self, gradient: Floats, solve: Callable[[Floats], Floats]) -> Floats:
@@ -42,7 +47,7 @@ class Descent:
             shares.append(np.vdot(move, rest) / np.vdot(move, change))
             rest = rest - shares[-1] * change
         step = solve(rest)
-        if self._moves:  # The estimate is scaled to agree with the latest move.
+        if self._cautious and self._moves:
             move, change = self._moves[-1]
             step = step * np.vdot(move, change) / np.vdot(change, solve(change))
         for (move, change), share in zip(self._moves, reversed(shares), strict=True):

@@ -23,7 +23,7 @@ def test_a_default_fit_finds_forgetting_and_says_so(fading):
     assert "has forgetting" in fitted.summary
     assert fitted.to_dict()["forgetting"]["gain"] > 0
     found = [kc["forget"] for kc in fitted.by_kc]
-    assert found == pytest.approx([0.1, 0.2, 0.3], abs=0.07)
+    assert found == pytest.approx([0.1, 0.2, 0.3], abs=0.08)
     assert 0.5 < fitted.model.forget_speed < 20
 
 

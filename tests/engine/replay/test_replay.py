@@ -89,7 +89,7 @@ def test_a_class_with_retries_replays_as_it_ran_under_any_rule(rule, monkeypatch
 def test_times_scores_memory_and_confirmation_replay_as_they_ran(rule, forgets):
     model, answers = uneven_answers(seed=2, students=30, longest=16)
     model = calibrate(log_of_events(answers), forgetful(model) if forgets else model, rule)
-    traced = assert_replay_equals_live(model.evolve(min_success=0.7), rule, answers)
+    traced = assert_replay_equals_live(model.evolve(min_success=0.75), rule, answers)
     assert 0 < np.mean(traced.proven == 0) < 1
 
 

@@ -1,34 +1,34 @@
 """Speed, memory and accuracy beside pyBKT and hmm-scalable: the tables of docs/performance.md.
 
-    python -m benchmarks --pybkt PYTHON --hmm-scalable FOLDER [SECTION ...]
+    python -m benchmarks --pybkt PYTHON --hmm-scalable FOLDER --released PATH [SECTION ...]
 
-A peer that is not given is left out. All logs but those of `accuracy` are simulated.
+A peer that is not given is left out. The logs are simulated, but for the public ones of
+`accuracy`, `mastery` and `forgetting`.
 """
 
 import argparse
-import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeAlias
 
-from benchmarks.measure import Cost, ckt, measure
-
-Rows: TypeAlias = Iterator[list[str]]
+from benchmarks.fitting import accuracy, forgetting, mastery, release, wide
+from benchmarks.measure import Cost, Rows, ckt, cost_text, job, measure, pybkt, time_text
 
 TURNS = 5
 """Each side's best of this many turns is shown, since a shared machine has slow spells."""
 
 
 def peers(args: argparse.Namespace, folder: Path) -> Rows:
-    _job("write_single", folder)
+    job("write_single", folder)
     yield ["", "ckt-engine", "peer", "the peer's", "ratio"]
     for turns in zip(*(list(_contests(args, folder)) for _ in range(TURNS)), strict=True):
         labels, ours, names, theirs = zip(*turns, strict=True)
         best, rival = min(ours), theirs[0] and min(theirs)
-        compared = [names[0], _cost(rival), f"{rival.cpu / best.cpu:.2f}"] if rival else [""] * 3
-        yield [labels[0], _cost(best), *compared]
+        compared = (
+            [names[0], cost_text(rival), f"{rival.cpu / best.cpu:.2f}"] if rival else [""] * 3
+        )
+        yield [labels[0], cost_text(best), *compared]
         if rival and labels[0] == "fit from memory":
             own, other = (cost.result["log_likelihood"] for cost in (best, rival))
             yield [
@@ -45,29 +45,29 @@ def _contests(
 ) -> Iterator[tuple[str, Cost, str, Cost | None]]:
     """One turn at each job: its name, our cost, the peer, and the peer's cost."""
     log, text, model, out = (folder / name for name in ("log.csv", "log.txt", "model", "out"))
-    live, bkt = _job("live"), _pybkt(args, "in_memory", log)
+    live, bkt = job("live"), pybkt(args, "in_memory", log)
     yield "`Engine.observe`, in memory", live.timed("observe"), "pyBKT", bkt and bkt.timed("update")
     yield "`Tracer.step`", live.timed("step"), "pyBKT", bkt and bkt.timed("update")
-    ours = _job("fit_in_memory", log, model).timed("fit")
+    ours = job("fit_in_memory", log, model).timed("fit")
     yield "fit from memory", ours, "pyBKT", bkt and bkt.timed("fit")
-    ours = _job("replay_in_memory", log, model).timed("replay")
+    ours = job("replay_in_memory", log, model).timed("replay")
     yield "replay from memory", ours, "pyBKT", bkt and bkt.timed("predict")
     ours = ckt("fit", log, "--out", out).then(ckt("evaluate", log, "--model", out))
-    yield "`ckt fit`, then `ckt evaluate`", ours, "pyBKT", _pybkt(args, "script", log)
+    yield "`ckt fit`, then `ckt evaluate`", ours, "pyBKT", pybkt(args, "script", log)
     theirs = args.pybkt and _import(args.pybkt, "pyBKT.models")
     yield "import", _import(sys.executable, "ckt_engine"), "pyBKT", theirs
 
     peer, trained = "hmm-scalable", folder / "trained"
     ours = ckt("fit", log, "--no-calibration", "--out", out)
     yield "file to model", ours, peer, _hmm(args, "trainhmm", "-s", "1.1", text, trained)
-    ours = _job("predict_to_file", log, model, out)
+    ours = job("predict_to_file", log, model, out)
     yield "file to predictions", ours, peer, _hmm(args, "predicthmm", "-p", 1, text, trained, out)
     ours = ckt("replay", log, "--model", model, "--out", out)
     yield "`ckt replay`", ours, peer, _hmm(args, "predicthmm", "-p", 2, text, trained, out)
 
 
 def live(args: argparse.Namespace, folder: Path) -> Rows:
-    found = _job("live").result
+    found = job("live").result
     yield ["", "`Tracer.step`", "`Engine.observe`"]
     cases = {
         "": "one KC",
@@ -78,53 +78,32 @@ def live(args: argparse.Namespace, folder: Path) -> Rows:
     }
     for case, label in cases.items():
         times = [(found.get(call + case), found[call]) for call in ("step", "observe")]
-        yield [label, *(f"{_time(t)} ({t / base:.2f})" if t else "" for t, base in times)]
+        yield [label, *(f"{time_text(t)} ({t / base:.2f})" if t else "" for t, base in times)]
 
 
 def shapes(args: argparse.Namespace, folder: Path) -> Rows:
     yield ["log", "replay", "plain loop", "ratio"]
-    for name, (ours, loop) in _job("shapes").result.items():
-        yield [name, _time(ours), _time(loop), f"{loop / ours:.1f}"]
-
-
-def accuracy(args: argparse.Namespace, folder: Path) -> Rows:
-    logs = Path(os.environ.get("CKT_REAL_LOGS", folder), "plain")
-    yield ["log", "tracer AUC", "calibrated AUC", "`ckt fit`", "pyBKT AUC", "pyBKT fit"]
-    for train in sorted(logs.glob("*_train.csv")):
-        name = train.name.removesuffix("_train.csv")
-        test, model = logs / f"{name}_test.csv", folder / "model"
-        fitted = ckt("fit", train, "--out", model)
-        scored = ckt("evaluate", test, "--model", model).result
-        bkt = _pybkt(args, "held_out", train, test)
-        ours = [f"{scored[layer]['auc']:.4f}" for layer in ("tracer", "calibrated")]
-        theirs = [f"{bkt.result['auc']:.4f}", _cost(bkt.timed("fit"))] if bkt else ["", ""]
-        yield [name, *ours, _cost(fitted), *theirs]
+    for name, (ours, loop) in job("shapes").result.items():
+        yield [name, time_text(ours), time_text(loop), f"{loop / ours:.1f}"]
 
 
 def scale(args: argparse.Namespace, folder: Path) -> Rows:
     yield ["steps", "command", "workers", "CPU", "wall", "largest process"]
     given, out = ("--model", folder / "truth.json"), ("--out", folder / "out")
     for steps in 1_000_000, 10_000_000:
-        _job("write_mixed", folder, steps)
+        job("write_mixed", folder, steps)
         files = sorted(folder.glob("part-*.csv"))
         for command, options in {"audit": given, "replay": (*given, *out), "fit": out}.items():
             for workers in (0,) if command == "replay" else (0, 1, 2):
                 cost = ckt(command, *files, *options, *(["--workers", workers] if workers else []))
-                measured = _time(cost.cpu), _time(cost.wall), f"{cost.mib:,.0f} MiB"
+                measured = time_text(cost.cpu), time_text(cost.wall), f"{cost.mib:,.0f} MiB"
                 yield [f"{steps:,}", command, str(workers or "none"), *measured]
 
 
 SECTIONS: dict[str, Callable[[argparse.Namespace, Path], Rows]] = {
-    section.__name__: section for section in (peers, live, shapes, accuracy, scale)
+    section.__name__: section
+    for section in (peers, live, shapes, accuracy, mastery, forgetting, release, wide, scale)
 }
-
-
-def _job(name: str, *words: object) -> Cost:
-    return measure(sys.executable, "-m", "benchmarks.jobs", name, *words)
-
-
-def _pybkt(args: argparse.Namespace, name: str, *words: object) -> Cost | None:
-    return measure(args.pybkt, "-m", "benchmarks.pybkt_jobs", name, *words) if args.pybkt else None
 
 
 def _hmm(args: argparse.Namespace, program: str, *words: object) -> Cost | None:
@@ -137,20 +116,14 @@ def _import(python: str, module: str) -> Cost:
     return cost._replace(cpu=cost.result)
 
 
-def _cost(cost: Cost) -> str:
-    """A process's peak says nothing about one small call in it."""
-    return _time(cost.cpu) + (f", {cost.mib:,.0f} MiB" if cost.cpu > 1e-3 else "")
-
-
-def _time(seconds: float) -> str:
-    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds:.2f} s"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
     parser.add_argument("--pybkt", metavar="PYTHON", help="of an environment with its C++ build")
     parser.add_argument("--hmm-scalable", type=Path, metavar="FOLDER", help="with its programs")
+    parser.add_argument(
+        "--released", type=Path, metavar="PATH", help="an earlier version's checkout"
+    )
     args = parser.parse_args()
     if unknown := set(args.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(unknown)}")

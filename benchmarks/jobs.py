@@ -12,9 +12,10 @@ from benchmarks.measure import seconds
 from ckt_adapters.files import load_model, save_model
 from ckt_adapters.readers import read_log
 from ckt_engine import KC, Conjunctive, Engine, Model, Params, Tracer
+from ckt_engine.fit import fit
 from ckt_engine.log import Log
-from ckt_engine.replay import replay
-from tests.synthetic import mixed_log, single_kc_log, write_plain
+from ckt_engine.replay import Planned, replay
+from tests.synthetic import mixed_log, single_kc_log, wide_log, write_plain
 
 UPDATES = 1_000
 SHAPES = {
@@ -48,9 +49,23 @@ def write_mixed(folder: str, steps: str) -> dict[str, float]:
     return {}
 
 
-def fit_in_memory(path: str, out: str) -> dict[str, float]:
-    from ckt_engine.fit import fit
+def write_wide(folder: str, width: str) -> dict[str, float]:
+    write_plain(wide_log(int(width)), Path(folder, "log.csv"))
+    return {}
 
+
+def after_a_day(path: str, model_path: str) -> dict[str, float]:
+    """On steps whose KCs were last met a day or more before: the tracer's mean, and the truth."""
+    model = load_model(model_path)
+    planned = Planned.of(read_log(path))
+    late, predicted = (
+        planned.entries.on_all(planned.elapsed >= 1),
+        replay(planned.log, model).predicted,
+    )
+    return {"predicted": predicted[late].mean(), "right": planned.log.credit[late].mean()}
+
+
+def fit_in_memory(path: str, out: str) -> dict[str, float]:
     log = read_log(path)
     fitted = fit(log, calibration=False)
     save_model(fitted.model, out)

@@ -1,14 +1,17 @@
 """Running a job in a fresh process, on one thread, and measuring it."""
 
+import argparse
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+Rows: TypeAlias = Iterator[list[str]]
 
 ROOT = Path(__file__).parents[1]
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
@@ -35,8 +38,25 @@ class Cost(NamedTuple):
         return Cost(self.cpu + other.cpu, self.wall + other.wall, peak, other.printed)
 
 
-def ckt(*words: object) -> Cost:
-    return measure(sys.executable, "-m", "ckt_adapters.cli", *words, "--json")
+def ckt(*words: object, root: Path = ROOT) -> Cost:
+    return measure(sys.executable, "-m", "ckt_adapters.cli", *words, "--json", root=root)
+
+
+def job(name: str, *words: object, root: Path = ROOT) -> Cost:
+    return measure(sys.executable, "-m", "benchmarks.jobs", name, *words, root=root)
+
+
+def pybkt(args: argparse.Namespace, name: str, *words: object) -> Cost | None:
+    return measure(args.pybkt, "-m", "benchmarks.pybkt_jobs", name, *words) if args.pybkt else None
+
+
+def cost_text(cost: Cost) -> str:
+    """A process's peak says nothing about one small call in it."""
+    return time_text(cost.cpu) + (f", {cost.mib:,.0f} MiB" if cost.cpu > 1e-3 else "")
+
+
+def time_text(seconds: float) -> str:
+    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds:.2f} s"
 
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
@@ -49,13 +69,14 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
-def measure(*words: object) -> Cost:
-    """Run a command. A child starts at its parent's peak memory, so keep that small."""
+def measure(*words: object, root: Path = ROOT) -> Cost:
+    """Run a command in a checkout. A child starts at its parent's peak memory, so keep that small."""
     command = list(map(str, words))
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         start = time.perf_counter()
-        environment = {**os.environ, **_ONE_THREAD}
-        process = subprocess.Popen(command, stdout=out, stderr=err, cwd=ROOT, env=environment)
+        path = os.pathsep.join(map(str, [root.resolve(), root.resolve() / "adapters"]))
+        environment = {**os.environ, **_ONE_THREAD, "PYTHONPATH": path}
+        process = subprocess.Popen(command, stdout=out, stderr=err, cwd=root, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         wall = time.perf_counter() - start

@@ -14,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.measure import seconds
 
 UPDATES = 200
+FEWEST_ANSWERS = 20
 
 
 def in_memory(path: str) -> dict[str, float]:
@@ -42,13 +43,36 @@ def script(path: str) -> dict[str, float]:
     return {"auc": float(model.evaluate(data=frame, metric="auc"))}
 
 
-def held_out(train: str, test: str) -> dict[str, float]:
-    """Each combination of KCs is one skill. It predicts .5 for one that it has not seen."""
-    frame, model = _frame(train), _model(starts=5)
-    taken = seconds(lambda: model.fit(data=frame), 1)
-    scored = model.predict(data=_frame(test))
+def held_out(train: str, test: str, variant: str) -> dict[str, float]:
+    """Each combination of KCs is one skill. It predicts .5 for one that it has not seen.
+
+    `multigs` has a guess and slip for each problem, and cannot score a problem that is new to a
+    skill. Those are pooled with the rare ones, as one more class.
+    """
+    frame, held, options = _frame(train), _frame(test), {}
+    model = _model(starts=5 if variant == "plain" else 1)
+    if variant == "multigs":
+        _classify(frame, held)
+        options = {"multigs": "class"}
+    taken = seconds(lambda: model.fit(data=frame, **options), 1)
+    scored = model.predict(data=held)
     auc = roc_auc_score(scored["correct"], scored["correct_predictions"].fillna(0.5))
     return {"fit": taken, "auc": float(auc)}
+
+
+def _classify(train: Any, test: Any) -> None:
+    """Give each row a `class` that its skill has in training: its problem, if that is common."""
+    keys = ["skill_name", "problem"]
+    counts = train.groupby(keys).size()
+    common = counts.index[counts >= FEWEST_ANSWERS]
+    for frame in train, test:
+        own = frame.set_index(keys).index.isin(common)
+        frame["class"] = np.where(own, frame["problem"].astype(str), "rest")
+    seen = test.set_index(["skill_name", "class"]).index.isin(
+        train.set_index(["skill_name", "class"]).index
+    )
+    usual = train.groupby("skill_name")["class"].agg(lambda classes: classes.mode()[0])
+    test.loc[~seen, "class"] = test["skill_name"].map(usual).fillna("rest")
 
 
 def _model(starts: int) -> Any:
@@ -59,7 +83,8 @@ def _model(starts: int) -> Any:
 
 def _frame(path: str) -> Any:
     names = {"student": "user_id", "kcs": "skill_name", "view": "order_id"}
-    return pd.read_csv(path).rename(columns=names).dropna()
+    frame = pd.read_csv(path, dtype={"kcs": str}).rename(columns=names).dropna()
+    return frame.assign(correct=(frame["correct"] >= 0.5).astype(int))
 
 
 if __name__ == "__main__":

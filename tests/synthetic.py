@@ -29,6 +29,14 @@ def single_kc_log(students: int = 2_000, seed: int = 0) -> tuple[Log, Model]:
     return _answered(random, np.full(students, 500), item, list(np.arange(100)[:, None]))
 
 
+def wide_log(width: int, seed: int = 0) -> Log:
+    """Fifty students toss a coin on a hundred steps, each of which needs `width` of 300 KCs."""
+    random = np.random.default_rng(seed)
+    needs = [random.choice(300, width, replace=False) for _ in range(50)]
+    log, _ = _answered(random, np.full(50, 100), random.integers(50, size=5000), needs)
+    return attrs.evolve(log, correct=random.random(len(log)) < 0.5)
+
+
 def as_predicted(log: Log, model: Model, rule: Rule | None = None, seed: int = 0) -> Log:
     """The same steps, hours or days apart, each right with the chance that the model gives it."""
     random = np.random.default_rng(seed)

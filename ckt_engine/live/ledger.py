@@ -57,8 +57,10 @@ class Ledger:
         """Append an event, unless it is a redelivery."""
         course, tracing = self.course, self.tracing()
         event = tracing.curriculum.admitted(event)
+        snapshot = course.load(student, tracing.stamp, event.event_id)
+        if snapshot.pending and snapshot.first is None:  # No other write is to wait for a rebuild.
+            snapshot = snapshot._replace(state=tracing.caught_up(snapshot), pending=())
         with course.turn(student):
-            snapshot = course.load(student, tracing.stamp, event.event_id)
             for _ in attempts(student):
                 if snapshot.first is not None:
                     return self._first_result(student, snapshot.first, event)

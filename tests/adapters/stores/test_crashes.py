@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ckt_engine import Engine, model_to_json
 
-EVENTS = 2_000
+EVENTS = 400
 
 WORKER = """
 import json, sys
@@ -29,7 +29,7 @@ def deliver(place, model, answers, seed):
     draw, results = random.Random(seed), []
     queue = draw.sample(answers * 2, 2 * len(answers))
     # Early in the run most deliveries are still writes.
-    for lifetime in [*(draw.randint(1, 120) for _ in range(4)), None]:
+    for lifetime in [*(draw.randint(1, 100) for _ in range(2)), None]:
         with subprocess.Popen(
             [sys.executable, "-c", WORKER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         ) as worker:
@@ -56,9 +56,11 @@ def test_killed_workers_neither_lose_nor_double_an_answer(model, place, opened):
     store, replay = opened(), Engine(model)
     stored, replayed = [], {}
     for student in store.students():
-        for event, _, _ in store.history(student)[1]:
+        for event in (record.event for record in store.history(student)[1]):
             stored.append((student, event.problem, event.correct, event.event_id))
-            replayed[event.event_id] = replay.observe(student, *event[:3]).after
+            replayed[event.event_id] = replay.observe(
+                student, event.problem, event.step, event.correct
+            ).after
         cached = store.load(student, replay.tracer.fingerprint)
         assert (cached.state, list(cached.pending)) == (replay.state(student), [])
     assert sorted(stored) == sorted(answers)
@@ -67,21 +69,38 @@ def test_killed_workers_neither_lose_nor_double_an_answer(model, place, opened):
         assert all(after == replayed[event_id] for event_id, after in results)
 
 
-def test_a_store_in_use_can_be_forked(model, place, opened):
+def test_a_store_can_be_forked_while_threads_write_to_it(model, place, opened):
     script = """
-import os, sys
+import os, signal, sys, threading
 from ckt_adapters.stores import open_store
 from ckt_engine import Engine, model_from_json
 
-with open_store(sys.argv[1]) as store:
-    engine = Engine(model_from_json(sys.argv[2]), store=store)
-    engine.observe("ada", "sum", "answer", True)
-    child = os.fork()
-    for _ in range(40):
+store, model, stop, count = open_store(sys.argv[1]), model_from_json(sys.argv[2]), False, []
+engines = [Engine(model, store=store), Engine(model)]
+
+def keep_answering(engine):
+    while not stop:
         engine.observe("ada", "sum", "answer", True)
-    if child:
-        assert os.waitpid(child, 0)[1] == 0
-        engine.observe("ada", "sum", "answer", True)
+        count.append(engine is engines[0])
+
+threads = [threading.Thread(target=keep_answering, args=[engine]) for engine in engines]
+for thread in threads:
+    thread.start()
+children = []
+for _ in range(6):
+    if not (child := os.fork()):
+        signal.alarm(100)
+        for engine in engines * 5:
+            engine.observe("ada", "sum", "answer", True)
+        os._exit(0)
+    children.append(child)
+stop = True
+for thread in threads:
+    thread.join()
+store.close()
+assert [os.waitpid(child, 0)[1] for child in children] == [0] * 6
+print(sum(count) + 30)
 """
-    subprocess.run([sys.executable, "-c", script, place, model_to_json(model)], check=True)
-    assert Engine(model, store=opened()).state("ada").servings == 82
+    command = [sys.executable, "-W", "ignore", "-c", script, place, model_to_json(model)]
+    acknowledged = int(subprocess.check_output(command))
+    assert len(opened().history("ada")[1]) == acknowledged

@@ -1,11 +1,15 @@
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
 import psycopg
 import pytest
 
+from ckt_adapters.postgres import PostgresStore
 from ckt_engine import Engine, Event, Model, Params
+from ckt_engine.maintenance import answers, latest_model
 
 MODEL = Model(
     kcs={"add": Params(0.96, 0.25, 0.2, 0.05), "multiply": Params(0.3, 0.25, 0.2, 0.05)},
@@ -13,14 +17,14 @@ MODEL = Model(
 )
 
 
-def restore(place):
+def restore(place, format=1):
     folder = Path(__file__).with_name("frozen")
-    if place.startswith("postgres"):
-        with psycopg.connect(place) as connection:
-            connection.execute((folder / "format-1.postgres.sql").read_bytes())
+    if not place.endswith(".db"):
+        with psycopg.connect(place, client_encoding="UTF8") as connection:
+            connection.execute((folder / f"format-{format}.postgres.sql").read_bytes())
     else:
         with closing(sqlite3.connect(place)) as connection:
-            connection.executescript((folder / "format-1.sqlite.sql").read_text("utf-8"))
+            connection.executescript((folder / f"format-{format}.sqlite.sql").read_text("utf-8"))
 
 
 def test_a_database_of_format_1_keeps_its_events_results_and_amendments(place, opened):
@@ -40,3 +44,77 @@ def test_a_database_of_format_1_keeps_its_events_results_and_amendments(place, o
 
     assert engine.observe("ada", "mixed", "answer", True, event_id="new").serving == 2
     assert engine.store.contents().events == 6
+
+
+def test_format_1_answers_without_views_all_count_as_they_did(place, opened, sql):
+    restore(place)
+    sql("UPDATE ckt_events SET amendment = NULL WHERE student = 'ada'")
+    sql("""UPDATE ckt_events SET event = replace(event, '"view": "1"', '"view": null')""")
+    engine = Engine(MODEL, store=opened())
+    assert engine.progress("ada")["multiply"].attempts == 3
+    engine.regrade("ada", "retracted", score=0.25)
+    assert engine.progress("ada")["multiply"].attempts == 3
+    assert not any(event.may_retry for _, event in answers(engine.store))
+
+
+def test_a_running_worker_of_format_1_is_told_to_upgrade(place, opened, sql):
+    restore(place)
+    store = opened()
+    statements = [
+        "SELECT s.version, s.events FROM ckt_students s WHERE s.student = 'ada'",
+        "SELECT s.version, s.events FROM ckt_students s WHERE s.student = 'someone new'",
+        "SELECT count(*), sum(events) FROM ckt_students",
+    ]
+    for statement in statements:
+        with pytest.raises((sqlite3.Error, psycopg.Error), match="format 2, so upgrade ckt-engine"):
+            sql(statement)
+    assert sql("SELECT count(*) FROM ckt_events") == [(5,)]
+    store.prune([])
+    assert sql(statements[-1]) == [(2, 5)]
+    with pytest.raises((sqlite3.Error, psycopg.Error), match="view"):
+        sql("UPDATE ckt_students SET version = 1, events = events + 1 WHERE student = 'ada'")
+
+
+def test_a_migration_that_is_killed_at_its_last_step_changes_nothing(place, opened, sql):
+    script = """
+import os, sys
+from ckt_adapters.stores import open_store, postgres_tables, sqlite_tables
+
+def killed_after(migrate):
+    return lambda session: (migrate(session), os.kill(os.getpid(), 9))
+
+for kind in sqlite_tables.SQLiteSession, postgres_tables.PostgresSession:
+    kind.migrate = killed_after(kind.migrate)
+open_store(sys.argv[1])
+"""
+    restore(place)
+    tables = ["ckt_format", "ckt_students", "ckt_events", "ckt_states"]
+    before = [sql(f"SELECT * FROM {table}") for table in tables]
+    assert subprocess.run([sys.executable, "-c", script, place], check=False).returncode == -9
+    assert [sql(f"SELECT * FROM {table}") for table in tables] == before
+    assert opened().contents().events == 5
+
+
+def test_a_postgres_migration_keeps_ids_in_another_encoding(new_database):
+    url = new_database("EUC_JP")
+    restore(url)
+    with PostgresStore(url) as store:
+        assert {name: len(store.history(name)[1]) for name in store.students()} == {
+            "ada": 3,
+            "学生": 2,
+        }
+
+
+def test_a_database_of_format_2_keeps_courses_overrides_scores_and_erasures(place, opened):
+    restore(place, 2)
+    model = Model({"times": MODEL.kcs["multiply"], "add": MODEL.kcs["add"]}, course="sums")
+    engine = Engine(model, store=opened())
+    scored, placed, assigned = engine.records("学生")
+    assert (scored.event.meta, scored.amendment) == ({"arm": "b"}, "regraded to 0.75")
+    assert (placed.event.learn, assigned.event.reason) == (False, "shown in class")
+    assert engine.mastery("学生") == pytest.approx(
+        {"add": 0.6, "times": 0.8936419637857009}, abs=1e-12
+    )
+    assert latest_model(engine.store, "sums").renamed == {"multiply": ("times",)}
+    assert engine.observe("gone", "mixed", "answer", True, event_id="1", kcs=["add"]).retry
+    assert engine.students() == ["学生"]

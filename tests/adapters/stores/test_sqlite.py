@@ -23,18 +23,86 @@ def on_disk(path):
 
 def test_an_erased_student_is_in_no_page_and_no_wal(model, path):
     draw = random.Random(0)
-    students = [f"student-{number:02}-" + "x" * draw.randrange(200) for number in range(20)]
-    with SQLiteStore(path) as store, SQLiteStore(path) as other_worker:
-        engine = Engine(model, store=store)
-        for number in range(600):
-            student = draw.choice(students)
-            engine.observe(student, "sum", "answer", True, event_id=f"{student[:11]}{number}")
-        other_worker.contents()
-        for student in students[:10]:
-            assert student.encode() in on_disk(path)
-            assert engine.erase(student)
-            assert student[:11].encode() not in on_disk(path)
-        assert list(other_worker.students()) == students[10:]
+    students = [f"student-{number:02}-" + "x" * draw.randrange(200) for number in range(24)]
+    with (
+        SQLiteStore(path) as store,
+        closing(sqlite3.connect(path, isolation_level=None)) as host,
+    ):
+        host.execute("PRAGMA secure_delete = OFF")
+        engine = Engine(model, store=store).using(host)
+        for batch in range(12):
+            host.execute("BEGIN IMMEDIATE")
+            for number in range(100):
+                student = draw.choice(students[batch:])
+                name = f"{student[:11]}{batch}-{number}"
+                meta = {"note": name * draw.choice([1, 3, 50])}
+                engine.observe(student, "sum", "answer", True, event_id=name, view=name, meta=meta)
+                if number % 25 == 0:
+                    engine.regrade(student, name, score=0.25)
+            host.execute("COMMIT")
+            assert students[batch].encode() in on_disk(path)
+            assert store.erase(students[batch])
+            assert students[batch][:11].encode() not in on_disk(path)
+        assert list(store.students()) == students[12:]
+        assert host.execute("PRAGMA secure_delete").fetchall() == [(0,)]
+
+
+def test_an_erasure_rewrites_only_the_students_pages(model, path):
+    with SQLiteStore(path) as store, closing(sqlite3.connect(path)) as host:
+        engine = Engine(model, store=store).using(host)
+        for number in range(1000):
+            engine.observe(f"s{number % 250}", "sum", "answer", True, event_id=str(number))
+        host.commit()
+        [(pages,)] = host.execute("PRAGMA page_count")
+        host.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        assert engine.erase("s7")
+        host.commit()
+        [(_, written, _)] = host.execute("PRAGMA wal_checkpoint")
+        assert written < 25 < pages / 5
+
+
+def test_an_erasure_leaves_the_hosts_implicit_row_ids_alone(path):
+    with closing(sqlite3.connect(path, isolation_level=None)) as host, SQLiteStore(path) as store:
+        host.executescript(
+            "CREATE TABLE pupils (name); INSERT INTO pupils VALUES ('Al'), ('Ann'), ('Bob');"
+            "DELETE FROM pupils WHERE name = 'Al'"
+        )
+        assert not store.erase("nobody")
+        assert host.execute("SELECT rowid, * FROM pupils").fetchall() == [(2, "Ann"), (3, "Bob")]
+
+
+def test_a_library_too_old_is_refused_at_opening(path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
+    with pytest.raises(StoreError, match=r"needs 3\.24 or later"):
+        SQLiteStore(path)
+    assert not path.exists()
+
+
+def test_a_child_that_inherits_the_hosts_connection_is_refused_until_it_closes_it(model, path):
+    script = """
+import os, sqlite3, sys
+host = sqlite3.connect(sys.argv[1])
+host.execute("SELECT * FROM ckt_events").fetchall()
+if child := os.fork():
+    host.close()
+    sys.exit(os.waitpid(child, 0)[1] != 0)
+
+from ckt_adapters.sqlite import SQLiteStore
+from ckt_engine import Engine, model_from_json
+from ckt_engine.errors import StoreError
+try:
+    SQLiteStore(sys.argv[1])
+except StoreError as error:
+    print(error)
+host.close()
+with SQLiteStore(sys.argv[1]) as store:
+    Engine(model_from_json(sys.argv[2]), store=store).observe("ada", "sum", "answer", True)
+"""
+    SQLiteStore(path).close()
+    told = subprocess.check_output([sys.executable, "-c", script, path, model_to_json(model)])
+    assert b"before forking" in told
+    with SQLiteStore(path) as store:
+        assert store.contents().events == 1
 
 
 def test_an_erasure_held_up_by_a_reader_says_so_and_can_be_finished(model, path):

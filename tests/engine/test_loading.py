@@ -17,6 +17,7 @@ EVENTS = st.builds(
     problem=st.sampled_from("pq"),
     step=st.sampled_from("st"),
     correct=st.booleans(),
+    learn=st.booleans(),
     kcs=st.sampled_from([("a",), ("b",), ("a", "b")]),
     view=st.sampled_from([None, "1", "2"]),
     unit=st.sampled_from([None, "u"]),
@@ -136,3 +137,49 @@ def test_daily_files_load_as_the_one_log_that_they_make_up(second_view, second_t
     assert load_log(engine, read_log(days)).added == 0
     assert engine.state("ada").servings == servings
     assert engine.mastery("ada")["a"] == pytest.approx(replay(read_log(days), MODEL).after[-1])
+
+
+def live(*times, correct=True, **options):
+    engine = Engine(MODEL)
+    for view, time in enumerate(times):
+        engine.observe("ada", "p", "s", correct, kcs=["a"], time=time, view=view, **options)
+    return engine
+
+
+@pytest.mark.parametrize("logged", [[1000, 1000, 1000], [1000, 1001, 1001], [999, 999, 1000]])
+@pytest.mark.parametrize("ids", [None, ["x", "y", "z"]])
+def test_live_answers_are_known_in_a_log_of_whole_seconds(logged, ids):
+    engine = live(1000.2, 1000.6, 1000.9)
+    log = log_of(0, 1, 1, 1, times=[500, *logged], ids=ids and ["w", *ids])
+    assert [load_log(engine, log).added for _ in range(2)] == [1, 0]
+    assert outcomes(engine) == [0, 1, 1, 1]
+
+
+def test_a_log_that_has_lost_its_fractions_or_gained_ids_is_known_again():
+    engine = Engine(MODEL)
+    load_log(engine, log_of(1, 1, times=[10.4, 20.5]))
+    assert load_log(engine, log_of(1, 1, times=[10, 20])).added == 0
+    assert load_log(engine, log_of(1, 1, times=[10.4, 20.5], ids=["x", "y"])).added == 0
+    assert load_log(engine, log_of(1, times=[11.4])).added == 1
+
+
+@pytest.mark.parametrize(("stored", "correct"), [(9000.5, True), (None, True), (1800.5, False)])
+def test_a_row_that_may_be_a_live_answer_is_refused_unless_appended(stored, correct):
+    engine, log = live(stored, correct=correct), log_of(1, times=[1800])
+    with pytest.raises(LogError, match="line 1: student 'ada' has live answers to 'p'") as refusal:
+        load_log(engine, log)
+    assert (refusal.value.option, len(outcomes(engine))) == ("append", 1)
+    assert [load_log(engine, log, append=True).added, load_log(engine, log).added] == [1, 0]
+
+
+def test_scores_placements_and_tags_are_loaded_and_overrides_keep_their_place():
+    source, target = Engine(MODEL), Engine(MODEL)
+    source.observe("ada", "p", "s", score=0.4, kcs=["a"], time=1, meta={"arm": "b"})
+    source.observe("ada", "q", "s", True, kcs=["a"], time=3, learn=False)
+    log = log_of_events(answers(source.store))
+    for engine in source, target:
+        engine.assign("ada", "b", known=0.6, time=2)
+    assert [load_log(target, log).added for _ in range(2)] == [2, 0]
+    scored, assigned, placed = (record.event for record in target.records("ada"))
+    assert (scored.meta, assigned.kind, placed.learn) == ({"arm": "b"}, "assign", False)
+    assert target.mastery("ada") == source.mastery("ada")

@@ -5,7 +5,7 @@ import pytest
 from ckt_adapters.files import load_model, save_model
 from ckt_adapters.readers import read_log
 from ckt_adapters.sqlite import SQLiteStore
-from ckt_engine import Engine, Model, Params
+from ckt_engine import Engine, Lesson, Model, Params
 from ckt_engine.replay import replay
 
 MODEL = Model({"add": Params(0.96, 0.25, 0.2, 0.05), "multiply": Params(0.3, 0.25, 0.2, 0.05)})
@@ -96,3 +96,53 @@ def test_a_copy_makes_its_target(ckt):
 def test_a_mistake_creates_no_store(words, ckt):
     assert ckt(*words, "--store", "typo.db").code == 2
     assert not Path("typo.db").exists()
+
+
+def test_a_regrade_takes_a_score_and_nothing_else(ckt):
+    assert ckt("store", "regrade", "ada", "e1", "0.6", *WITH_MODEL).code == 0
+    for outcome, complaint in ("60", "score must be"), ("maybe", "right, wrong or a score"):
+        assert complaint in ckt("store", "regrade", "ada", "e1", outcome, *WITH_MODEL).err
+    ckt("store", "export", "--out", "out.csv")
+    assert read_log("out.csv").score.tolist() == [1, 1, 0.6]
+
+
+def test_overrides_are_shown_and_not_exported_and_tags_are(ckt):
+    with SQLiteStore("tutor.db") as store:
+        Engine(MODEL, store=store).observe("ada", "p", "s", True, kcs=["add"], meta={"arm": "b"})
+    words = "store", "assign", "ada", "multiply", "--mastered", "--reason", "shown in class"
+    assert ckt(*words, *WITH_MODEL, "--json").json()["changed"]["multiply"]["after"] == 0.95
+    assert "add" in ckt("store", "reset", "ada", "add", "--event-id", "t-2", *WITH_MODEL).out
+    assert "'ad'" in ckt("store", "assign", "ada", "ad", "--known", "0.5", *WITH_MODEL).err
+    shown = ckt("store", "show", "ada").out
+    assert all(part in shown for part in ("arm=b", "multiply: mastered", "in class", "reset add"))
+    assert ckt("store", "export", "--out", "out.csv", "--json").json() == {"answers": 4}
+    assert sorted(read_log("out.csv", keep=["arm"]).tags["arm"].values) == ["", "b"]
+
+
+def test_with_two_courses_a_command_asks_which_and_erasure_covers_both(ckt):
+    save_model(MODEL.evolve(course="sums"), "sums.json")
+    ckt("store", "load", "log.csv", "--model", "sums.json")
+    assert ckt("store", "status", "--json").json()["courses"] == {"": 2, "sums": 2}
+    assert "--course" in ckt("store", "export", "--out", "out.csv").err
+    assert "e1" in ckt("store", "show", "ada", "--course", "sums").out
+    ckt("store", "erase", "ada")
+    assert ckt("store", "status", "--json").json()["courses"] == {"": 1, "sums": 1}
+
+
+def test_a_fit_of_an_export_keeps_all_but_the_parameters_of_the_model_in_use(ckt):
+    model = MODEL.evolve(
+        problems={"mixed": {"answer": ["add", "multiply"]}, "unmet": {"answer": ["add"]}},
+        lessons={"sums": Lesson(("unmet",), {"add": 0.9})},
+        renamed={"plus": ["add"]},
+        course="sums",
+    )
+    save_model(model, "sums.json")
+    ckt("store", "load", "log.csv", "--model", "sums.json", "--store", "sums.db")
+    ckt("store", "export", "--store", "sums.db", "--out", "answers.csv")
+    assert "answers.csv.model.json" in ckt("fit", "answers.csv", "--out", "new.json").err
+    new = load_model("new.json")
+    for name in "problems", "lessons", "renamed", "course", "default":
+        assert getattr(new, name) == getattr(model, name)
+    assert "drops nothing" in ckt("diff", "sums.json", "new.json", "--store", "sums.db").out
+    bare = ckt("diff", "sums.json", "model.json", "--store", "sums.db").out
+    assert all(part in bare for part in ("no problems", "(2): 'mixed', 'unmet'", "lessons (1)"))

@@ -1,5 +1,6 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import nullcontext
 from itertools import islice
 
 import pytest
@@ -30,6 +31,7 @@ class Slow(Standard):
     ],
 )
 def test_a_long_rebuild_catches_up_with_a_student_who_keeps_answering(write, model, store, caplog):
+    store.turn = nullcontext  # Workers in two processes take no turns.
     old, new = Engine(model, store=store), Engine(model, Slow(), store=store)
     for number in range(30):
         old.observe("ada", "sum", "answer", True, event_id=str(number))

@@ -56,7 +56,7 @@ class Life(RuleBasedStateMachine):
 
     def deploy(self, **settings):
         self.engine = Engine(self.model(self.offered, **settings), store=self.store)
-        self.engine.observe("a bystander", self.offered[0], "s", True)
+        self.engine.observe("a bystander", self.offered[0], "s", True, time=next(self.serial))
 
     def fresh(self, student, problem, score):
         number = next(self.serial)

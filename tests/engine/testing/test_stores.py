@@ -1,6 +1,7 @@
 import pytest
 
 from ckt_engine import Engine, MemoryStore, Model, Params
+from ckt_engine.maintenance import answers, copy_students
 from ckt_engine.testing.stores import check_store
 
 
@@ -57,3 +58,24 @@ def test_a_store_with_students_in_it_is_left_alone():
     with pytest.raises(AssertionError, match="empty store"):
         check_store(engine.store)
     assert engine.state("ada").servings == 1
+
+
+class SevenMethods:
+    def __init__(self):
+        whole = MemoryStore()
+        for name in "load", "commit", "history", "rewrite", "students", "prune":
+            setattr(self, name, getattr(whole, name))
+        self.erase = lambda student: whole._students.pop(student, None) is not None
+
+
+def test_a_store_with_no_optional_method_conforms_and_keeps_courses_apart():
+    store, model = SevenMethods(), Model(default=Params(0.3, 0.1, 0.2, 0.1))
+    check_store(store)
+    algebra, chemistry = (Engine(model.evolve(course=name), store=store) for name in "ac")
+    algebra.observe("ada", "p", "s", True, kcs=["x"], event_id="1")
+    algebra.retract("ada", "1")
+    algebra.regrade("ada", "1", True)
+    assert algebra.records("ada")[0].amendment is None
+    assert (list(algebra.overview()), chemistry.overview(["ada"])) == (["ada"], {"ada": {}})
+    assert [student for student, _ in answers(store)] == ["ada"]
+    assert copy_students(store, Engine(algebra.model, store=SevenMethods())) == 1

@@ -1,4 +1,4 @@
-"""Latency of observe and select on each store, and over HTTP, on simulated answers.
+"""Latency of observe, select, overview and erase on each store, and over HTTP, on simulated answers.
 
 Run `python -m benchmarks.backend`. PostgreSQL is included if CKT_POSTGRES_URL is set; the tables
 go in schemas of their own, which are dropped afterwards. Times are wall-clock, since a commit is
@@ -30,12 +30,12 @@ import psycopg
 
 from ckt_adapters.files import save_model
 from ckt_adapters.stores import open_store
-from ckt_engine import Engine, Event, MemoryStore, Model, Params, Store
-from ckt_engine.store import Record
+from ckt_engine import Engine, Lesson, MemoryStore, Model, Params, Store
 
 CLIENTS = 16
-ERASURES = 3
+ERASURES = 30
 LONG_HISTORY = 5_000
+CLASS = 200
 
 MODEL = Model(
     kcs={f"kc-{kc}": Params(0.2, 0.02, 0.25, 0.1) for kc in range(100)},
@@ -43,6 +43,7 @@ MODEL = Model(
         f"problem-{n}": {"answer": [f"kc-{(n // 10 + more) % 100}" for more in range(n % 3 + 1)]}
         for n in range(1000)
     },
+    lessons={"first": Lesson(tuple(f"problem-{n}" for n in range(80)), {})},
 )
 PROBLEMS = list(MODEL.problems)
 MET = PROBLEMS[::10]
@@ -125,24 +126,34 @@ def _in_process(
     writes["observe, two workers in turn"] = lambda: observe(next(workers), ["roamer"])
     writes["observe, all 1,000 problems met"] = partial(observe, engines["large"], ["veteran"])
     reads = {f"select, {size} store": partial(select, e) for size, e in engines.items()}
+    pupils = [f"pupil-{number}" for number in range(CLASS)]
+    _fill(large, pupils, len(MET), MET)
+    teacher, views = engines["large"], dict[str, Callable[[], object]]()
+    for lesson, kcs in ("first", "a lesson's 10 KCs"), (None, "all 100 KCs"):
+        each = partial(teacher.mastery, lesson=lesson)
+        views[f"overview of {CLASS}, {kcs}"] = partial(teacher.overview, pupils, lesson=lesson)
+        views[f"{CLASS} calls of mastery, {kcs}"] = partial(_for_each, each, pupils)
     others = (f"other-{number}" for number in range(args.students))
     erasure = {"erase, large store": lambda: large.erase(next(others, "nobody"))}
     return (
         _in_turns({**bare, **writes}, args.calls)
         | _in_turns(reads, args.calls)
+        | _in_turns(views, 20, warming=1)
         | _in_turns(erasure, ERASURES, warming=0)
     )
 
 
+def _for_each(call: Callable[[str], object], students: list[str]) -> list[object]:
+    return list(map(call, students))
+
+
 def _fill(store: Store, students: list[str], answers: int, problems: list[str]) -> None:
     engine, draw = Engine(MODEL), random.Random(1)
-    records = []
     for problem in itertools.islice(itertools.cycle(problems), answers):
         answer: dict[str, Any] = _answer(draw) | {"problem": problem}
-        update = engine.observe("one", **answer)
-        records.append(Record(Event(kcs=tuple(update.after), time=0.0, **answer), update))
+        engine.observe("one", time=0.0, **answer)
     for student in students:
-        store.rewrite(student, 0, records, engine.state("one"))
+        store.rewrite(student, 0, engine.records("one"), engine.state("one"))
 
 
 def _answer(draw: random.Random) -> dict[str, Any]:

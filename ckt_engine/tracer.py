@@ -112,8 +112,7 @@ class Tracer:
     ) -> dict[str, Standing]:
         """Where the student stands on a lesson's KCs; else on the model's, and any other met."""
         state, now = self._carried(state), events.seconds(time)
-        goals = self._reader.goals(state, lesson).items()
-        return {kc: self._reader.standing(state, kc, threshold, now) for kc, threshold in goals}
+        return self._reader.progress(state, self._reader.goals(state, lesson), now)
 
     def mastery(
         self, state: State, *, lesson: str | None = None, time: Time | None = None

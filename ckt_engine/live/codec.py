@@ -42,6 +42,17 @@ def decode_state(data: bytes) -> State:
         raise _unreadable(error) from None
 
 
+def decode_intact_state(data: bytes) -> State | None:
+    """Unchecked, and so faster, for bytes with a good checksum. None for another format."""
+    fields = msgpack.unpackb(data, use_list=False)
+    if fields.pop("format") != STATE_FORMAT:
+        return None
+    beliefs = dict(
+        zip(fields["beliefs"], map(Belief._make, fields["beliefs"].values()), strict=True)
+    )
+    return State(**fields | {"beliefs": beliefs, "recent": Recent(**fields["recent"])})
+
+
 def state_to_json(state: State) -> str:
     """The state as JSON, exact to the last bit."""
     return json.dumps(_state_to_dict(state), separators=(",", ":"), default=_as_text)

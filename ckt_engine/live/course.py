@@ -49,10 +49,10 @@ class Course:
         found: Snapshot = self.store.load(self.key(student), stamp, event_id)
         return found
 
-    def load_all(self, students: Sequence[str], stamp: str) -> list[Snapshot]:
+    def load_all(self, students: Sequence[str], stamp: str) -> Iterator[Snapshot]:
         if hasattr(self.store, "load_all"):
-            return list(self.store.load_all(list(map(self.key, students)), stamp))
-        return [self.load(student, stamp) for student in students]
+            return iter(self.store.load_all(list(map(self.key, students)), stamp))
+        return (self.load(student, stamp) for student in students)
 
     def commit(self, student: str, version: int, record: Record | None, state: State) -> bool:
         return bool(self.store.commit(self.key(student), version, record, state))

@@ -1,7 +1,7 @@
 """Reading and writing a course's students under one model, beside any number of other workers."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 from ckt_engine.live import events
@@ -49,9 +49,9 @@ class Ledger:
         tracing = self.tracing()
         return tracing.caught_up(self.course.load(student, tracing.stamp))
 
-    def states(self, students: Sequence[str]) -> list[State]:
+    def states(self, students: Sequence[str]) -> Iterator[State]:
         tracing = self.tracing()
-        return list(map(tracing.caught_up, self.course.load_all(students, tracing.stamp)))
+        return map(tracing.caught_up, self.course.load_all(students, tracing.stamp))
 
     def record(self, student: str, event: Event) -> Update:
         """Append an event, unless it is a redelivery."""

@@ -77,12 +77,18 @@ class Reader:
     def mastered(self, state: State, goals: Mapping[str, float]) -> frozenset[str]:
         return frozenset(kc for kc in goals if self.belief(state, kc).proven >= goals[kc])
 
-    def standing(self, state: State, kc: str, threshold: float, now: float | None) -> Standing:
-        belief = self.belief(state, kc)
-        known, mastered = self._faded(kc, belief, now), belief.proven >= threshold
-        stuck = belief.attempts >= STUCK_AFTER and not mastered
-        due = mastered and self._overdue(state, kc, threshold, now) > 0
-        return Standing(known, threshold, mastered, belief.attempts, stuck, due)
+    def progress(
+        self, state: State, goals: Mapping[str, float], now: float | None
+    ) -> dict[str, Standing]:
+        standings, timed = {}, self._timed
+        for kc, threshold in goals.items():
+            belief = state.beliefs.get(kc) or self.belief(state, kc)
+            known = self._faded(kc, belief, now) if timed else belief.known
+            mastered = belief.proven >= threshold
+            stuck = belief.attempts >= STUCK_AFTER and not mastered
+            due = mastered and timed and self._overdue(state, kc, threshold, now) > 0
+            standings[kc] = Standing(known, threshold, mastered, belief.attempts, stuck, due)
+        return standings
 
     def student(
         self, state: State, student: str, lesson: str | None, now: float | None, review: bool

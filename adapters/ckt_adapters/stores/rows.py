@@ -5,8 +5,9 @@ import json
 import zlib
 from typing import NamedTuple
 
-from ckt_engine import Event, State, Update, decode_state, encode_state
-from ckt_engine.errors import InputError, StateError, StoreError, shown
+from ckt_engine import Event, State, Update, encode_state
+from ckt_engine.errors import InputError, StoreError, shown
+from ckt_engine.live.codec import decode_intact_state
 from ckt_engine.store import Record
 
 MAX_ID_BYTES = 1024
@@ -65,12 +66,9 @@ def seal(state: State) -> bytes:
 
 
 def unseal(sealed: bytes) -> State | None:
-    if sealed[:4] != zlib.crc32(sealed[4:]).to_bytes(4):
-        return None
-    try:
-        return decode_state(sealed[4:])
-    except StateError:
-        return None  # Another version wrote it. The events are all that this one needs.
+    """None if it is damaged, or of another version. The events are all that this one needs."""
+    intact = sealed[4:] and sealed[:4] == zlib.crc32(sealed[4:]).to_bytes(4)
+    return decode_intact_state(sealed[4:]) if intact else None
 
 
 def masked(data: bytes, secret: bytes | None) -> bytes:

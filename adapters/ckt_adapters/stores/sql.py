@@ -122,7 +122,7 @@ class SQLStore(ABC):
 
         return self._snapshot(student, fingerprint, event_id, self._read(read))
 
-    def load_all(self, students: Sequence[str], fingerprint: str) -> list[Snapshot]:
+    def load_all(self, students: Sequence[str], fingerprint: str) -> Iterator[Snapshot]:
         def read(session: Session) -> list[list[Any]]:
             keys = [session.key(storable(student)) for student in students]
             found = defaultdict(list)
@@ -131,7 +131,7 @@ class SQLStore(ABC):
             return [found[key] for key in keys]
 
         each = zip(students, self._read(read), strict=True)
-        return [self._snapshot(student, fingerprint, None, rows) for student, rows in each]
+        return (self._snapshot(student, fingerprint, None, rows) for student, rows in each)
 
     def commit(self, student: str, version: int, record: Record | None, state: State) -> bool:
         row = None if record is None else row_of(length(version), record)

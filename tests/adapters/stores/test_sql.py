@@ -53,7 +53,7 @@ def test_workers_may_create_the_schema_and_a_student_at_once(model, place, opene
     [
         lambda state: b"",
         lambda state: state[:-5],
-        lambda state: state.replace(b"add", b"adc"),
+        lambda state: state[:90] + bytes([state[90] ^ 1]) + state[91:],
     ],
 )
 def test_a_corrupt_state_is_rebuilt_from_events_and_mended_by_the_next_answer(

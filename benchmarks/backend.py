@@ -1,4 +1,4 @@
-"""Latency of observe, select, overview and erase on each store, and over HTTP, on simulated answers.
+"""Latency of the engine's calls on each store, and over HTTP, on simulated answers.
 
 Run `python -m benchmarks.backend`. PostgreSQL is included if CKT_POSTGRES_URL is set; the tables
 go in schemas of their own, which are dropped afterwards. Times are wall-clock, since a commit is
@@ -70,6 +70,8 @@ def main() -> None:
             with open_store(small) as one, open_store(large) as two, open_store(large) as three:
                 _report(name, _in_process(one, two, three, {"bare commit": commit}, args))
             _report(name, _over_http(folder / "model.json", large, args.calls))
+        with open_store(large) as last:
+            _overviews(last)
 
 
 @contextmanager
@@ -126,25 +128,36 @@ def _in_process(
     writes["observe, two workers in turn"] = lambda: observe(next(workers), ["roamer"])
     writes["observe, all 1,000 problems met"] = partial(observe, engines["large"], ["veteran"])
     reads = {f"select, {size} store": partial(select, e) for size, e in engines.items()}
-    pupils = [f"pupil-{number}" for number in range(CLASS)]
-    _fill(large, pupils, len(MET), MET)
-    teacher, views = engines["large"], dict[str, Callable[[], object]]()
-    for lesson, kcs in ("first", "a lesson's 10 KCs"), (None, "all 100 KCs"):
-        each = partial(teacher.mastery, lesson=lesson)
-        views[f"overview of {CLASS}, {kcs}"] = partial(teacher.overview, pupils, lesson=lesson)
-        views[f"{CLASS} calls of mastery, {kcs}"] = partial(_for_each, each, pupils)
     others = (f"other-{number}" for number in range(args.students))
     erasure = {"erase, large store": lambda: large.erase(next(others, "nobody"))}
     return (
         _in_turns({**bare, **writes}, args.calls)
         | _in_turns(reads, args.calls)
-        | _in_turns(views, 20, warming=1)
         | _in_turns(erasure, ERASURES, warming=0)
     )
 
 
-def _for_each(call: Callable[[str], object], students: list[str]) -> list[object]:
-    return list(map(call, students))
+def _overviews(store: Store) -> None:
+    """A class that was seen lately has its states decoded already. One of six in turn has not."""
+    pupils = [f"pupil-{number}" for number in range(6 * CLASS)]
+    _fill(store, pupils, len(MET), MET)
+    engine = Engine(MODEL, store=store)
+    classes = [pupils[start : start + CLASS] for start in range(0, len(pupils), CLASS)]
+
+    def overview(turns: Iterator[list[str]], lesson: str | None) -> object:
+        return engine.overview(next(turns), lesson=lesson)
+
+    def one_by_one(turns: Iterator[list[str]], lesson: str | None) -> object:
+        return [engine.mastery(student, lesson=lesson) for student in next(turns)]
+
+    print(f"\n| {CLASS} students | Seen | `overview`, ms | `mastery` of each, ms | Ratio |")
+    print("|---|---|--:|--:|--:|")
+    for lesson, kcs in ("first", "a lesson's 10 KCs"), (None, "all 100 KCs"):
+        for seen, among in ("lately", classes[:1]), ("not lately", classes):
+            turns = itertools.cycle(among)
+            work = {call.__name__: partial(call, turns, lesson) for call in (overview, one_by_one)}
+            one, each = map(statistics.median, _in_turns(work, 30, warming=2).values())
+            print(f"| {kcs} | {seen} | {one:.0f} | {each:.0f} | {one / each:.2f} |")
 
 
 def _fill(store: Store, students: list[str], answers: int, problems: list[str]) -> None:

@@ -1,11 +1,9 @@
 """A store in PostgreSQL, for workers on several machines."""
 
 import os
-import re
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from ckt_adapters.stores.rows import Row
 from ckt_adapters.stores.session import Session
@@ -16,18 +14,21 @@ from ckt_engine.live.writing import logger
 
 with needs_extra("postgres"):
     import psycopg
-    from psycopg.abc import PQGen
-    from psycopg.conninfo import conninfo_to_dict, make_conninfo
     from psycopg_pool import ConnectionPool
 
+    from ckt_adapters.stores.postgres_connection import (
+        PLACE,
+        Connection,
+        explained,
+        failure,
+        settings_of,
+    )
     from ckt_adapters.stores.postgres_tables import PostgresSession
 
 T = TypeVar("T")
 
 SILENCE = 6
 """A server that says nothing for this many timeouts is given up for lost."""
-
-_PLACE = "PostgreSQL"
 
 # One statement is one transaction and one round trip, where separate ones would take six.
 _APPEND = f"""
@@ -42,46 +43,6 @@ _LIMITS = """
 _DURABLE = """
     SELECT set_config('synchronous_commit', 'on', $1)
     WHERE current_setting('synchronous_commit') = 'off'"""
-
-
-class _Connection(psycopg.Connection[Any]):
-    """Its failures name no user and no password, for the pool logs them."""
-
-    session: PostgresSession
-    direct: bool
-    """Whether it reaches the server itself. Behind a pooler, no setting outlasts a transaction."""
-    silence: float | None = None
-
-    @classmethod
-    def connect(cls, conninfo: str = "", **options: Any) -> Self:
-        options["autocommit"] = True
-        try:
-            return super().connect(conninfo, **options)
-        except psycopg.Error as error:
-            settings, message = conninfo_to_dict(conninfo), str(error)
-            if password := settings.get("password"):
-                message = re.sub(rf"(?<!\w){re.escape(str(password))}(?!\w)", "...", message)
-            message = message.replace(f'"{settings.get("user")}"', "...")
-            raise psycopg.OperationalError(message) from None
-
-    def wait(self, gen: PQGen[T], *args: Any, **options: Any) -> T:
-        return super().wait(self._impatient(gen), *args, **options)
-
-    def _impatient(self, exchange: PQGen[T]) -> PQGen[T]:
-        """The server's own limits are no help when the server is what hangs."""
-        heard = time.monotonic()
-        try:
-            wanted = next(exchange)
-            while True:
-                if ready := (yield wanted):
-                    heard = time.monotonic()
-                elif self.silence is not None and time.monotonic() > heard + self.silence:
-                    self.pgconn.finish()
-                    raise psycopg.OperationalError(f"no reply in {self.silence:g} seconds")
-                wanted = exchange.send(ready)
-        except StopIteration as end:
-            result: T = end.value
-            return result
 
 
 class PostgresStore(SQLStore):
@@ -109,19 +70,19 @@ class PostgresStore(SQLStore):
                 f"not {type(database).__name__}"
             )
         super().__init__(timeout)
-        self._database = _conninfo(database, timeout) if isinstance(database, str) else database
+        self._database = settings_of(database, timeout) if isinstance(database, str) else database
         self._connections = connections
         self._lock_wait = f"{max(timeout * 500, 1):.0f}"
         self._pools: dict[int, ConnectionPool[Any]] = {}
         # A pool would hide why it cannot connect, and its threads would not survive a fork.
         with (
-            _explained(),
-            _Connection.connect(self._database)
+            explained(),
+            Connection.connect(self._database)
             if isinstance(self._database, str)
             else self._database.connection(timeout) as connection,
             self._limited(PostgresSession(connection)) as session,
         ):
-            session.set_up(_PLACE, create)
+            session.set_up(PLACE, create)
 
     def close(self) -> None:
         if pool := self._pools.pop(os.getpid(), None):
@@ -129,7 +90,7 @@ class PostgresStore(SQLStore):
 
     def _read(self, work: Callable[[Session], T]) -> T:
         if self._host is not None:
-            with _explained():
+            with explained():
                 return work(PostgresSession(self._host))
         with suppress(_DisconnectedError), self._session() as session:
             return work(session)
@@ -142,7 +103,7 @@ class PostgresStore(SQLStore):
             with self._session() as session, session.connection.transaction():
                 yield session
             return
-        with _explained():
+        with explained():
             session = PostgresSession(self._host)
             # This also opens the host's transaction, if any is to come, so ours is a savepoint.
             [(hosts,)] = session.rows("SELECT current_setting('lock_timeout')")
@@ -183,7 +144,7 @@ class PostgresStore(SQLStore):
         pool, connection = self._pool(), None
         try:
             with pool.connection(self._timeout) as connection:
-                ours = isinstance(connection, _Connection)
+                ours = isinstance(connection, Connection)
                 session = connection.session if ours else PostgresSession(connection)
                 if ours and connection.direct:
                     yield session
@@ -192,10 +153,10 @@ class PostgresStore(SQLStore):
                         yield session
         except psycopg.Error as error:
             if connection is None or not connection.closed:
-                raise _failure(error) from None
+                raise failure(error) from None
             logger.warning("Reconnecting: a connection to PostgreSQL was lost")
             pool.check()  # The idle connections are likely dead too.
-            raise _DisconnectedError(*_failure(error).args) from None
+            raise _DisconnectedError(*failure(error).args) from None
 
     @contextmanager
     def _limited(self, session: PostgresSession) -> Iterator[PostgresSession]:
@@ -211,7 +172,7 @@ class PostgresStore(SQLStore):
         if isinstance(self._database, str):
             session.rows(_DURABLE, local)
 
-    def _configure(self, connection: _Connection) -> None:
+    def _configure(self, connection: Connection) -> None:
         connection.silence = SILENCE * self._timeout
         [(server,)] = PostgresSession(connection).rows("SELECT pg_backend_pid()")
         connection.direct = server == connection.info.backend_pid
@@ -228,7 +189,7 @@ class PostgresStore(SQLStore):
             os.getpid(),
             ConnectionPool(
                 self._database,
-                connection_class=_Connection,
+                connection_class=Connection,
                 configure=self._configure,
                 min_size=1,
                 max_size=self._connections,
@@ -243,43 +204,3 @@ class PostgresStore(SQLStore):
 
 class _DisconnectedError(StoreUnavailableError):
     """The connection was lost."""
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except psycopg.Error as error:
-        raise _failure(error) from None
-
-
-def _conninfo(url: str, timeout: float) -> str:
-    """The URL's settings over ours. The driver's complaints quote the URL, so none is passed on."""
-    try:
-        settings = conninfo_to_dict(url)
-        # An unescaped password spills into these, and they are named in messages.
-        readable = not any("@" in str(settings.get(key)) for key in ("host", "port", "dbname"))
-    except (psycopg.Error, UnicodeError):
-        readable = False
-    if not readable:
-        raise StoreError(
-            "the database URL cannot be read: write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
-            "and percent-encode any @, /, ? or % in the password"
-        )
-    # Without these, a network that drops packets would hold a request for a quarter of an hour.
-    patience: dict[str, Any] = {
-        "connect_timeout": max(2, round(timeout)),
-        "keepalives_idle": 10,
-        "keepalives_interval": 5,
-        "tcp_user_timeout": 30_000,
-    }
-    return make_conninfo("", **patience | settings | {"client_encoding": "UTF8"})
-
-
-def _failure(error: psycopg.Error) -> StoreError:
-    if isinstance(error, psycopg.errors.LockNotAvailable):
-        logger.warning("Contention: gave up waiting for a lock that another session holds")
-    passing = isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction)
-    # Later lines can quote a student's row.
-    cause = str(error).partition("\n")[0]
-    return (StoreUnavailableError if passing else StoreError)(f"{_PLACE}: {cause}")

@@ -50,10 +50,10 @@ class SQLiteStore(SQLStore):
         first = Connections(partial(_connect, self._path, "rwc", timeout))
         try:
             with self._explained(), first.lent() as connection:
+                self._file = identity(self._path)
                 self._set_up(SQLiteSession(connection), create)
         finally:
             first.close()
-        self._file = identity(self._path)
 
     def close(self) -> None:
         self._connections.close()
@@ -111,10 +111,7 @@ class SQLiteStore(SQLStore):
                     yield self._checked(SQLiteSession(self._host))
 
     def _checked(self, session: SQLiteSession) -> SQLiteSession:
-        if self._connections.locked_in != os.getpid():
-            session.has_store()  # A connection takes its lock with its first read.
-            check_locked(self._path)
-            self._connections.locked_in = os.getpid()
+        check_locked(self._path, self._file, session.has_store)
         return session
 
     @contextmanager

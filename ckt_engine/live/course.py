@@ -51,8 +51,9 @@ class Course:
 
     def load_all(self, students: Sequence[str], stamp: str) -> Iterator[Snapshot]:
         if hasattr(self.store, "load_all"):
-            return iter(self.store.load_all(list(map(self.key, students)), stamp))
-        return (self.load(student, stamp) for student in students)
+            yield from self.store.load_all(list(map(self.key, students)), stamp)
+        else:
+            yield from (self.load(student, stamp) for student in students)
 
     def commit(self, student: str, version: int, record: Record | None, state: State) -> bool:
         return bool(self.store.commit(self.key(student), version, record, state))

@@ -114,7 +114,8 @@ class Curriculum:
                     now
                 ):
                     foreign.append(problem)
-        if 2 * len(foreign) > shared:
+        # A model with a default lists no KCs, so one step that changes shows nothing.
+        if 2 * len(foreign) > shared and (shared > 1 or model.default is None):
             raise ModelError(
                 f"this store holds answers to {listed(dict.fromkeys(foreign), 3)} under other KCs "
                 "altogether. If the model is for another course, give it a `course` of its own; "

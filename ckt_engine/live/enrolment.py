@@ -100,9 +100,12 @@ class Enrolment:
             tracing = self._read(course) if was else self.alone
             others = [each for each in was if each != tracing.signature][1 - REMEMBERED_MODELS :]
             signatures = (*others, tracing.signature)
-            if signatures == was or course.store.remember(
-                course.name, was, signatures, tracing.curriculum.json
-            ):
+            if signatures == was:
+                break
+            written = course.store.remember(course.name, was, signatures, tracing.curriculum.json)
+            if written is None:
+                return  # The record is busy. The answer need not wait, and the next will try again.
+            if written:
                 break
         if not tentative:
             self._tracing, self._known, self._recorded = tracing, True, True

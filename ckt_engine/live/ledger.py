@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
+from ckt_engine.errors import StoreError
 from ckt_engine.live import events
 from ckt_engine.live.course import Course
 from ckt_engine.live.curriculum import Curriculum
@@ -75,6 +76,8 @@ class Ledger:
                     logger.info("An erased event was delivered again, and not stored")
                     return Update(update.before, dict(update.before), {}, update.serving, True)
                 snapshot = self._again(student, tracing, snapshot.version, before, event.event_id)
+        if not (course.remembers or self._tentative):
+            self._check_kept(student, event)
         return update
 
     def cache(self, student: str, force: bool = False) -> bool:
@@ -125,7 +128,7 @@ class Ledger:
         return self.store.prune(keep)
 
     def _attach(self, store: Store, tentative: bool) -> None:
-        self.store, self._tentative = store, tentative
+        self.store, self._tentative, self._keeps_all = store, tentative, False
         self.course = Course(store, self.tracer.model.course)
         self.clock: Callable[[], float] | None = getattr(store, "clock", None)
 
@@ -143,6 +146,28 @@ class Ledger:
         version, added = found
         first = next((r for r in added if event_id and r.event.event_id == event_id), None)
         return Snapshot(version, state, added, first)
+
+    def _check_kept(self, student: str, event: Event) -> None:
+        """A store of the host's may have columns for plain answers only. Then take this back."""
+        plain = event.kind == "answer" and event.learn and (event.score, event.meta) == (None, None)
+        if plain or self._keeps_all:
+            return
+        records = self.course.history(student)[1]
+        if any(record.event._replace(time=event.time) == event for record in records):
+            self._keeps_all = True
+            return
+        remains = event.problem, event.step, event.event_id
+
+        def without_it(stored: Sequence[Record]) -> list[Record]:
+            kept = [(r.event.problem, r.event.step, r.event.event_id) for r in stored]
+            last = max(at for at, each in enumerate(kept) if each == remains)
+            return [*stored[:last], *stored[last + 1 :]]
+
+        self.rewrite(student, without_it)
+        raise StoreError(
+            f"{type(self.store).__name__} does not give back every field of an Event, so it cannot "
+            "hold scores, placements, meta or overrides. Nothing was stored"
+        )
 
     def _first_result(self, student: str, first: Record, again: Event) -> Update:
         event = first.event

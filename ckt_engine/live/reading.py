@@ -19,6 +19,7 @@ class Reader:
         self._model, self._rule, self._layer = model, rule, layer
         needed = {kc for steps in model.problems.values() for kcs in steps.values() for kc in kcs}
         self._starts = {kc: self._start(kc) for kc in [*model.kcs, *sorted(needed)]}
+        self._lessons: dict[str, Mapping[str, float]] = {}
         self._reads_elapsed = "elapsed" in rule.declared.reads
         self._timed = model.forgets or self._reads_elapsed
         self._plain = not (self._timed or rule.declared.parameters or rule.declared.memory)
@@ -68,7 +69,7 @@ class Reader:
     def goals(self, state: State, lesson: str | None) -> Mapping[str, float]:
         """The KCs to report on, each with its threshold."""
         if lesson is not None:
-            return self._model.goals(lesson)
+            return self._lesson_goals(lesson)
         return dict.fromkeys([*self._starts, *state.beliefs], self._model.threshold)
 
     def known(self, state: State, names: Iterable[str], now: float | None) -> dict[str, float]:
@@ -94,7 +95,7 @@ class Reader:
         self, state: State, student: str, lesson: str | None, now: float | None, review: bool
     ) -> Student:
         """The student as a selector sees them: every KC, at the lesson's threshold if any."""
-        own = {} if lesson is None else self._model.goals(lesson)
+        own = {} if lesson is None else self._lesson_goals(lesson)
         goals = {**self.goals(state, None), **own}
         mastered = self.mastered(state, goals)
         attempts = {kc: belief.attempts for kc, belief in state.beliefs.items()}
@@ -123,6 +124,11 @@ class Reader:
     def _lowest(self) -> dict[str, float]:
         needed = {kc for kcs in self._model.prerequisites.values() for kc in kcs}
         return {kc: self._model.lowest_threshold(kc) for kc in needed}
+
+    def _lesson_goals(self, lesson: str) -> Mapping[str, float]:
+        if lesson not in self._lessons:
+            self._lessons[lesson] = self._model.goals(lesson)
+        return self._lessons[lesson]
 
     def _overdue(self, state: State, kc: str, threshold: float, now: float | None) -> float:
         """How far time has taken the expected success under `min_success`."""

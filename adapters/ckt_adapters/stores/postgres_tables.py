@@ -127,6 +127,10 @@ class PostgresSession(Session):
     def secret(self, student: str) -> None:
         return None
 
+    def reserve(self, course: str) -> bool:
+        statement = "SELECT pg_try_advisory_xact_lock('ckt_courses'::regclass::int, hashtext($1))"
+        return bool(self.rows(statement, self.spelled(course))[0][0])
+
     def has_store(self) -> bool:
         statement = "SELECT 1 FROM pg_class WHERE relname = $1 AND pg_table_is_visible(oid)"
         return bool(self.rows(statement, "ckt_format"))

@@ -69,6 +69,10 @@ class Session(ABC):
         """What the student's cached states are masked with, if they are."""
 
     @abstractmethod
+    def reserve(self, course: str) -> bool:
+        """Take the right to change a course's record, unless that would mean waiting."""
+
+    @abstractmethod
     def has_store(self) -> bool: ...
 
     @abstractmethod

@@ -7,12 +7,13 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import attrs
 
-from ckt_adapters.stores.rows import Row, masked, record_of, row_of, seal, storable, unseal
+from ckt_adapters.stores.rows import Row, masked, record_of, row_of, seal, storable
 from ckt_adapters.stores.session import Session
+from ckt_adapters.stores.snapshots import LOAD_MANY, LOAD_ONE, Snapshots
 from ckt_adapters.stores.turns import Turns
 from ckt_engine import State
 from ckt_engine.errors import StoreError
@@ -23,18 +24,7 @@ from ckt_engine.store import Record, Snapshot
 T = TypeVar("T")
 
 _PAGE = 1000
-_REMEMBERED = 512
 
-_LOAD = """
-    SELECT s.student, s.version, {secret}, c.covered,
-        CASE WHEN e.position IS NULL OR e.position = c.covered THEN c.state END,
-        e.event, e.result, e.amendment, f.event, f.result, f.amendment
-    FROM ckt_roster s
-    LEFT JOIN ckt_states c ON c.student = s.student AND c.fingerprint = $2
-    LEFT JOIN {records} e ON e.student = s.student AND e.position >= coalesce(c.covered, 0)
-    LEFT JOIN {records} f ON f.student = s.student AND f.event_id = $3
-    WHERE s.student TEST ORDER BY e.position"""
-_LOAD_ONE, _LOAD_MANY = _LOAD.replace("TEST", "= $1"), _LOAD.replace("TEST", "{among}")
 _HISTORY = """
     SELECT s.version, e.event, e.result, e.amendment FROM ckt_roster s
     LEFT JOIN {records} e ON e.student = $1 AND e.position >= $2
@@ -59,16 +49,6 @@ class Contents:
     states: dict[str, int]
 
 
-class _Head(NamedTuple):
-    """How each row of `_LOAD` begins. A pending record follows, and then the one asked for."""
-
-    key: str
-    version: int
-    secret: bytes | None
-    covered: int | None
-    state: object
-
-
 class SQLStore(ABC):
     """`Store` and all its optional methods, in SQL. Every read sees one instant."""
 
@@ -76,8 +56,7 @@ class SQLStore(ABC):
         self._timeout = timeout
         self._turns = Turns(timeout)
         self._host: Any = None
-        # Decoding costs more than the query. It is skipped when the bytes read are those written.
-        self._written: dict[str, tuple[bytes, State]] = {}
+        self._snapshots = Snapshots()
 
     @abstractmethod
     def close(self) -> None:
@@ -108,7 +87,7 @@ class SQLStore(ABC):
         """This store inside the host's transaction, which commits or rolls back all it writes."""
         self._check_host(connection)
         joined = copy.copy(self)
-        joined._host, joined._written = connection, {}
+        joined._host, joined._snapshots = connection, Snapshots()
         return joined
 
     def turn(self, student: str) -> AbstractContextManager[None]:
@@ -118,7 +97,7 @@ class SQLStore(ABC):
     def load(self, student: str, fingerprint: str, event_id: str | None = None) -> Snapshot:
         def read(session: Session) -> list[Any]:
             asked = session.event_key(student, event_id and storable(event_id))
-            return session.rows(_LOAD_ONE, session.key(storable(student)), fingerprint, asked)
+            return session.rows(LOAD_ONE, session.key(storable(student)), fingerprint, asked)
 
         return self._snapshot(student, fingerprint, event_id, self._read(read))
 
@@ -126,7 +105,7 @@ class SQLStore(ABC):
         def read(session: Session) -> list[list[Any]]:
             keys = [session.key(storable(student)) for student in students]
             found = defaultdict(list)
-            for row in session.rows(_LOAD_MANY, session.many(keys), fingerprint, None):
+            for row in session.rows(LOAD_MANY, session.many(keys), fingerprint, None):
                 found[row[0]].append(row)
             return [found[key] for key in keys]
 
@@ -139,9 +118,7 @@ class SQLStore(ABC):
         sealed = seal(state)
         written = self._append(storable(student), version, row, mark, state.fingerprint, sealed)
         if written:
-            if len(self._written) >= _REMEMBERED:
-                self._written.clear()
-            self._written[student] = sealed, state
+            self._snapshots.keep(student, sealed, state)
         return written
 
     def history(self, student: str) -> tuple[int, Sequence[Record]]:
@@ -171,7 +148,7 @@ class SQLStore(ABC):
             return True
 
     def erase(self, student: str) -> bool:
-        self._written.pop(student, None)
+        self._snapshots.decoded.pop(student, None)
         with self._transaction() as session:
             # The roster comes first, as in every write, so that nobody can add to what is left.
             if not session.strike_off(storable(student)):
@@ -232,12 +209,15 @@ class SQLStore(ABC):
 
     def remember(
         self, course: str, was: Sequence[str], stamps: Sequence[str], curriculum: str
-    ) -> bool:
+    ) -> bool | None:
+        """None if another transaction is recording a model. A host's may stay open for long."""
         statement = """
             INSERT INTO ckt_courses VALUES ($1, $2, $3) ON CONFLICT (course)
             DO UPDATE SET stamps = $2, curriculum = $3 WHERE ckt_courses.stamps = $4"""
         with self._transaction() as session:
-            values = session.spelled(storable(course)), " ".join(stamps), curriculum, " ".join(was)
+            if not session.reserve(storable(course)):
+                return None
+            values = session.spelled(course), " ".join(stamps), curriculum, " ".join(was)
             return bool(session.change(statement, *values))
 
     def contents(self) -> Contents:
@@ -272,23 +252,11 @@ class SQLStore(ABC):
     def _snapshot(
         self, student: str, fingerprint: str, event_id: str | None, rows: Sequence[Any]
     ) -> Snapshot:
-        if not rows:
-            return Snapshot(0, None, (), None)
-        head, first = _Head(*rows[0][:5]), rows[0][8:]
-        pending = [record_of(student, *row[5:8]) for row in rows if row[5] is not None]
-        state = self._state(student, head)
-        whole = (head.covered or 0) + len(pending) == length(head.version)
-        if head.covered is None or (whole and state and state.fingerprint == fingerprint):
-            return Snapshot(head.version, state, pending, first[0] and record_of(student, *first))
-        version, records = self.history(student)  # The cache is damaged.
+        if snapshot := self._snapshots.of(student, fingerprint, rows):
+            return snapshot
+        version, records = self.history(student)
         found = (record for record in records if event_id and record.event.event_id == event_id)
         return Snapshot(version, None, records, next(found, None))
-
-    def _state(self, student: str, head: _Head) -> State | None:
-        if not isinstance(head.state, bytes):
-            return None
-        sealed, written = masked(head.state, head.secret), self._written.get(student)
-        return written[1] if written and written[0] == sealed else unseal(sealed)
 
     def _from(self, student: str, position: int) -> tuple[int, list[Record]]:
         storable(student)

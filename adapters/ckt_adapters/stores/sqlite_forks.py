@@ -15,8 +15,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import TypeAlias
 
 from ckt_engine.errors import StoreError
+
+File: TypeAlias = tuple[int, int]
+"""A device and an inode."""
 
 FORK_PATIENCE = 15.0
 """Seconds that a fork waits for calls under way. After that, its child is refused."""
@@ -29,8 +33,6 @@ class Connections:
         self._connect = connect
         self._idle: list[sqlite3.Connection] = []
         self.writing = threading.Lock()
-        self.locked_in: int | None = None
-        """The process that has been seen to hold the file's lock."""
         with _gate.changed:
             _gate.pools.add(self)
 
@@ -61,7 +63,7 @@ class _Gate:
 
     def __init__(self) -> None:
         self.pools: weakref.WeakSet[Connections] = weakref.WeakSet()
-        self.inherited: set[tuple[int, int]] = set()
+        self.inherited: set[File] = set()
         self._open()
 
     @contextmanager
@@ -96,25 +98,26 @@ class _Gate:
             pool.writing = threading.Lock()
 
     def _open(self) -> None:
+        self.checked: set[File | None] = set()
         self.changed, self._inside, self._forks = threading.Condition(), 0, 0
 
 
-def check_locked(path: Path) -> None:
-    """Call this while a connection is open in WAL mode, when the process must hold a lock."""
-    file = identity(path)
-    if not hasattr(os, "fork") or any(
-        _shows_lock(descriptor) for descriptor, found in _open_files().items() if found == file
-    ):
+def check_locked(path: Path, file: File | None, read: Callable[[], object]) -> None:
+    """After `read`, on a connection in WAL mode, the process must hold a lock on the file."""
+    if file in _gate.checked or not hasattr(os, "fork"):
         return
-    if _locks_are_shown() or file in _gate.inherited:
+    read()
+    locked = any(_shows_lock(each) for each, found in _open_files().items() if found == file)
+    if not locked and (_locks_are_shown() or file in _gate.inherited):
         raise StoreError(
             f"{path}: this process holds no lock on the file, so answers could be lost. Most "
             "likely it inherited an open connection through a fork: close your own connections to "
             "the file before forking"
         )
+    _gate.checked.add(file)
 
 
-def identity(file: Path | int) -> tuple[int, int] | None:
+def identity(file: Path | int) -> File | None:
     try:
         status = os.stat(file)  # noqa: PTH116 (it may be a descriptor)
     except OSError:
@@ -122,7 +125,7 @@ def identity(file: Path | int) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _open_files() -> dict[int, tuple[int, int]]:
+def _open_files() -> dict[int, File]:
     with suppress(OSError):
         descriptors = [int(entry.name) for entry in Path("/dev/fd").iterdir()]
         return {each: file for each in descriptors if (file := identity(each))}

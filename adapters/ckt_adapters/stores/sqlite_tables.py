@@ -115,6 +115,9 @@ class SQLiteSession(Session):
         statement = "SELECT secret FROM ckt_roster WHERE student = $1"
         return bytes(self.rows(statement, self.key(student))[0][0])
 
+    def reserve(self, course: str) -> bool:
+        return True  # There is one writer at a time.
+
     def has_store(self) -> bool:
         return bool(self.rows("SELECT 1 FROM sqlite_master WHERE name = 'ckt_format'"))
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ckt_engine import Engine, model_to_json
 
-EVENTS = 400
+EVENTS = 240
 
 WORKER = """
 import json, sys

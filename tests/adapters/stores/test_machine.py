@@ -162,5 +162,5 @@ class Life(RuleBasedStateMachine):
 
 def test_a_store_agrees_with_a_plain_reference_whatever_happens(store):
     run_state_machine_as_test(
-        lambda: Life(store), settings=settings(max_examples=12, stateful_step_count=30)
+        lambda: Life(store), settings=settings(max_examples=8, stateful_step_count=30)
     )

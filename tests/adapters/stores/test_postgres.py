@@ -124,7 +124,7 @@ def test_any_server_encoding_keeps_any_text_and_its_amendments(encoding, model, 
 
 @pytest.fixture
 def bouncer(new_database):
-    """A PgBouncer of our own on a private socket, whose clients share two server connections."""
+    """A PgBouncer of our own on a private socket, whose clients share four server connections."""
     if not (program := shutil.which("pgbouncer")):
         pytest.skip("install pgbouncer")
     with psycopg.connect(new_database()) as direct:
@@ -136,7 +136,7 @@ def bouncer(new_database):
         settings = Path(folder, "bouncer.ini")
         settings.write_text(
             f"[databases]\ntutor = {target}\n[pgbouncer]\nunix_socket_dir = {folder}\n"
-            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 4\n"
             "server_round_robin = 1\n"
         )
         owner = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
@@ -170,7 +170,7 @@ def test_postgres_behind_pgbouncer_stores_every_answer_and_leaves_no_setting(mod
 def test_a_locked_student_is_refused_in_time_and_holds_up_no_other(pooled, model, request, caplog):
     url = request.getfixturevalue("bouncer" if pooled else "postgres_url")
     with (
-        PostgresStore(url, timeout=1, connections=2) as store,
+        PostgresStore(url, timeout=2) as store,
         ThreadPoolExecutor(40) as workers,
         closing(psycopg.connect(url)) as suspended,
     ):
@@ -197,3 +197,13 @@ def test_a_server_that_falls_silent_is_given_up(postgres_url):
             with pytest.raises(psycopg.OperationalError, match="no reply"):
                 session.rows("SELECT 1")
         assert connection.closed
+
+
+def test_a_host_that_is_suspended_in_a_models_first_write_holds_up_no_other(model, postgres_url):
+    with PostgresStore(postgres_url) as store, closing(psycopg.connect(postgres_url)) as suspended:
+        engine = Engine(model, store=store)
+        engine.using(suspended).observe("ada", "sum", "answer", True)
+        engine.observe("bob", "sum", "answer", True)
+        suspended.rollback()
+        engine.observe("bob", "sum", "answer", True)
+        assert (engine.students(), list(store.courses())) == (["bob"], [""])

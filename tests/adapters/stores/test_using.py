@@ -37,7 +37,7 @@ def test_a_rollback_leaves_no_trace(write, model, opened, connect):
     engine = Engine(model.evolve(margin=0.01), store=store)
 
     def everything():
-        kept = store.contents(), store.courses(), store.erased(), dict(store._written)
+        kept = store.contents(), store.courses(), store.erased(), dict(store._snapshots.decoded)
         return kept, store.history("ada"), engine.state("ada"), engine.using(host).state("ada")
 
     before = everything()

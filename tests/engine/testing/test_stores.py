@@ -1,6 +1,7 @@
 import pytest
 
-from ckt_engine import Engine, MemoryStore, Model, Params
+from ckt_engine import Engine, Event, MemoryStore, Model, Params
+from ckt_engine.errors import StoreError
 from ckt_engine.maintenance import answers, copy_students
 from ckt_engine.testing.stores import check_store
 
@@ -79,3 +80,18 @@ def test_a_store_with_no_optional_method_conforms_and_keeps_courses_apart():
     assert (list(algebra.overview()), chemistry.overview(["ada"])) == (["ada"], {"ada": {}})
     assert [student for student, _ in answers(store)] == ["ada"]
     assert copy_students(store, Engine(algebra.model, store=SevenMethods())) == 1
+
+
+def test_a_store_with_columns_for_plain_answers_only_conforms_and_loses_nothing_silently():
+    def commit(student, version, record, state):
+        plain = record and record._replace(event=Event(*record.event[:8]))
+        return whole(student, version, plain, state)
+
+    store = SevenMethods()
+    whole, store.commit = store.commit, commit
+    check_store(store)
+    engine = Engine(Model(default=Params(0.3, 0.1, 0.2, 0.1)), store=store)
+    first = engine.observe("ada", "p", "s", True, kcs=["x"])
+    with pytest.raises(StoreError, match="every field of an Event"):
+        engine.observe("ada", "p", "s", score=0.6, kcs=["x"])
+    assert (len(engine.records("ada")), engine.mastery("ada")) == (1, first.after)

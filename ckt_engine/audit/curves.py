@@ -11,18 +11,11 @@ import numpy as np
 
 from ckt_engine.audit.curve_sums import UNITS, CurveSums
 from ckt_engine.audit.table import Table
-from ckt_engine.audit.trend import (
-    FEWEST_STUDENTS,
-    FLAT,
-    STILL_HARD,
-    TOO_LITTLE_DATA,
-    VERDICTS,
-    Sums,
-    Trend,
-)
+from ckt_engine.audit.trend import FLAT, STILL_HARD, TOO_LITTLE_DATA, VERDICTS, Sums, Trend
 from ckt_engine.display.notebook import notebook_html
 from ckt_engine.errors import InputError, shown
 from ckt_engine.evaluate.scores import BINS
+from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards, sharded
 from ckt_engine.model import Model
@@ -61,8 +54,8 @@ class Curves:
 
     @property
     def summary(self) -> str:
-        counts = ", ".join(f"{verdict} {kcs:,}" for verdict, kcs in self.verdicts.items())
-        return f"KCs by their learning curves: {counts}."
+        counts = ", ".join(f"{kcs:,} {verdict}" for verdict, kcs in self.verdicts.items())
+        return f"The verdicts on the KCs' learning curves: {counts}."
 
     def records(self) -> list[Record]:
         """`by_kc` without its inner tables, for a data frame."""

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import attrs
 import numpy as np
 
+from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
 from ckt_engine.numeric.arrays import Floats
 from ckt_engine.numeric.intervals import Z
 
@@ -19,7 +20,6 @@ LEARNING, TOO_LITTLE_DATA = "learning", "too little data"
 VERDICTS = FLAT, STILL_HARD, TOO_EASY, LEARNING, TOO_LITTLE_DATA
 """In the order in which they need attention."""
 
-FEWEST_STUDENTS = 10
 _EASY, _HARD = 0.8, 0.6
 _LEAST_GAIN, _SMALL_GAIN = 0.05, 0.1
 # A student's own record counts against the class's as if the class's were this many answers.

@@ -14,6 +14,7 @@ from ckt_engine.errors import listed, shown
 from ckt_engine.evaluate.scores import log_losses
 from ckt_engine.evaluate.splits import Folds
 from ckt_engine.fit import Fit, fit
+from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
 from ckt_engine.live.fingerprint import rule_name
 from ckt_engine.log import Log
 from ckt_engine.log.shards import LocalShards
@@ -52,6 +53,8 @@ class Comparison:
         name = shown(best["name"])
         if not others:
             return f"There is no different KC model to set against {name}."
+        if self.students < FEWEST_STUDENTS:
+            return f"{self.students} students are too few to rank by, though {name} predicts best."
         if close := [model["name"] for model in others if not _beaten(model)]:
             return f"{name} predicts best, but not surely better than {listed(close, 5)}."
         return f"{name} predicts best, by more than chance."

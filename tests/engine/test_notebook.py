@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from ckt_engine.audit import audit, curves, history
+from ckt_engine.compare import compare
 from ckt_engine.display.notebook import ROWS, notebook_html
 from ckt_engine.evaluate import cross_validate, evaluate
 from ckt_engine.fit import fit
@@ -22,6 +23,7 @@ RESULTS = {
     "refinement": (lambda: Refinement("auto", Q, CHANGES), Refinement.records),
     "audit": (lambda: audit(LOG, MODEL), lambda found: found.by_kc),
     "curves": (lambda: curves(LOG, MODEL), lambda found: found.learning),
+    "comparison": (lambda: compare({"own": LOG}, folds=2), lambda found: found.models),
     "history": (lambda: history(LOG, MODEL, "student 0"), lambda found: found.records()),
     "fit": (lambda: fit(LOG, calibration=False), lambda found: found.by_kc),
     "evaluation": (lambda: evaluate(LOG, MODEL), lambda found: found.records()),

@@ -88,6 +88,12 @@ def test_all_are_scored_on_the_steps_that_all_map_and_the_rest_are_counted():
     assert "fewest: 'narrow'" in found.notes[1]
 
 
+def test_a_handful_of_students_settle_nothing():
+    few = LOG.student.codes < 4
+    found = compare({"true": LOG.take(few), "single": SINGLE.take(few)}, folds=2)
+    assert found.verdict.startswith("4 students are too few")
+
+
 def test_a_log_with_too_few_items_is_validated_over_students_alone_with_progress():
     calls, log = [], one_kc_log([0, 1], [1, 1], [0, 0])
     [only] = compare({"a": log}, folds=2, progress=lambda *call: calls.append(call[1:])).models

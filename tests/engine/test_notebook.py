@@ -23,7 +23,7 @@ RESULTS = {
     "refinement": (lambda: Refinement("auto", Q, CHANGES), Refinement.records),
     "audit": (lambda: audit(LOG, MODEL), lambda found: found.by_kc),
     "curves": (lambda: curves(LOG, MODEL), lambda found: found.learning),
-    "comparison": (lambda: compare({"own": LOG}, folds=2), lambda found: found.models),
+    "comparison": (lambda: compare({"a": LOG, "b": MODEL}, folds=2), lambda found: found.models),
     "history": (lambda: history(LOG, MODEL, "student 0"), lambda found: found.records()),
     "fit": (lambda: fit(LOG, calibration=False), lambda found: found.by_kc),
     "evaluation": (lambda: evaluate(LOG, MODEL), lambda found: found.records()),

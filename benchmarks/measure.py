@@ -70,7 +70,7 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
 
 
 def measure(*words: object, root: Path = ROOT) -> Cost:
-    """Run a command in a checkout. A child starts at its parent's peak memory, so keep that small."""
+    """Run a command in a checkout. A child starts at its parent's peak memory: keep that small."""
     command = list(map(str, words))
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         start = time.perf_counter()

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from functools import partial
 from itertools import count
 
+import attrs
 import numpy as np
 
 from ckt_engine.display.progress import Progress, silent
 from ckt_engine.fit.regression import Design, Shares, regress
 from ckt_engine.fit.samples import Sample, Samples
 from ckt_engine.live.calibration import SUREST, WEIGHTS, Calibration
-from ckt_engine.live.fingerprint import rule_for, rule_identity
+from ckt_engine.live.fingerprint import calibration_for, rule_for, rule_identity
 from ckt_engine.log import Coded, Log
 from ckt_engine.log.shards import Shards, summed
 from ckt_engine.model import Model
@@ -39,6 +40,7 @@ def with_layer(samples: Samples, model: Model, rule: Rule, progress: Progress) -
 
     The features are weighed on a sample. If the whole log is larger, it then fits the offsets
     and a factor for all the features together, so that little is kept for each of its steps.
+    What the log does not practise keeps the offsets of the model's earlier layer.
     """
     sample, whole, kcs = samples.handy, samples.whole, samples.census.kcs
     steps = sorted(set().union(*samples.logs.each(_steps)))
@@ -71,14 +73,15 @@ def with_layer(samples: Samples, model: Model, rule: Rule, progress: Progress) -
         (*first, factor), offsets = np.split(fitted(designs, np.array([0, 1, 1]), start), [3])
         weights = np.concatenate([first, factor * weights[2:]])
 
-    by_problem: dict[str, dict[str, float]] = defaultdict(dict)
+    earlier = calibration_for(model, rule) or Calibration("", (), {}, {})
+    by_problem = defaultdict(dict, {problem: dict(each) for problem, each in earlier.steps.items()})
     for (problem, step), offset in zip(steps, _rounded(offsets[len(kcs) :]), strict=True):
         by_problem[problem][step] = offset
-    by_kc = dict(zip(kcs, _rounded(offsets[: len(kcs)]), strict=True))
-    fields: dict[str, object] = {"weights": _rounded(weights), "kcs": by_kc, "steps": by_problem}
-    fields["rule"] = rule_identity(rule)
-    typical = _typical(sample, model.evolve(calibration=fields), rule)
-    return model.evolve(calibration={**fields, "typical": typical})
+    by_kc = {**earlier.kcs, **dict(zip(kcs, _rounded(offsets[: len(kcs)]), strict=True))}
+    fields = {"weights": _rounded(weights), "kcs": by_kc, "steps": by_problem}
+    layer = Calibration.from_dict({"rule": rule_identity(rule), **fields})
+    typical = _typical(sample, model.evolve(calibration=layer), rule)
+    return model.evolve(calibration=attrs.evolve(layer, typical=typical))
 
 
 def _typical(sample: Sample, model: Model, rule: Rule) -> float:

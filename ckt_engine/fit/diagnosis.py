@@ -28,12 +28,13 @@ ON_A_BOUND = "on a bound"
 NO_LEARNING = "no sign of learning"
 UNSAFE = "unsafe as bounded"
 SELDOM_CONFIRMED = "seldom confirmed"
+NEW_KC = "new to the model"
 
 Concerns = Iterator[tuple[str, str]]
 
 
 def diagnose(
-    model: Model, search: Search, samples: Samples
+    start: Model, model: Model, search: Search, samples: Samples
 ) -> tuple[list[dict[str, Any]], list[dict[str, str]]]:
     """A record for each KC, and one for each warning."""
     space, rule, kcs = search.objective.space, search.objective.rule.rule, samples.census.kcs
@@ -53,8 +54,10 @@ def diagnose(
         concerns = [
             *_about_data(record, information.get("learn", 0), bounds.get("learn", (0, 0))),
             *_about_values(record, bounds, space.thresholds[at]),
-            *_about_masters(model.min_success, *masters[at]),
+            *_about_masters(*masters[at]),
         ]
+        if start.kcs and not start.default and kc not in start.kcs:
+            concerns.append((NEW_KC, "the starting model refused this name: check its spelling"))
         warnings += [{"kc": kc, "kind": kind, "detail": detail} for kind, detail in concerns]
         records.append(record)
     return records, warnings
@@ -105,10 +108,7 @@ def _about_values(
         yield UNSAFE, f"with learn at {kc['learn']:.3f}, no run of errors undoes mastery"
 
 
-def _about_masters(min_success: float, reached: int, confirmed: int) -> Concerns:
+def _about_masters(reached: int, confirmed: int) -> Concerns:
     if reached >= FEWEST_STUDENTS and confirmed < _FEW_CONFIRMED * reached:
-        yield (
-            SELDOM_CONFIRMED,
-            f"{confirmed} of the {reached} at its threshold expect {min_success:.0%}: "
-            "it may hide several KCs",
-        )
+        found = f"for {confirmed} of {reached} students at the threshold"
+        yield SELDOM_CONFIRMED, f"{found}: it may hide several KCs"

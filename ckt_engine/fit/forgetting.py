@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from ckt_engine.fit.search import SPREAD, Search
+from ckt_engine.model import Model
 from ckt_engine.replay import Planned
 from ckt_engine.replay.parameters import FORGET
 
@@ -50,3 +51,12 @@ def breaks(planned: Planned) -> int:
 
 def has_times(planned: Planned) -> bool:
     return planned.log.time is not None
+
+
+def lasting(model: Model) -> Model:
+    """The model without forgetting."""
+    if not model.forgets:
+        return model
+    kcs = {kc: attrs.evolve(params, forget=0.0) for kc, params in model.kcs.items()}
+    default = model.default and attrs.evolve(model.default, forget=0.0)
+    return model.evolve(kcs=kcs, default=default, forget_speed=1.0)

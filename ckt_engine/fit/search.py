@@ -162,6 +162,12 @@ class Search:
         self.point, self.information = point, information
         self._position, self._steps = point.position, sample.steps
 
+    def rounded(self) -> list[dict[str, float]]:
+        """Each KC's parameters as a model file will have them; and last, the pooled ones."""
+        space = self.objective.space
+        values = np.clip(self.point.values.round(6), space.low, space.high).tolist()
+        return [dict(zip(space.names, row, strict=True)) for row in values]
+
     def _at(self, free: Floats, sample: Sample, curvature: bool) -> Point:
         def progress(stage: str, done: int, total: int | None) -> None:
             self._progress(f"{stage}, iteration {self.iterations}, steps", done, total)

@@ -112,7 +112,7 @@ def test_a_fixed_value_that_is_unsafe_is_obeyed_and_reported():
     ("options", "cause"),
     [
         ({"fixed": {"forgot": 0.1}}, "cannot bound or fix 'forgot'"),
-        ({"forgetting": True}, "on a log with times"),
+        ({"forgetting": True}, "the log has no times"),
         ({"fixed": {("nope", "slip"): 0.1}}, "KC 'nope'"),
         ({"fixed": {"slip": math.nan}}, "finite number"),
         ({"bounds": {"slip": (0.3, 0.1)}}, "wrong way round"),
@@ -145,6 +145,16 @@ def test_a_fit_keeps_all_of_its_starting_model_and_still_refuses_unknown_kcs():
     fitted = fit(LOG, start=start).model
     assert fitted.evolve(kcs=start.kcs, rule=None, calibration=None) == start
     assert fitted.default is None
+
+
+def test_a_refit_keeps_the_offsets_of_what_was_not_practised_and_names_new_kcs():
+    first = fit(LOG, start=TRUTH).model
+    again = fit(one_kc_log([0, 1], kc="k00001"), start=first)
+    assert again.model.calibration.offset("p3", "answer") == first.calibration.offset(
+        "p3", "answer"
+    )
+    assert again.model.calibration.kcs["k0002"] == first.calibration.kcs["k0002"]
+    assert "new to the model" in kinds(again)
 
 
 @pytest.mark.parametrize("truth", [Params(0.9, 0.1, 0.2, 0.05), Params(0.3, 0.8, 0.2, 0.05)])

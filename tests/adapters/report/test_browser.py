@@ -68,7 +68,8 @@ def opened(browser):
 def test_a_table_sorts_by_number_and_by_name(paged, opened):
     page = paged("demo", "--students", 60)
     table = opened(page.path).locator("#skills table")
-    served = sorted((row["problems"] for row in page.json["by_kc"]), reverse=True)
+    listed = page.json["report"]["by_kc"]["rows"]
+    served = sorted((row["problems"] for row in listed), reverse=True)
     assert served[0] >= 1000 > served[-1]  # Sorting these as text would misplace them.
     for expected, order in (served, "descending"), (served[::-1], "ascending"):
         table.get_by_role("button", name="Problems served").click()
@@ -76,7 +77,7 @@ def test_a_table_sorts_by_number_and_by_name(paged, opened):
         assert table.locator("[aria-sort]").get_attribute("aria-sort") == order
     table.get_by_role("button", name="Skill").press("Enter")
     names = table.locator("tbody th").all_inner_texts()
-    assert names == sorted(row["kc"] for row in page.json["by_kc"])
+    assert names == sorted(row["kc"] for row in listed)
 
 
 def test_a_long_table_unfolds_and_without_scripts_is_whole(paged, opened):

@@ -13,12 +13,12 @@ from ckt_adapters.tables import Table, at_line
 from ckt_engine.errors import InputError, shown
 from ckt_engine.refinement.tables import MAX_CELLS
 
-_MOODLE_QUESTION = re.compile(r"([^\W\d]{1,3}\.? ?\d+) ?/ ?(\d+(?:[.,]\d+)?)")
-_CANVAS_QUESTION = re.compile(r"(\d+): (.*)", re.DOTALL)
+_MOODLE_QUESTION = re.compile(r"([^\W\d]{1,3}\.?\s?\d+)\s?/\s?(\d+(?:[.,]\d+)?)")
+_CANVAS_QUESTION = re.compile(r"(\d+):\s(.*)", re.DOTALL)
 _IDS = "id", "username", "email_address email", "id_number", "sis_id"
 _NAMES = "name surname last_name first_name"
 _NOT_GRADED = re.compile(r"-|not yet graded|requires grading", re.IGNORECASE)
-_AVERAGE = re.compile(r"(overall|group) average", re.IGNORECASE)
+_AVERAGE = re.compile(r"(overall|group)\saverage", re.IGNORECASE)
 
 
 class Question(NamedTuple):
@@ -44,15 +44,20 @@ class Quiz:
         return attrs.evolve(table, layout=export.layout)
 
     def _rows(self, export: Table) -> Iterator[tuple[int, list[str]]]:
-        about = range(self.questions[0].at)
+        marks = {question.at for question in self.questions}
+        titles = enumerate(export.header)
+        about = [
+            at for at, title in titles if at not in marks and not _CANVAS_QUESTION.match(title)
+        ]
 
         def columns(group: str) -> list[int]:
             return [at for at in about if header.has([export.header[at]], group)]
 
         rows = []
         for line, cells in export.rows():
-            # In any language, the row of averages names nobody and has no state or times.
-            if _AVERAGE.fullmatch(cells[0]) or (len(about) > 4 and not any(cells[1:4])):
+            # In any language, the row of averages has a label and a grade, but no state or times.
+            filled = list(filter(None, (cells[at] for at in about)))
+            if any(map(_AVERAGE.fullmatch, filled)) or len(filled) <= 2 < len(about) - 2:
                 self.skipped["average"] += 1
             else:
                 rows.append((line, cells))

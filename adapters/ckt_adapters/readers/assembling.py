@@ -66,7 +66,8 @@ def assembled(rows: Shards[Rows], readings: Sequence[Reading], request: Request)
     # A log of nothing but KCs and outcomes has no steps to map, and takes only the parameters.
     has_steps = any({"problem", "step"} & reading.columns.keys() for reading in readings)
     skipped = _checked(source, contents, request.model if request.must_map and has_steps else None)
-    notes += kc_names.near_twins({kc for part in contents for kc in part.kcs})
+    notes += kc_names.near_twins({kc for part in contents for kc in part.kcs}, "KCs")
+    notes += kc_names.near_twins([name for part in contents for name in part.students], "students")
     if any(part.scored for part in contents):
         clauses.append("scores are partial credit")
     lines = [_line(readings, resubmissions, clauses, skipped)]
@@ -78,10 +79,11 @@ def assembled(rows: Shards[Rows], readings: Sequence[Reading], request: Request)
 
 
 class _Contents(NamedTuple):
-    """What one shard holds. `example` is a step of it, unless the model maps one."""
+    """What one shard holds. `example` is one of its steps."""
 
     steps: int
     skipped: Counter[str]
+    students: Sequence[str]
     kcs: list[str]
     scored: bool
     example: str | None
@@ -99,7 +101,15 @@ class _Contents(NamedTuple):
             if (name := model.listed_as(*problem)) is not None
         )
         example = f"step {shown(log.step[0])} of {shown(log.problem[0].id)}" if len(log) else None
-        return cls(len(log), skipped, log.kc_names, log.score is not None, example, is_mapped)
+        return cls(
+            len(log),
+            skipped,
+            log.student.values,
+            log.kc_names,
+            log.score is not None,
+            example,
+            is_mapped,
+        )
 
 
 def _checked(source: str, contents: Sequence[_Contents], model: Model | None) -> Counter[str]:

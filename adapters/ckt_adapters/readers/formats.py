@@ -136,6 +136,7 @@ _ASSISTMENTS = Format(name="ASSISTments", text=_assistments_text, kcs=_assistmen
     kcs=["skill_id", *SYNONYMS["kcs"]],
     original=["original"],
 )
+_BY_ORDER_ID = _ASSISTMENTS.using(order=["order_id"], event_id=["event_id", "order_id"])
 
 FORMATS = (
     attrs.evolve(
@@ -157,8 +158,10 @@ FORMATS = (
         subtype=["student_response_subtype"],
     ),
     attrs.evolve(
-        _ASSISTMENTS, signature=["order_id", "user_id", "correct", "skill_id skill_name original"]
-    ).using(order=["order_id"], event_id=["event_id", "order_id"]),
+        _BY_ORDER_ID, signature=["order_id", "user_id", "correct", "original"], exact=True
+    ),
+    # pyBKT has taken these names for its own, so other logs use them too.
+    attrs.evolve(_BY_ORDER_ID, signature=["order_id", "user_id", "correct", "skill_id skill_name"]),
     attrs.evolve(
         _ASSISTMENTS,
         name="ASSISTments 2012",
@@ -173,7 +176,7 @@ FORMATS = (
     attrs.evolve(
         _ASSISTMENTS,
         name="ASSISTments 2017",  # A row for each action, hints included.
-        signature=["student_id itest_id", "problem_id", "correct", "original", "attempt_count"],
+        signature=["student_id itest_id", "correct", "original", "scaffold", "attempt_count"],
         exact=True,
         attempt=values.attempt_if_any,
     ).using(time=["start_time", "end_time"], attempt=["attempt_count"]),

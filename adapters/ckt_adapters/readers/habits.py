@@ -16,7 +16,7 @@ from ckt_engine.log.merging import merged
 from ckt_engine.log.order import blocks
 from ckt_engine.log.rows import LATER, UNSTATED, WRONG
 from ckt_engine.log.servings import repeats
-from ckt_engine.numeric.arrays import Codes, first_alike, place_in_run, run_starts
+from ckt_engine.numeric.arrays import Codes, Flags, first_alike, place_in_run, run_starts
 
 MOST_DISAGREEMENT = 0.02
 """Rows of one answer share its outcome. Separate answers differ far more often than this."""
@@ -40,18 +40,18 @@ class _Alike(NamedTuple):
 
 
 def count_alike(rows: Rows, to_the_second: bool) -> Counter[str]:
-    count: Counter[str] = Counter()
+    count, unnamed = Counter[str](), _unnamed(rows)
+    dated = rows.time is not None or rows.order is not None
     for block in blocks(rows.student) if rows.event_id is None else ():
-        alike, outcome = _alike(rows, block, to_the_second), rows.outcome[block]
+        alike, outcome = _alike(rows, block, to_the_second, unnamed), rows.outcome[block]
         first = alike.moment if to_the_second else alike.answer
         later = first != alike.rows
         agree = outcome[alike.rows[later]] == outcome[first[later]]
-        dated = rows.time is not None or rows.order is not None
         count.update(
             pairs=len(agree),
             disagree=int((~agree).sum()),
             wrong=int((outcome[first[later]] == WRONG).sum()),
-            dated=len(agree) * dated * any(problem.name for problem in rows.problem.values),
+            dated=dated * int((~unnamed[block][first[later]]).sum()),
         )
     return count
 
@@ -63,12 +63,12 @@ def are_one_answer(count: Counter[str]) -> bool:
 
 
 def merged_alike(rows: Rows, to_the_second: bool) -> Rows:
-    return merged(rows, partial(_firsts, to_the_second=to_the_second))
+    return merged(rows, partial(_firsts, to_the_second=to_the_second, unnamed=_unnamed(rows)))
 
 
-def _firsts(rows: Rows, block: slice, to_the_second: bool) -> Codes:
+def _firsts(rows: Rows, block: slice, to_the_second: bool, unnamed: Flags) -> Codes:
     """The same KCs again are a duplicate only where the clock could tell two answers apart."""
-    alike, outcome = _alike(rows, block, to_the_second), rows.outcome[block]
+    alike, outcome = _alike(rows, block, to_the_second, unnamed), rows.outcome[block]
     keys = [alike.moment if to_the_second else alike.answer, outcome[alike.rows]]
     if rows.score is not None:
         keys.append(np.nan_to_num(rows.score[block][alike.rows], nan=-1))
@@ -77,17 +77,17 @@ def _firsts(rows: Rows, block: slice, to_the_second: bool) -> Codes:
     return first
 
 
-def _alike(rows: Rows, block: slice, to_the_second: bool) -> _Alike:
+def _alike(rows: Rows, block: slice, to_the_second: bool, unnamed: Flags) -> _Alike:
     problem, graded = rows.problem.codes[block], rows.outcome[block] >= WRONG
     starts = run_starts(rows.student.codes[block])
-    for clock in (rows.time, rows.order):
+    for clock in [rows.time] if to_the_second else [rows.time, rows.order]:
         if clock is not None:
             starts[1:] |= clock[block][1:] != clock[block][:-1]
     keys = [rows.step.codes[block], problem]
     keys += [column[block] for column in (rows.view, rows.attempt) if column is not None]
     if not to_the_second:  # Only rows that stand together can be told to belong together.
         starts |= np.logical_or.reduce(list(map(run_starts, keys)))
-        starts |= np.array([not each.name for each in rows.problem.values])[problem]
+        starts |= unnamed[block]
     at = np.flatnonzero(graded & ~(starts & np.roll(starts, -1)))
     moment = first_alike(np.cumsum(starts)[at], *(key[at] for key in keys))
     same_kcs = first_alike(moment, rows.kcs.codes[block][at])
@@ -104,9 +104,9 @@ def may_resubmit(rows: Rows) -> bool:
 
 
 def count_repeats(rows: Rows) -> Counter[str]:
-    count: Counter[str] = Counter()
+    count, unnamed = Counter[str](), _unnamed(rows)
     for block in blocks(rows.student):
-        again, before = _repeats(rows, block)
+        again, before = _repeats(rows, block, unnamed)
         solved, graded = rows.full_marks(block), rows.outcome[block] >= WRONG
         count.update(
             successes=int(solved.sum()),
@@ -127,15 +127,17 @@ def are_resubmissions(count: Counter[str]) -> bool:
 
 def with_retries(rows: Rows) -> Rows:
     """The rows, with each repeat of a problem after less than full marks as a later attempt."""
-    attempt = np.full(len(rows), UNSTATED, np.int8)
+    attempt, unnamed = np.full(len(rows), UNSTATED, np.int8), _unnamed(rows)
     for block in blocks(rows.student):
-        again, before = _repeats(rows, block)
+        again, before = _repeats(rows, block, unnamed)
         attempt[block][again[~rows.full_marks(block)[before]]] = LATER
     return attrs.evolve(rows, attempt=attempt)
 
 
-def _repeats(rows: Rows, block: slice) -> tuple[Codes, Codes]:
-    problem = rows.problem.codes[block]
-    named = np.array([bool(each.name) for each in rows.problem.values])[problem]
-    answers = np.flatnonzero(named & (rows.outcome[block] >= WRONG))
-    return repeats(answers, np.cumsum(run_starts(rows.student.codes[block])), problem)
+def _repeats(rows: Rows, block: slice, unnamed: Flags) -> tuple[Codes, Codes]:
+    answers = np.flatnonzero(~unnamed[block] & (rows.outcome[block] >= WRONG))
+    return repeats(answers, rows.student.codes[block], rows.problem.codes[block])
+
+
+def _unnamed(rows: Rows) -> Flags:
+    return rows.problem.where(lambda problem: not problem.name)

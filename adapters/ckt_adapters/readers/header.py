@@ -72,6 +72,8 @@ def named(table: Table, name: str, option: str) -> int:
 
 def missing(table: Table, what: str, way_out: str) -> LogError:
     names = list(table.header)
+    if all(re.fullmatch(r"[\d.]*", name) for name in names):
+        way_out = "add a header; only three-line sequences need none, and they can have no title"
     if re.search("[\ud800-\udfff]", "".join(names)):
         way_out += ", or name the file's encoding with --encoding"
     return LogError(f"{table.source}: no column for {what} among {listed(names, 40)}; {way_out}")

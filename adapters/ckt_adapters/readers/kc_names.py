@@ -1,4 +1,4 @@
-"""What a log's KC names show of mistakes: several joined into one, or one spelt in two ways."""
+"""What names show of mistakes: several KCs joined into one, or a name spelt in two ways."""
 
 import re
 import unicodedata
@@ -72,12 +72,12 @@ def _parts(name: str, mark: str) -> frozenset[str]:
     return frozenset(filter(None, map(str.strip, name.split(mark))))
 
 
-def near_twins(names: Collection[str]) -> Iterator[str]:
-    """A note for each KC that differs from another only in case, spacing or unseen characters."""
+def near_twins(names: Collection[str], kind: str) -> Iterator[str]:
+    """A note for each name that differs from another only in case, spacing or a full stop."""
+    plain = unicodedata.normalize("NFKC", "\0".join(name.replace("\0", "") for name in names))
+    plain = re.sub(r"[\s\u00ad\u200b-\u200d\u2060\ufeff]+|\.(?=\0|\Z)", "", plain.casefold())
     first: dict[str, str] = {}
-    for name in sorted(names):
-        plain = unicodedata.normalize("NFKC", name).casefold()
-        plain = re.sub(r"[\s\u00ad\u200b-\u200d\u2060\ufeff]+", "", plain)
-        if first.setdefault(plain, name) != name:
-            both = f"{shown(first[plain])} and {shown(name)}"
-            yield f"{both} count as two KCs; if they are one, spell them alike"
+    for name, spelling in sorted(zip(names, plain.split("\0"), strict=False)):
+        if first.setdefault(spelling, name) != name:
+            both = f"{shown(first[spelling])} and {shown(name)}"
+            yield f"{both} count as two {kind}; if they are one, spell them alike"

@@ -170,7 +170,8 @@ def _is_dated(words: str, cell: str) -> bool:
     except InputError:
         return False
     if bare:
-        return bool(_TIME.search(words)) and times.is_unix(seconds)
+        is_unix = bool(_TIME.search(words)) and times.is_unix(seconds)
+        return is_unix or bool(re.search(r"\bdate|stamp", words))
     return bool(_TIME.search(words) or re.search(r"\d:\d\d|(19|20)\d\d", cell))
 
 

@@ -9,34 +9,40 @@ from ckt_adapters.tables.table import MAX_COLUMNS, Table, error_at
 
 SEQUENCES = "three-line sequences"
 
-_ENTRY = re.compile(r'"?(?:[01](?:\.0+(?:e\+00)?)?|NA|NaN|nan|\.)"?')
-_COUNT_THEN_IDS = re.compile(r"\s*+\d++[ \t,;]*+[\r\n][\s,;]*+\d[-\d\s,;_]*+(?:[\r\n]|\Z)")
-_CELL = re.compile(r"[^\s,;]+")
+_ENTRY = re.compile(r"[01](?:\.0+)?(?:e\+00)?|na|n/a|nan|\.", re.IGNORECASE)
+_ID = re.compile(r"\d+(?:_\d+)*|\d+\.0")
+_CELL = re.compile(r'[^\s,;"]+')
 
 
 def headerless_table(lines: Lines) -> Table | None:
     """The table, if the start of the text shows it to be of one of these kinds."""
-    if _COUNT_THEN_IDS.match(lines.start):
+    filled = filter(None, map(_CELL.findall, lines.start.splitlines()))
+    first, second = (next(filled, [])[:20] for _ in range(2))
+    entries = first if len(first) > 1 else first + second  # A row may be nearly empty.
+    if len(entries) > 1 + (len(first) == 1) and all(map(_ENTRY.fullmatch, entries)):
+        return _matrix(lines)
+    if len(first) == 1 and second and all(map(_ID.fullmatch, first + second)):
         table = Table.of_rows(lines.name, ["student", "kcs", "correct"], _sequences(lines))
         table.layout["arrangement"] = SEQUENCES
         return table
-    first = re.split("[\r\n]", lines.start.lstrip(" \t\r\n,;"))[0]
-    entries = _CELL.findall(first)[:20]
-    return _matrix(lines) if len(entries) > 1 and all(map(_ENTRY.fullmatch, entries)) else None
+    return None
 
 
 def _matrix(lines: Lines) -> Table:
-    numbered = lines.filled()
+    start, numbered = lines.start.splitlines(), lines.filled()
     number, first = next(numbered)
     separator = next((mark for mark in "\t;," if mark in first), None)
-    width = len(first.split(separator))
+    each_ends_so = separator and all(
+        line.endswith(separator) for line in start[:-1] or start if line
+    )
+    width = len(first.split(separator)) - bool(each_ends_so)
     if width > MAX_COLUMNS:
         raise error_at(lines.name, number, f"a table may have at most {MAX_COLUMNS:,} columns")
 
     def rows() -> Iterator[tuple[int, list[str]]]:
         for line, text in chain([(number, first)], numbered):
             cells = [cell.strip().strip('"') for cell in text.split(separator)]
-            if len(cells) != width:
+            if len(cells) < width or any(cells[width:]):
                 cause = f"the row has {len(cells)} cells, and the first has {width}"
                 raise error_at(lines.name, line, cause)
             yield line, cells
@@ -50,11 +56,12 @@ def _sequences(lines: Lines) -> Iterator[tuple[int, list[str]]]:
     """Each student is a line with a count, a line of KCs and a line of outcomes."""
     numbered = lines.filled()
     for line, count in numbered:
-        if _CELL.findall(count) == ["0"]:
+        stated = [cell.removesuffix(".0") for cell in _CELL.findall(count)]
+        if stated == ["0"]:
             continue  # A student with no answers, whose other two lines are blank.
         (_, kc_line), (last, outcome_line) = next(numbered, (0, "")), next(numbered, (0, ""))
         kcs, outcomes = _CELL.findall(kc_line), _CELL.findall(outcome_line)
-        if _CELL.findall(count) != [str(len(kcs))] or len(outcomes) != len(kcs):
+        if stated != [str(len(kcs))] or len(outcomes) != len(kcs):
             raise error_at(
                 lines.name,
                 line,
@@ -62,4 +69,5 @@ def _sequences(lines: Lines) -> Iterator[tuple[int, list[str]]]:
                 "outcomes; sequences of four or six lines, as AKT and pyKT have them, are not read",
             )
         student = f"{lines.name}, line {line}"  # Two files have no student in common.
-        yield from ((last, [student, *answer]) for answer in zip(kcs, outcomes, strict=True))
+        for kc, outcome in zip(kcs, outcomes, strict=True):
+            yield last, [student, kc.removesuffix(".0"), outcome]

@@ -64,4 +64,4 @@ class Lines:
         while self.waiting or self.more():
             some = list(enumerate(self.waiting, self.done + 1))
             self.skip(len(some))
-            yield from ((number, line) for number, line in some if line.strip(" \t\r\n,;"))
+            yield from ((number, line) for number, line in some if line.strip(' \t\r\n,;"'))

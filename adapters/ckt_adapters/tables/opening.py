@@ -23,7 +23,6 @@ _NOT_READ = {
     b"\xd0\xcf\x11\xe0": "a workbook in the old .xls format, or with a password",
     b"SQLite format": "a SQLite database",
     b"<?xml": "XML, such as DataShop's tutor messages",
-    b"RDX": "R's own data file",
 }
 
 

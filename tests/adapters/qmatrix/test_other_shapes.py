@@ -36,13 +36,19 @@ def text(content):
         (MOODLE.replace("Q. ", "F ").replace("Overall average", "Schnitt"), ["F 1", "F 2"]),
         (CANVAS, ["32: Add\nthese", "33: Why?"]),
         (CANVAS, ["32", "Why?"]),
+        (CANVAS.replace(": ", ":\xa0"), ["32", "33"]),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_quiz_export_gives_each_students_first_attempt_out_of_each_maximum(export, items):
     found = read_responses(text(export), items=items, pass_mark=0.5)
     assert list(found.items) == items
     np.testing.assert_array_equal(found.answers, [[1, 0], [0, np.nan]])
+
+
+def test_a_quizs_columns_may_have_been_moved():
+    moved = "".join(",".join(line.split(",")[::-1]) + "\n" for line in MOODLE.splitlines())
+    assert read_responses(text(moved), pass_mark=0.5).students == ("al@x.example", "al2@x.example")
 
 
 def test_refine_says_which_rows_of_a_quiz_it_left_out(ckt, save):
@@ -66,6 +72,13 @@ def test_bare_tables_are_matched_by_position(gap):
         assert q.cells.tolist() == [[1, 0], [1, 0], [1, 1]]
         found = read_responses(text(answers), items=q.items).aligned_with(q)
         np.testing.assert_array_equal(found, [[1, np.nan, 0], [1, np.nan, 0], [0, 1, 1]])
+
+
+@pytest.mark.parametrize(
+    "content", [",1\n0,1\n", "NA,1,\n0,1,\n", "nan 1.0e+00\n0.0e+00 1.0e+00\n"]
+)
+def test_a_bare_table_may_begin_with_a_gap_or_end_each_row_with_a_separator(content):
+    np.testing.assert_array_equal(read_responses(text(content)).answers, [[np.nan, 1], [0, 1]])
 
 
 def test_a_bare_table_must_have_a_column_for_each_item():

@@ -88,3 +88,7 @@ def test_two_spellings_of_a_kc_get_a_note(read, other):
     assert len(log.kc_names) == 2
     assert repr(other) in note
     assert "'long division'" in note
+
+
+def test_two_spellings_of_a_student_get_a_note_too(read):
+    assert "'ANN' and 'ann' count as two" in read("user,kc,correct\nann,k,1\nANN,k,1\n").reading

@@ -19,6 +19,7 @@ def beside(title, *cells, problems="pqr", correct="011"):
         ("DateAnswered", LATE_THEN_EARLY),
         ("ServerTimestamp", LATE_THEN_EARLY),
         ("time_done", (1693900000123456, 1693800000123456)),
+        ("DateAnswered", (45366, 45365)),
         ("timecreated", (1693900001, 1693800001)),
     ],
 )

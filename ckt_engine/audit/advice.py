@@ -35,7 +35,7 @@ def _less_practice(audit: Audit, whole: Tally) -> Iterator[Advice]:
     yield Advice(
         "blame",
         "Trace with the conjunctive rule",
-        f"Equal blame takes mastery back for other skills' errors. That cost "
+        "Standard tracing takes mastery back for other skills' errors, and would insist on "
         f"{counted(skippable.blame_caused, 'skippable problem')}.",
         steps,
         _named(audit.wrongly_blamed),
@@ -83,7 +83,7 @@ def _more_practice(audit: Audit, whole: Tally) -> Iterator[Advice]:
         "help",
         "Give the stuck students other help than more practice",
         f"{counted(len(students), 'student')} had {STUCK_AFTER} or more first attempts at a skill "
-        "without mastering it.",
+        "without mastering it. Where many are stuck on one skill, check the skill too.",
         whole.totals["stuck", "steps"],
         _named(ranked(audit.by_kc, "stuck")),
     )

@@ -26,6 +26,7 @@ from ckt_engine.selection import stable_hash
 FEWEST_STEPS = 100
 SAMPLE = 125_000, 1_000_000
 """A judge is fitted to a tenth of a half's steps, but within these limits. More adds little."""
+_ITERATIONS = 6  # The layer makes up for the rest: further ones hardly change what is skippable.
 
 TOO_LITTLE_DATA = "too little data"
 TURNED_OFF = "turned off"
@@ -130,7 +131,7 @@ def _judge(others: Log, model: Model) -> Model:
         return calibrate(others, model, Conjunctive())
     # The values may have come from this very log, so not even the search starts from them.
     blank = model.evolve(kcs={}, default=UNFITTED.default, forget_speed=UNFITTED.forget_speed)
-    return fit(others, Conjunctive(), start=blank).model
+    return fit(others, Conjunctive(), start=blank, max_iterations=_ITERATIONS).model
 
 
 def _sample(shards: Shards[Log], students: list[str], steps: Mapping[str, int]) -> Log:

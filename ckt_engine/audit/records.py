@@ -16,6 +16,7 @@ from ckt_engine.numeric.arrays import Codes, run_starts
 from ckt_engine.numeric.bootstrap import bootstrap
 
 MOST_INTERVALS = 20
+USUALLY = 2 / 3
 _FINDINGS = ("skippable", "blame_caused", "unnecessary", "relapses")
 
 
@@ -43,7 +44,7 @@ class Recorder:
             steps, errors = row["steps_after_mastery"], row["errors_after_mastery"]
             success = row["success_after_mastery"] = share(steps - errors, steps)
             row["failed_after_mastery"] = success is not None and success < self.min_success
-            row["usually_at_fault"] = 2 * row["weakest_in_errors"] > row["multi_kc_errors"]
+            row["usually_at_fault"] = row["weakest_in_errors"] > USUALLY * row["multi_kc_errors"]
         return sorted(records, key=lambda row: row["failed_after_mastery"])
 
     def steps(self, catalogue: Catalogue) -> Records:

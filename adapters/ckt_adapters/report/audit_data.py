@@ -8,6 +8,7 @@ import attrs
 
 from ckt_engine import Model
 from ckt_engine.audit import Audit, curves, timelines
+from ckt_engine.audit.advice import NAMED
 from ckt_engine.audit.findings import ranked
 from ckt_engine.audit.wording import COVERED, gaps
 from ckt_engine.log import Log
@@ -64,7 +65,7 @@ def audit_data(
         "units": _listing(found.by_unit),
         **_places(found.spare, found.over_practised, found.by_step, found.by_problem, ROWS),
         "wrongly_blamed": _listing(found.wrongly_blamed),
-        "at_fault": _listing(ranked(at_fault, "weakest_in_errors"), ROWS_IN_A_UNIT),
+        "at_fault": _listing(ranked(at_fault, "weakest_in_errors"), NAMED),
         "in_units": _in_units(found),
         "students": _listing(affected),
         "timelines": [timeline.to_dict() for timeline in drawn],
@@ -72,6 +73,7 @@ def audit_data(
         "gaps": gaps(found),
         "unmastered": _listing(ranked(found.by_kc, "stuck", "under_practised", "unfinished")),
         "stuck": _listing(found.stuck_pairs),
+        "moved_on": _listing(ranked(found.by_student, "under_practised")),
         "calibration": checked.calibration,
         "curves": _listing(checked.by_kc, CURVES) | {"verdicts": checked.verdicts},
         "warnings": {kind: _listing(rows) for kind, rows in _grouped(warnings, "kind").items()},

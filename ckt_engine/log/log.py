@@ -83,7 +83,7 @@ class Log:
 
     @property
     def kc_names(self) -> list[str]:
-        return sorted({kc for kcs in self.kcs.values for kc in kcs})
+        return sorted(set().union(*self.kcs.values))
 
     @property
     def widths(self) -> Codes:
@@ -140,6 +140,8 @@ class Log:
 
     def check_kcs(self, model: Model) -> None:
         """Raise, naming the row, if the model has no parameters for one of the log's KCs."""
+        if model.default is not None or model.kcs.keys() >= set(self.kc_names):
+            return
         for code, kcs in enumerate(self.kcs.values):
             try:
                 for kc in kcs:

@@ -14,8 +14,6 @@ from ckt_engine.store import Record, Snapshot, Store
 _MARK = "\x1f"
 """In a store, a student of a course is this, the course's name, this again, and then their id."""
 
-_NO_TURNS = nullcontext()
-
 
 class Course:
     """The students of one course, by their own ids. The name is empty for a model without one."""
@@ -26,7 +24,7 @@ class Course:
         if _MARK in self.name:
             raise InputError(f"the course {shown(name)} has a control character in its name")
         self._prefix = f"{_MARK}{self.name}{_MARK}"
-        self.remembers = hasattr(store, "courses")
+        self.remembers, self.takes_turns = hasattr(store, "courses"), hasattr(store, "turn")
 
     @classmethod
     def chosen(cls, store: Store, name: str | None) -> Self:
@@ -43,7 +41,7 @@ class Course:
         return self._prefix + student if self.name or student[0] == _MARK else student
 
     def turn(self, student: str) -> AbstractContextManager[object]:
-        return self.store.turn(self.key(student)) if hasattr(self.store, "turn") else _NO_TURNS
+        return self.store.turn(self.key(student)) if self.takes_turns else nullcontext()
 
     def load(self, student: str, stamp: str, event_id: str | None = None) -> Snapshot:
         found: Snapshot = self.store.load(self.key(student), stamp, event_id)

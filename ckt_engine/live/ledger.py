@@ -10,7 +10,7 @@ from ckt_engine.live.course import Course
 from ckt_engine.live.curriculum import Curriculum
 from ckt_engine.live.enrolment import Enrolment, Tracing
 from ckt_engine.live.erasure import ErasedError
-from ckt_engine.live.writing import attempts, logger
+from ckt_engine.live.writing import attempts, logger, lost_race
 from ckt_engine.state import Event, State, Update
 from ckt_engine.store import LOADED, Record, Snapshot, Store
 from ckt_engine.tracer import Tracer
@@ -56,29 +56,15 @@ class Ledger:
 
     def record(self, student: str, event: Event) -> Update:
         """Append an event, unless it is a redelivery."""
-        course, tracing = self.course, self.tracing()
+        key, tracing = self.course.key(student), self.tracing()
         event = tracing.curriculum.admitted(event)
-        snapshot = course.load(student, tracing.stamp, event.event_id)
+        snapshot = self.store.load(key, tracing.stamp, event.event_id)
         if snapshot.pending and snapshot.first is None:  # No other write is to wait for a rebuild.
             snapshot = snapshot._replace(state=tracing.caught_up(snapshot), pending=())
-        with course.turn(student):
-            for _ in attempts(student):
-                if snapshot.first is not None:
-                    return self._first_result(student, snapshot.first, event)
-                before = tracing.caught_up(snapshot)
-                state, update = self.tracer.apply(before, event)
-                record = Record(event, None if event.event_id is None else update)
-                self.enrol()
-                try:
-                    if course.commit(student, snapshot.version, record, tracing.stamped(state)):
-                        break
-                except ErasedError:
-                    logger.info("An erased event was delivered again, and not stored")
-                    return Update(update.before, dict(update.before), {}, update.serving, True)
-                snapshot = self._again(student, tracing, snapshot.version, before, event.event_id)
-        if not (course.remembers or self._tentative):
-            self._check_kept(student, event)
-        return update
+        if not self.course.takes_turns:
+            return self._append(student, key, tracing, snapshot, event)
+        with self.course.turn(student):
+            return self._append(student, key, tracing, snapshot, event)
 
     def cache(self, student: str, force: bool = False) -> bool:
         """Store the student's state, and say whether it was behind. `force` trusts no cache."""
@@ -128,9 +114,31 @@ class Ledger:
         return self.store.prune(keep)
 
     def _attach(self, store: Store, tentative: bool) -> None:
-        self.store, self._tentative, self._keeps_all = store, tentative, False
+        self.store, self._tentative = store, tentative
         self.course = Course(store, self.tracer.model.course)
+        self._keeps_all = self.course.remembers or tentative
         self.clock: Callable[[], float] | None = getattr(store, "clock", None)
+
+    def _append(
+        self, student: str, key: str, tracing: Tracing, snapshot: Snapshot, event: Event
+    ) -> Update:
+        tries = 0
+        while snapshot.first is None:
+            before = tracing.caught_up(snapshot)
+            state, update = self.tracer.apply(before, event)
+            record = Record(event, None if event.event_id is None else update)
+            self.enrol()
+            try:
+                if self.store.commit(key, snapshot.version, record, tracing.stamped(state)):
+                    if not self._keeps_all:
+                        self._check_kept(student, event)
+                    return update
+            except ErasedError:
+                logger.info("An erased event was delivered again, and not stored")
+                return Update(update.before, dict(update.before), {}, update.serving, True)
+            tries = lost_race(student, tries)
+            snapshot = self._again(student, tracing, snapshot.version, before, event.event_id)
+        return self._first_result(student, snapshot.first, event)
 
     def _again(
         self,
@@ -150,7 +158,7 @@ class Ledger:
     def _check_kept(self, student: str, event: Event) -> None:
         """A store of the host's may have columns for plain answers only. Then take this back."""
         plain = event.kind == "answer" and event.learn and (event.score, event.meta) == (None, None)
-        if plain or self._keeps_all:
+        if plain:
             return
         records = self.course.history(student)[1]
         if any(record.event._replace(time=event.time) == event for record in records):

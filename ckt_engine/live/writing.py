@@ -14,12 +14,20 @@ Each round has a winner, so among n busy processes a write takes about n tries, 
 logger = logging.getLogger("ckt_engine")
 
 
+def lost_race(student: str, tries: int) -> int:
+    """Count one more try that another writer overtook, and raise if it was the last."""
+    logger.debug("Contention: try %d of a write lost to another writer", tries + 1)
+    if tries + 1 == MAX_ATTEMPTS:
+        raise StoreUnavailableError(
+            f"student {shown(student)} was changed by others {MAX_ATTEMPTS} times in a row; "
+            "nothing was stored, so try again"
+        )
+    return tries + 1
+
+
 def attempts(student: str) -> Iterator[int]:
     """Loop over this, and leave the loop once a write succeeds. It raises if none does."""
-    for number in range(1, MAX_ATTEMPTS + 1):
-        yield number
-        logger.debug("Contention: try %d of a write lost to another writer", number)
-    raise StoreUnavailableError(
-        f"student {shown(student)} was changed by others {MAX_ATTEMPTS} times in a row; "
-        "nothing was stored, so try again"
-    )
+    tries = 0
+    while True:
+        yield tries
+        tries = lost_race(student, tries)

@@ -15,7 +15,7 @@ from ckt_engine.engine import Engine
 from ckt_engine.errors import EventConflictError, LogError, shown
 from ckt_engine.live import erasure
 from ckt_engine.live.events import check_same
-from ckt_engine.loading.matching import LOGGED_VIEW, Stored, digest, timed_ids
+from ckt_engine.loading.matching import LOGGED_VIEW, Stored, digest, time_of, timed_ids
 from ckt_engine.log import Log
 from ckt_engine.log.log import nothing_to_trace
 from ckt_engine.numeric.arrays import run_starts
@@ -92,8 +92,8 @@ class _Loader:
                 new.append(Record(rows[row], None))
         self.added[student], self.erased[student] = len(new), len(erased)
         rest = [*records[settled:], *new]
-        if all(_time(record) < math.inf for record in rest):
-            rest = list(heapq.merge(records[settled:], new, key=_time))
+        if all(time_of(record) < math.inf for record in rest):
+            rest = list(heapq.merge(records[settled:], new, key=time_of))
         return [*records[:settled], *rest] if new else None
 
     def _erased(self, student: str, rows: Mapping[int, Event]) -> Iterator[int]:
@@ -111,7 +111,7 @@ class _Loader:
             return
         if event.time is None and not (self.log.event_id and self.log.event_id[row]):
             doubt = "has answers stored, and with no time or event_id this row"
-        elif stored.lookalike(event):
+        elif stored.has_lookalike(event):
             doubt = f"has live answers to {shown(event.problem)}, and this row"
         else:
             return
@@ -172,7 +172,3 @@ class _Loader:
             for student, rows in self.spans.items()
         )
         return digest(sorted(each))
-
-
-def _time(record: Record) -> float:
-    return math.inf if record.event.time is None else record.event.time

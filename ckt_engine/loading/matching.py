@@ -1,6 +1,8 @@
 """Telling which rows of a log are among a student's stored records already."""
 
 import hashlib
+import math
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -36,9 +38,10 @@ class Stored:
         self._by_id |= {record.event.event_id: at for at, record in enumerate(records)}
         self._by_time = dict(zip(timed_ids(events, views=False), order, strict=True))
         self._by_time.pop(None, None)
-        self._unclaimed: dict[str, dict[int, Event]] = defaultdict(dict)
-        for at, event in zip(order, events, strict=True):
-            self._unclaimed[event.problem][at] = event
+        self._claims: set[int] = set()
+        self._answers = self._by_problem(answers)
+        live = (at for at in answers if not _is_loaded(records[at].event))
+        self._live = self._by_problem(at for at in live if at not in self._retries)
 
     def exactly(self, row: Event, timed_id: str | None) -> int | None:
         """By the row's id, whether its own or made up; else by its step and its very time."""
@@ -50,30 +53,47 @@ class Stored:
 
     def nearly(self, row: Event) -> int | None:
         """By step and outcome, at a time that differs only as two clocks or a rounding would."""
+        if row.time is None:
+            return None
         found = (
             at
-            for at, event in self._candidates(row)
+            for at, event in self._candidates(row, self._answers, SAME_MOMENT)
             if _at_once(row, event) and event.step == row.step and self._same_outcome(row, at)
         )
-        return self._claimed(next(found, None))
+        return self._claimed(min(found, key=self._retries.__contains__, default=None))
 
-    def lookalike(self, row: Event) -> Event | None:
-        """A live first attempt that no row has claimed, and that this one may well be."""
-        for at, event in self._candidates(row):
-            if _is_loaded(event) or at in self._retries:
-                continue
-            near = row.time is None or event.time is None or abs(row.time - event.time) < SAME_DAY
-            if _at_once(row, event) or (
-                near and event.step == row.step and self._same_outcome(row, at)
-            ):
-                return event
-        return None
+    def has_lookalike(self, row: Event) -> bool:
+        """Whether the row may well be a live first attempt that no other row has claimed."""
+        return any(
+            _at_once(row, event) or (event.step == row.step and self._same_outcome(row, at))
+            for at, event in self._candidates(row, self._live, SAME_DAY)
+        )
 
-    def _candidates(self, row: Event) -> Iterator[tuple[int, Event]]:
-        for at, event in self._unclaimed.get(row.problem, {}).items():
+    def _by_problem(self, positions: Iterable[int]) -> dict[str, list[int]]:
+        grouped = defaultdict(list)
+        for at in sorted(positions, key=self._time):
+            grouped[self.records[at].event.problem].append(at)
+        return grouped
+
+    def _candidates(
+        self, row: Event, among: dict[str, list[int]], seconds: float
+    ) -> Iterator[tuple[int, Event]]:
+        """Unclaimed answers to the row's problem, which no time, unit or id sets apart from it."""
+        near = among.get(row.problem, [])
+        if row.time is not None:
+            start, stop, untimed = (
+                bisect_left(near, time, key=self._time)
+                for time in (row.time - seconds, row.time + seconds, math.inf)
+            )
+            near = near[start:stop] + near[untimed:]
+        for at in near:
+            event = self.records[at].event
             same_unit = row.unit == event.unit or None in (row.unit, event.unit)
-            if same_unit and (_unnamed(row) or _unnamed(event)):
+            if at not in self._claims and same_unit and (_unnamed(row) or _unnamed(event)):
                 yield at, event
+
+    def _time(self, at: int) -> float:
+        return time_of(self.records[at])
 
     def _same_outcome(self, row: Event, at: int) -> bool:
         """An export holds the regraded outcome, and the host's own log may hold the first."""
@@ -82,8 +102,13 @@ class Stored:
 
     def _claimed(self, at: int | None) -> int | None:
         if at is not None:
-            self._unclaimed[self.records[at].event.problem].pop(at, None)
+            self._claims.add(at)
         return at
+
+
+def time_of(record: Record) -> float:
+    """To sort by. Having no time comes last."""
+    return math.inf if record.event.time is None else record.event.time
 
 
 def timed_ids(events: Iterable[Event], *, views: bool = True) -> Iterator[str | None]:

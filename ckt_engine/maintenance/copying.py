@@ -88,8 +88,8 @@ class _Copy:
         return None if merged == list(present) else merged
 
     def _copy_curriculum(self) -> None:
-        signatures = self.source.all_stamps().get(self.source.name)
-        if signatures and self.target.remembers:
+        if self.target.remembers:  # Even an empty record is kept, as erasure finds courses by them.
+            signatures = self.source.all_stamps().get(self.source.name, ("none",))
             # This does nothing if the target has a record already.
             text = self.source.curriculum().json
             self.target.store.remember(self.target.name, (), signatures, text)

@@ -56,7 +56,10 @@ def rebuild_all(engine: Engine, *, force: bool = False, progress: Progress = sil
 
 def erase_student(store: Store, student: str, course: str | None = None) -> bool:
     """Erase a student from one course or from all, and say whether anything was stored."""
-    names = {"", *Course(store).all_stamps()} if course is None else {course}
+    names = {course or ""}
+    if course is None:
+        unnamed = Course(store)
+        names.update(unnamed.all_stamps() if unnamed.remembers else students_by_course(store))
     erased = [Course(store, name).erase(student) for name in sorted(names)]
     return any(erased)
 

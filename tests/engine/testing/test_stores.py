@@ -2,7 +2,7 @@ import pytest
 
 from ckt_engine import Engine, Event, MemoryStore, Model, Params
 from ckt_engine.errors import StoreError
-from ckt_engine.maintenance import answers, copy_students
+from ckt_engine.maintenance import answers, copy_students, erase_student
 from ckt_engine.testing.stores import check_store
 
 
@@ -79,7 +79,9 @@ def test_a_store_with_no_optional_method_conforms_and_keeps_courses_apart():
     assert algebra.records("ada")[0].amendment is None
     assert (list(algebra.overview()), chemistry.overview(["ada"])) == (["ada"], {"ada": {}})
     assert [student for student, _ in answers(store)] == ["ada"]
-    assert copy_students(store, Engine(algebra.model, store=SevenMethods())) == 1
+    for target in SevenMethods(), MemoryStore():
+        assert copy_students(store, Engine(model, store=target)) == 1
+        assert erase_student(target, "ada")
 
 
 def test_a_store_with_columns_for_plain_answers_only_conforms_and_loses_nothing_silently():

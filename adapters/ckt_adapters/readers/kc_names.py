@@ -55,6 +55,8 @@ def _joined_by(mark: str, names: set[str]) -> Joined | None:
     composed = [name for name, parts in split.items() if parts <= names or sets[parts] > 1]
     numeric = all(part.isdigit() for parts in sets for part in parts)
     example = (composed or list(split))[0]
+    if mark == " " and numeric:
+        return Joined(mark, example, "sure")
     if mark in _NEVER_IN_NAMES:
         # Cognitive Tutor's names hold semicolons, within brackets.
         bracketed = any(re.search(r"[\[({].*" + re.escape(mark), name[:200]) for name in split)

@@ -6,18 +6,19 @@ change the result stops the read.
 
 import re
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 
 import attrs
 import numpy as np
 
-from ckt_adapters.readers import times, values
+from ckt_adapters.readers import values
 from ckt_adapters.readers.columns import Numbers, Times
+from ckt_adapters.readers.finding_times import settle_time
 from ckt_adapters.readers.options import ReadOptions
 from ckt_adapters.tables.table import Batch, Table
 from ckt_adapters.writers import META
-from ckt_engine.errors import InputError, LogError, listed, shown
+from ckt_engine.errors import InputError, LogError, shown
 from ckt_engine.log import Rows
 from ckt_engine.log.order import ordering
 from ckt_engine.log.rows import FIRST, LATER, UNSTATED, WRONG
@@ -26,14 +27,6 @@ from ckt_engine.numeric.arrays import Codes, Floats, first_alike, run_starts
 _MOST_COLUMNS = 200
 
 # These match a title's words, in lower case with spaces between.
-_TIME = re.compile(r"time|date|stamp|epoch|\b(at|on|ts|when|created|submitted|answered)$")
-_OF_THE_ANSWER = re.compile(
-    r"answer|submi|respon|attempt|event|action|server|client|\blog\b|logged|stamp|occur|^when$"
-    r"|^(time ?|date ?)?(start|end|done|creat|finish|complet)"
-)
-_OF_SOMETHING_ELSE = re.compile(
-    r"due|deadline|birth|\bdob\b|expir|releas|publish|enrol|regist|sign|join|export|prev|next|last"
-)
 _ORDER = re.compile(
     r"\b(order|seq|sequence|position|index|idx|trial|turn|row|timestamp)\b( id| no| num\w*)?$"
     r"|^(\w+ )?(log|answer|response|attempt|submission|interaction|action|transaction|record|event)"
@@ -71,27 +64,15 @@ def survey(
     table: Table, at: dict[str, int], taken: Collection[int], options: ReadOptions
 ) -> list[Suspect]:
     """Give `at` a time if some column plainly holds it, and return the other columns to watch."""
-    batch = table.peek()
-    if batch is None:
+    if (batch := table.peek()) is None:
         return []
-    free = [
-        place
+    free = {
+        place: _words(title)
         for place, title in enumerate(table.header[:_MOST_COLUMNS])
         if place not in taken and place not in at.values() and not title.startswith(META)
-    ]
-    words = {place: _words(table.header[place]) for place in free}
-    found = []
-    if "time" not in options.columns:
-        dated = [place for place in free if _is_dated(words[place], _sample(batch, place))]
-        _settle_time(table, batch, at, {place: words[place] for place in dated})
-        if "order" not in at and not (
-            "time" in at and times.has_seconds(_sample(batch, at["time"]))
-        ):
-            found += [
-                Suspect("time", place, Times(table, place, {}, options))
-                for place in dated
-                if place != at.get("time")
-            ]
+    }
+    dated = [] if "time" in options.columns else settle_time(table, batch, at, free)
+    found = [Suspect("time", place, Times(table, place, {}, options)) for place in dated]
     patterns = {"attempt": _ATTEMPT, "order": _ORDER}
     if not options.scaffolding and at.keys().isdisjoint(("scaffold", "original")):
         patterns |= {"scaffold": _SCAFFOLD, "original": _ORIGINAL}
@@ -99,9 +80,8 @@ def survey(
         if role not in at and role not in options.columns:
             found += [
                 Suspect(role, place, Numbers(table, place, _number))
-                for place in free
-                if pattern.search(words[place])
-                and not (role == "order" and _NO_ORDER.search(words[place]))
+                for place, words in free.items()
+                if pattern.search(words) and not (role == "order" and _NO_ORDER.search(words))
             ]
     return found
 
@@ -118,7 +98,10 @@ def judged(table: Table, rows: Rows, at: dict[str, int], suspects: list[Suspect]
         if numbers is None or not len(answers):
             continue
         if role == "attempt":
-            if rows.attempt is None and (attempt := _attempts(rows, answers, numbers)) is not None:
+            attempt = _attempts(rows, answers, numbers)
+            if attempt is None and rows.time is None and rows.order is None:
+                attempt = _attempts(rows, answers[::-1], numbers)  # The newest may come first.
+            if attempt is not None and rows.attempt is None:
                 rows, at["attempt"] = attrs.evolve(rows, attempt=attempt), suspect.at
         elif role in ("time", "order"):
             if (row := _out_of_order(rows, answers, numbers, role)) is not None:
@@ -147,48 +130,12 @@ def _words(title: str) -> str:
     return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", title[:100])).lower()
 
 
-def _sample(batch: Batch, at: int) -> str:
-    """The first cell that is not missing."""
-    with suppress(LogError):  # A record may hold anything under a key that is not used.
-        return next((c for c in batch.column(at) if c.strip().lower() not in values.MISSING), "")
-    return ""
-
-
 def _number(cell: str) -> float:
     number = values.number(cell)
     number = values.flag(cell) if number is None else number
     if number is None:
         raise InputError("not a number")
     return float(number)
-
-
-def _is_dated(words: str, cell: str) -> bool:
-    if not cell or _OF_SOMETHING_ELSE.search(words):
-        return False
-    try:
-        seconds, _, bare = times.seconds(cell)
-    except InputError:
-        return False
-    if bare:
-        is_unix = bool(_TIME.search(words)) and times.is_unix(seconds)
-        return is_unix or bool(re.search(r"\bdate|stamp", words))
-    return bool(_TIME.search(words) or re.search(r"\d:\d\d|(19|20)\d\d", cell))
-
-
-def _settle_time(table: Table, batch: Batch, at: dict[str, int], dated: Mapping[int, str]) -> None:
-    if "time" not in at:
-        own = [place for place, words in dated.items() if _OF_THE_ANSWER.search(words)]
-        if own and ("date" not in at or ":" in _sample(batch, own[0])):
-            at["time"] = own[0]
-        return
-    number = values.number(_sample(batch, at["time"]))
-    others = [table.header[place] for place in [*dated, at.get("date")] if place is not None]
-    if others and number is not None and abs(number) < times.EARLIEST_REAL_TIME:
-        raise LogError(
-            f"{table.source}: the column {shown(table.header[at['time']])} holds small numbers, "
-            f"which may be durations, and there is also {listed(others, 40)}; "
-            "say which orders the answers with --column time=NAME"
-        )
 
 
 def _out_of_order(rows: Rows, answers: Codes, numbers: Floats, role: str) -> int | None:

@@ -44,6 +44,7 @@ def test_a_list_is_read_in_any_languages_spelling(read, cell, kcs):
     ("cells", "names"),
     [
         (["4;7", "9;12"], ["12", "4", "7", "9"]),
+        (["4 7", "9"], ["4", "7", "9"]),
         (["sum|mean", "mean|sum"], ["mean", "sum"]),
         (["sum", "mean", "sum ~ mean"], ["mean", "sum"]),
     ],

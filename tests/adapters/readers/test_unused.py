@@ -34,6 +34,7 @@ def test_a_column_that_plainly_holds_the_answers_time_is_used(title, cells):
     [
         ("Zeitpunkt", LATE_THEN_EARLY, "time"),
         ("updated_at", (1693900001, 1693800001), "time"),
+        ("week", (2, 1), "time"),
         ("submission_id", (71, 70), "order"),
         ("TrialIndex", (2, 1), "order"),
         ("id", (9, 8), "order"),
@@ -46,6 +47,18 @@ def test_one_that_may_and_would_reorder_the_answers_stops_the_read(title, cells,
     assert read_log(rows, columns={role: title}).correct.tolist() == [True, False]
     assert read_log(rows, columns={role: ""}).correct.tolist() == [False, True]
     assert len(read_log(rows[::-1])) == 2
+
+
+@pytest.mark.parametrize(("day", "clock"), [("AnswerDate", "AnswerTime"), ("Day", "Clock")])
+def test_a_clock_goes_with_its_date(day, clock):
+    rows = [{**row, day: "2023-09-04"} for row in beside(clock, "10:00:05", "9:30:00")]
+    assert read_log(rows).correct.tolist() == [True, False]
+    rows = [{**row, day: "2023-09-04"} for row in beside(clock, "00:00:35", "00:00:08")]
+    assert read_log(rows).correct.tolist() == [False, True], "these are durations"
+
+
+def test_attempts_are_counted_in_a_file_that_has_the_newest_first():
+    assert read_log(beside("tries", 2, 1, problems="pp", correct="10")).correct.tolist() == [False]
 
 
 def test_an_order_is_asked_about_only_where_the_times_tie():

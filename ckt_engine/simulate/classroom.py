@@ -142,7 +142,8 @@ class Classroom:
                 desk.wait_until_morning()
         mastered = tracer.mastered(state, lesson=self.lesson) & kcs
         false_mastery = sum(not student.knows(kc) for kc in sorted(mastered)) / (len(kcs) or 1)
-        stopped_by = {"mastered": None, "selected": "limit"}.get(decision.status, decision.status)
+        finished = decision.status == "mastered" or mastered == kcs  # Reviews need never end.
+        stopped_by = None if finished else "limit" if decision.problem else decision.status
         return Outcome(name, answers, problems, wasted, false_mastery, stopped_by)
 
     def _practised(self) -> frozenset[str]:

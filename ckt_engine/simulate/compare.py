@@ -2,17 +2,17 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import attrs
 
 from ckt_engine.display.notebook import notebook_html
 from ckt_engine.display.progress import Progress, silent
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, listed
 from ckt_engine.live.fingerprint import calibration_for, rule_for, rule_name
 from ckt_engine.model import Model
-from ckt_engine.rules import Conjunctive, Rule, Standard
+from ckt_engine.rules import BUILT_IN_RULES, Conjunctive, Rule, Standard
 from ckt_engine.selection import Selector
 from ckt_engine.selectors import (
     ExpectedGain,
@@ -40,14 +40,14 @@ class Simulation:
     Attributes:
         classroom: The class that was taught.
         learners: What each kind of learner does, in the first line of its docstring.
-        confirmed: The rules under which the model's calibration layer confirmed mastery.
+        notes: What about the model may skew the comparison, a sentence each.
         runs: One for each learner, selector and rule, in that order.
         ranking: Each selector with each rule, best first.
     """
 
     classroom: Classroom
     learners: Mapping[str, str]
-    confirmed: tuple[str, ...]
+    notes: tuple[str, ...]
     runs: tuple[Run, ...]
     ranking: tuple[Policy, ...] = attrs.field(repr=False)
 
@@ -75,7 +75,7 @@ class Simulation:
                 "problems": len(self.classroom.problems()),
             },
             "learners": dict(self.learners),
-            "confirmed": list(self.confirmed),
+            "notes": list(self.notes),
             "tolerated": TOLERATED,
             "runs": [run.to_dict() for run in self.runs],
             "ranking": [policy.to_dict() for policy in self.ranking],
@@ -94,7 +94,9 @@ class Simulation:
     def _repr_html_(self) -> str:
         about = f"Means over {self.classroom.students:,} simulated students, with 95% intervals."
         best = self.recommendation
-        return notebook_html([best.advice, *best.risks, about], {"records()": self.records()})
+        return notebook_html(
+            [best.advice, *best.risks, *self.notes, about], {"records()": self.records()}
+        )
 
 
 def simulate(
@@ -122,11 +124,7 @@ def simulate(
         named_selectors.setdefault("random", Random(classroom.seed))
     given = _named([learners] if isinstance(learners, str) else learners, learner_name, "learners")
     kinds = {name: kind_of(learner) for name, learner in given.items()}
-    confirmed = tuple(
-        name
-        for name, rule in named_rules.items()
-        if calibration_for(model, rule_for(model, rule)) and model.min_success
-    )
+    notes = tuple(_notes(classroom, named_rules))
 
     done = itertools.count(1)
     total = len(kinds) * len(named_selectors) * len(named_rules) * classroom.students
@@ -146,7 +144,22 @@ def simulate(
         for policy in itertools.product(named_selectors, named_rules)
     ]
     about = {name: (kind.__doc__ or "").strip().split("\n")[0] for name, kind in kinds.items()}
-    return Simulation(classroom, about, confirmed, tuple(runs.values()), ranked(policies))
+    return Simulation(classroom, about, notes, tuple(runs.values()), ranked(policies))
+
+
+def _notes(classroom: Classroom, rules: Mapping[str, Rule]) -> Iterator[str]:
+    model, truth = classroom.model, classroom.truth or classroom.model
+    bare = [name for name in rules if not calibration_for(model, rule_for(model, rules[name]))]
+    if model.calibration and model.min_success and bare:
+        yield (
+            f"Mastery is not confirmed under {listed(bare)}, since the model's calibration layer "
+            "was fitted for another rule."
+        )
+    if truth.rule is not None and truth.rule not in BUILT_IN_RULES:
+        yield (
+            "The built-in learners answer by prior, learn, guess and slip, which a fit under a "
+            "plug-in rule may not have estimated. Give their true parameters as well."
+        )
 
 
 def _named(

@@ -15,7 +15,6 @@ from ckt_adapters.files import load_model, write_all
 from ckt_adapters.plugins import load_learner, load_rule
 from ckt_adapters.selectors import selectors_by_name
 from ckt_adapters.writers import write_log
-from ckt_engine.errors import listed
 from ckt_engine.live.fingerprint import rule_name
 from ckt_engine.selectors import selector_name
 from ckt_engine.simulate import LEARNERS, Classroom, Estimate, Run, Simulation, demo_model, simulate
@@ -122,10 +121,7 @@ def _text(simulation: Simulation, args: argparse.Namespace) -> str:
     for at, (learner, about) in enumerate(simulation.learners.items()):
         runs = [policy.runs[at] for policy in simulation.ranking]
         parts.append(f"The {learner} learner. {about}".rstrip() + f"\n\n{_table(runs)}")
-    parts.append(_LEGEND)
-    if simulation.confirmed:
-        rules = listed(simulation.confirmed)
-        parts.append(f"The model confirms mastery only under {rules}, which it was calibrated for.")
+    parts += [_LEGEND, *simulation.notes]
     if args.out:
         parts.append(f"Wrote {args.out}: {first.rule}, {first.selector}, {first.learner} learner.")
     if args.html:

@@ -7,6 +7,8 @@ import pytest
 from ckt_adapters.files import load_model
 from ckt_engine import Conjunctive, Engine, Lesson, Model, Parameter, Params, Standard
 from ckt_engine.errors import InputError, RuleError
+from ckt_engine.fit import calibrate
+from ckt_engine.log import log_of_events
 from ckt_engine.selectors import ExpectedGain, FewestUnmastered, MaximizeUnmastered
 from ckt_engine.simulate import Classroom, Independent, demo_model, simulate
 from ckt_engine.simulate.estimates import means_of, share_of
@@ -172,6 +174,39 @@ def test_review_lowers_false_mastery_for_students_who_forget():
     )
     assert reviewed.false_mastery.mean < without.false_mastery.low
     assert reviewed.problems.mean > without.problems.mean
+
+
+def test_a_student_who_has_mastered_all_and_is_still_reviewing_has_finished():
+    tutor, truth = drill(Params(0.3, 0.1, 0.2, 0.1, forget=2)), drill(Params(1, 0, 0, 0))
+    run = one_run(tutor, truth=truth, students=1, review=True, problems_per_day=3, max_problems=3)
+    assert (run.problems.mean, run.unfinished.mean) == (3, 0)
+
+
+def test_mastery_is_confirmed_as_it_is_live_and_a_note_names_the_rules_without_a_layer():
+    log = log_of_events(Classroom(demo_model(), students=40).answers(*POLICY))
+    fitted = calibrate(log, demo_model())
+    usual, strict = (
+        simulate(
+            model,
+            selectors=[FewestUnmastered()],
+            learners="independent",
+            baseline=False,
+            students=8,
+            max_problems=80,
+        )
+        for model in (fitted, fitted.evolve(min_success=0.99))
+    )
+    unconfirmed = one_run(demo_model(), students=8, max_problems=80).problems.mean
+    assert unconfirmed <= usual.run("conjunctive").problems.mean <= 1.1 * unconfirmed
+    assert strict.run("conjunctive").unfinished.mean == 1
+    assert strict.run("standard") == usual.run("standard")
+    assert "not confirmed under 'standard'," in usual.notes[0]
+
+
+def test_students_drawn_from_a_plug_ins_fit_get_a_note():
+    model, few = demo_model().evolve(rule="mine:PFA"), {"students": 1, "max_problems": 1}
+    assert "may not have estimated" in simulate(model, **few).notes[0]
+    assert simulate(model, truth=demo_model(), **few).notes == ()
 
 
 def test_the_recommendation_is_the_quickest_policy_that_is_safe_for_every_learner():

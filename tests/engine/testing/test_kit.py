@@ -18,6 +18,7 @@ from ckt_engine.rules import BUILT_IN_RULES, after_error, learned, success
 from ckt_engine.selectors import BUILT_IN_SELECTORS, FewestUnmastered
 from ckt_engine.simulate import demo_model
 from ckt_engine.testing import CHECKS, BrokenLawError, Search, check, checks_for, strategies
+from tests import declared_rules
 
 QUICK = {"effort": 0.2, "widest": 64}
 
@@ -89,32 +90,14 @@ class Indifferent:
         return [learned(kc, kc.known) for kc in kcs]
 
 
-def logistic(log_odds):
-    return 1 / (1 + np.exp(-log_odds))
-
-
-class Counts:
-    """Performance factors. Within its bounds, an error can be worth more than a success."""
-
-    parameters = {
-        "ease": Parameter(0.0, -5, 5),
-        "gain": Parameter(0.1, 0, 2),
-        "loss": Parameter(0.0, -2, 2),
-    }
-    memory = {"wins": 0.0, "fails": 0.0}
+class Counts(declared_rules.Counts):
+    """Within its bounds, an error can be worth more than a success."""
 
     def log_odds(self, kc):
         return kc.ease + kc.gain * kc.wins + kc.loss * kc.fails
 
     def predict(self, kcs):
-        return logistic(sum(map(self.log_odds, kcs)))
-
-    def remember(self, kcs, correct):
-        return [{"wins": kc.wins + correct, "fails": kc.fails + (not correct)} for kc in kcs]
-
-    def update(self, kcs, correct):
-        pairs = zip(kcs, self.remember(kcs, correct), strict=True)
-        return [logistic(self.log_odds(kc.replace(**new))) for kc, new in pairs]
+        return 1 / (1 + np.exp(-sum(map(self.log_odds, kcs))))
 
 
 class FadingCounts(Counts):

@@ -124,6 +124,9 @@ def _failures(policy: Policy) -> Iterator[str]:
 
 def _doubts(ranking: Sequence[Policy]) -> Iterator[str]:
     best, *others = ranking
+    ends = [share.high for run in best.runs for share in (run.false_mastery, run.unfinished)]
+    if not best.excess and any(high is None or high > TOLERATED for high in ends):
+        yield "It may be safe only by luck: simulate more students."
     if others and not others[0].excess:
         [lead] = means_of(savings(others[0].served, best.served))
         if lead.low is None or lead.low <= 0:

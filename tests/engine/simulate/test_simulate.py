@@ -216,12 +216,13 @@ def test_the_recommendation_is_the_quickest_policy_that_is_safe_for_every_learne
     assert "unfinished" in both.to_dict()["ranking"][-1]["warnings"]
     one = simulate(demo_model(), [Conjunctive()], selectors, ["independent"], students=12)
     assert one.recommendation.selector == "maximize-unmastered"
-    assert not any("luck" in risk for risk in one.recommendation.risks)
+    assert not any("Its lead" in risk for risk in one.recommendation.risks)
 
 
-def test_a_recommendation_says_when_its_lead_may_be_luck():
+def test_a_recommendation_says_when_its_lead_or_its_safety_may_be_luck():
     found = simulate(drill(Params(0.3, 0.3, 0.1, 0.05)), students=20)
-    assert any("may be luck" in risk for risk in found.recommendation.risks)
+    assert any("Its lead over" in risk for risk in found.recommendation.risks)
+    assert any("safe only by luck" in risk for risk in found.recommendation.risks)
 
 
 @pytest.mark.parametrize("answer", [None, "yes", 1.5, float("nan")])

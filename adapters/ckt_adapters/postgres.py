@@ -28,7 +28,7 @@ with needs_extra("postgres"):
 T = TypeVar("T")
 
 SILENCE = 6
-"""A server that says nothing for this many timeouts is given up for lost."""
+"""A server that has not answered a statement in this many timeouts is given up for lost."""
 
 # One statement is one transaction and one round trip, where separate ones would take six.
 _APPEND = f"""

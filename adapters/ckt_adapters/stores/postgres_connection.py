@@ -44,13 +44,12 @@ class Connection(psycopg.Connection[Any]):
 
     def _impatient(self, exchange: PQGen[T]) -> PQGen[T]:
         """The server's own limits are no help when the server is what hangs."""
-        heard = time.monotonic()
+        started = time.monotonic()
         try:
             wanted = next(exchange)
             while True:
-                if ready := (yield wanted):
-                    heard = time.monotonic()
-                elif self.silence is not None and time.monotonic() > heard + self.silence:
+                ready = yield wanted
+                if self.silence is not None and time.monotonic() > started + self.silence:
                     self.pgconn.finish()
                     raise psycopg.OperationalError(f"no reply in {self.silence:g} seconds")
                 wanted = exchange.send(ready)

@@ -162,21 +162,25 @@ class _Remote(Shards[T]):
             return _Remote(self.client, self.progress, self._submit(_keep, function))
 
     def gather(self, function: Callable[[T], R]) -> list[R]:
-        with _explained(self.client):
-            results = self._submit(_apply, function)
-            self._wait_for(results)
-            return list(self.client.gather(results))
+        return list(self.each(function))
 
-    def _wait_for(self, results: list[Any]) -> None:
-        """Until all are done or one has failed. Dask itself waits for a worker in silence."""
-        started = time.monotonic()
-        for result in results:
-            while not result.done() and all(each.status != "error" for each in results):
-                with suppress(TimeoutError):
-                    result.exception(timeout=_PATIENCE)
-                if not result.done() and not self.client.nthreads():
-                    waited = round(time.monotonic() - started)
-                    self.progress("Waiting for workers to join the cluster, seconds", waited, None)
+    def each(self, function: Callable[[T], R]) -> Iterator[R]:
+        with _explained(self.client):
+            results, started = self._submit(_apply, function), time.monotonic()
+            while results:
+                self._wait_for(results, started)
+                failed = (each for each in results if each.status == "error")
+                yield next(failed, results[0]).result()
+                del results[0]  # So that the worker can let go of it.
+
+    def _wait_for(self, results: list[Any], started: float) -> None:
+        """Until the first is done or one has failed. Dask itself waits for a worker in silence."""
+        while not results[0].done() and all(each.status != "error" for each in results):
+            with suppress(TimeoutError):
+                results[0].exception(timeout=_PATIENCE)
+            if not results[0].done() and not self.client.nthreads():
+                waited = round(time.monotonic() - started)
+                self.progress("Waiting for workers to join the cluster, seconds", waited, None)
 
     def _submit(self, task: Callable[..., Any], function: Callable[..., Any]) -> list[Any]:
         # As a task of its own the function is sent once, and outlives any worker.

@@ -57,8 +57,7 @@ class Recorder:
 
     def stuck(self) -> Records:
         table = self.whole.tables["stuck"]
-        longest = np.argsort(-table.columns["steps_stuck"], kind="stable")
-        return self._records(table, longest, ["student", "kc"])
+        return self._records(table, np.arange(len(table.keys)), ["student", "kc"])
 
     def groups(self) -> Records:
         """In order of name. The largest have an interval for their share of problems to spare."""

@@ -16,6 +16,7 @@ from ckt_engine.model import Model
 from ckt_engine.rules import Conjunctive, Rule
 
 OTHER_THRESHOLDS = (0.90, 0.95, 0.98)
+MOST_STUCK_PAIRS = 10_000
 _MOST_UNMERGED = 16
 
 
@@ -33,6 +34,7 @@ class Tally:
         for one in tallies:
             held = [*held, one] if len(held) < _MOST_UNMERGED else [cls.merged(held), one]
         tables = {by: Table.merged([one.tables[by] for one in held]) for by in held[0].tables}
+        tables["stuck"] = tables["stuck"].largest("steps_stuck", MOST_STUCK_PAIRS)
         return cls(tables, sum((one.totals for one in held), Counter()))
 
 

@@ -149,7 +149,7 @@ def _table(
     top: int,
 ) -> Iterator[str]:
     if len(records) > top:
-        title += f" ({top} of {len(records):,})"
+        title += f" (the first {top})"
     rows = [[name(row), *(_figure(row[key]) for key in columns.values())] for row in records[:top]]
     if rows:
         yield table([title, *columns], rows, longest=42)

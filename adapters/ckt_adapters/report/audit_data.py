@@ -72,7 +72,7 @@ def audit_data(
         "failed": _listing(found.failed_after_mastery),
         "gaps": gaps(found),
         "unmastered": _listing(ranked(found.by_kc, "stuck", "under_practised", "unfinished")),
-        "stuck": _listing(found.stuck_pairs),
+        "stuck": _listing(found.stuck_pairs) | {"total": found.stuck},
         "moved_on": _listing(ranked(found.by_student, "under_practised")),
         "calibration": checked.calibration,
         "curves": _listing(checked.by_kc, CURVES) | {"verdicts": checked.verdicts},

@@ -14,10 +14,11 @@ from ckt_engine import (
     Standard,
     Student,
 )
-from ckt_engine.audit import audit, history, ranking
+from ckt_engine.audit import Basis, audit, history, ranking, tally
 from ckt_engine.errors import RuleError, UnknownIdError
 from ckt_engine.log import log_of_events, shards
 from tests.builders import PUBLISHED, USUAL, one_kc_log, random_answers
+from tests.declared_rules import Counts
 
 THRASHING = log_of_events(
     ("ada", Event(problem, "answer", correct, (), time=1e9 + 30 * at))
@@ -106,6 +107,16 @@ def test_the_audit_agrees_with_its_definitions_on_the_live_engine(
     assert found.blame_caused == len(unnecessary["conjunctive"] - unnecessary["standard"]) > 0
 
 
+def test_a_rule_with_parameters_and_memory_of_its_own_is_counted_and_ranked_as_live():
+    model, answers = random_answers(8, students=3, longest=120)
+    model, selectors = model.evolve(threshold=0.7), {"picky": Picky()}
+    found = audit(log_of_events(answers), model, rules=[Counts()], selectors=selectors)
+    unnecessary, counts = by_the_definitions(model, Counts(), answers, selectors, repeats=False)
+    *_, own = found.rules.values()
+    assert own.unnecessary == len(unnecessary) > 0
+    assert own.ranked_first["picky"] == counts["picky"] / found.problems > 0
+
+
 def test_a_selector_that_scores_nan_is_refused():
     class Broken:
         def score(self, problem, student):
@@ -176,11 +187,11 @@ def test_the_tables_add_up_to_the_totals():
 def test_the_other_thresholds_and_the_textbook_line_equal_audits_of_their_own():
     model, answers = random_answers(5, longest=120)
     log = log_of_events(answers)
-    found, textbook = audit(log, model), audit(log, model.textbook())
+    found, textbook = (audit(log, Basis(one), selectors={}) for one in (model, model.textbook()))
     assert found.textbook["blame_caused"] == textbook.blame_caused
     assert found.textbook["rules"]["standard"]["relapses"] == textbook.rules["standard"].relapses
     for row in found.by_threshold:
-        other = audit(log, model.evolve(threshold=row["threshold"]))
+        other = audit(log, Basis(model.evolve(threshold=row["threshold"])), selectors={})
         assert row["unnecessary_conjunctive"] == other.rules["conjunctive"].unnecessary
 
 
@@ -189,7 +200,9 @@ def test_dividing_a_log_into_shards_changes_nothing_even_in_a_sampled_ranking(mo
     log = log_of_events(answers)
     monkeypatch.setattr(ranking, "BUDGET", 5000)
     monkeypatch.setattr(ranking, "FEWEST_RANKED", 10)
+    monkeypatch.setattr(tally, "MOST_STUCK_PAIRS", 5)
     whole = audit(log, model)
+    assert len(whole.stuck_pairs) == 5 < whole.stuck
     assert whole.ranked < whole.problems == audit(log, model, rank_all=True).ranked
     monkeypatch.setattr(shards, "SHARD_STEPS", 150)
     assert audit(log, model).to_dict() == whole.to_dict()

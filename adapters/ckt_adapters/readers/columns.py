@@ -36,15 +36,17 @@ def gather(table: Table, columns: Iterable[Column | None], progress: Progress) -
 
 
 class _Growing:
-    """An array that grows in place, and widens its type only when it must."""
+    """An array that grows in place, in a type that is widened only when it must be."""
 
     def __init__(self, kind: type) -> None:
         self._kind, self._bytes, self.size = np.dtype(kind), bytearray(), 0
 
-    def add(self, numbers: NDArray[Any]) -> None:
-        if (kind := np.promote_types(self._kind, numbers.dtype)) != self._kind:
+    def widen(self, kind: np.dtype[Any]) -> None:
+        if kind.itemsize > self._kind.itemsize:
             self._bytes, self._kind = bytearray(self.array().astype(kind).data), kind
-        self._bytes += numbers.astype(kind, copy=False).data
+
+    def add(self, numbers: NDArray[Any]) -> None:
+        self._bytes += numbers.astype(self._kind, copy=False).tobytes()
         self.size += len(numbers)
 
     def array(self) -> NDArray[Any]:
@@ -81,14 +83,15 @@ class Repeated:
             codes = batch.codes(self._at, self._code_of)
         else:
             codes = looked_up(list(zip(*map(batch.column, self._at), strict=True)), self._code_of)
-        self._codes.add(codes.astype(np.min_scalar_type(-len(self._code_of))))
-        unseen = list(islice(reversed(self._code_of), len(self._code_of) - len(self._values)))
-        for cell in reversed(unseen):
-            try:
-                self._values.append(self._parse(cell))
-            except InputError as error:
-                line = batch.lines[np.argmax(codes == self._code_of[cell])]
-                raise error_at(self._source, line, error) from None
+        if new := len(self._code_of) - len(self._values):
+            self._codes.widen(np.min_scalar_type(-len(self._code_of)))
+            for cell in reversed(list(islice(reversed(self._code_of), new))):
+                try:
+                    self._values.append(self._parse(cell))
+                except InputError as error:
+                    line = batch.lines[np.argmax(codes == self._code_of[cell])]
+                    raise error_at(self._source, line, error) from None
+        self._codes.add(codes)
 
     def coded(self) -> Coded[Any]:
         """The column. This and `numbers` give up the memory, so call one of them, once."""
@@ -114,7 +117,9 @@ class Numbers:
         if numbers is None:
             cells = batch.column(self._at)
             numbers = np.array(_each(self._source, batch.lines, cells, self._parse))
-        self._numbers.add(narrowed(numbers) if self._whole else numbers)
+        if self._whole:
+            self._numbers.widen(narrowed(numbers).dtype)
+        self._numbers.add(numbers)
 
     def array(self) -> NDArray[Any]:
         return self._numbers.array()

@@ -27,6 +27,9 @@ ENOUGH_PAIRS = 20
 MOST_REPEATS_AFTER_SUCCESS = 0.1
 """As a share of the rate after errors. A drill repeats after both."""
 
+ENOUGH_REPEATS = 10_000
+"""After successes. If they also outnumber those after errors, the rest need not be counted."""
+
 
 class _Alike(NamedTuple):
     """Rows of a block that share a step and a moment, and for each the first row that does.
@@ -115,6 +118,8 @@ def count_repeats(rows: Rows) -> Counter[str]:
             after_error=int((~solved[before]).sum()),
             at_once=int((np.cumsum(graded)[again] - np.cumsum(graded)[before] == 1).sum()),
         )
+        if count["after_success"] > max(ENOUGH_REPEATS, count["after_error"]):
+            break
     return count
 
 

@@ -56,6 +56,7 @@ class Student:
         stuck: The KCs that ten or more attempts have not mastered.
         due: In a review, the KCs that are due, each with how far its expected success falls short.
         blocked: The KCs that must wait, each with its prerequisites that are not mastered.
+        goals: The KCs that a lesson or a review works toward. None means all.
     """
 
     id: str
@@ -67,6 +68,7 @@ class Student:
     stuck: frozenset[str] = frozenset()
     due: Mapping[str, float] = attrs.Factory(dict)
     blocked: Mapping[str, frozenset[str]] = attrs.Factory(dict)
+    goals: frozenset[str] | None = None
 
 
 @runtime_checkable
@@ -151,6 +153,7 @@ def choose(
 ) -> Decision:
     """The best-scored eligible candidate for an unmastered KC (one of `goals`, if given)."""
     wanted = frozenset(student.known if goals is None else goals) - student.mastered
+    student = student if goals is None else attrs.evolve(student, goals=frozenset(goals))
     leaders: dict[Score, list[Problem]] = {}
     count = 0
     for start in range(0, len(candidates), _BLOCK):
@@ -224,8 +227,6 @@ def highest(scores: Sequence[Score | None], selector: Selector) -> Score | None:
 
 
 def _break_tie(tied: list[Problem], student: Student, seed: int) -> Problem:
-    if len(tied) == 1:
-        return tied[0]
     fresh = [problem for problem in tied if problem.id not in student.served]
     if not fresh:
         fewest = min(student.served[problem.id] for problem in tied)

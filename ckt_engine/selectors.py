@@ -15,7 +15,7 @@ class ExpectedGain:
     """The most chances to learn: start boldly, and retreat to simpler steps as errors come.
 
     A step teaches a KC, and tells the tracer about it, mostly when its other KCs are known. So each
-    unmastered KC of each step counts for the chance of that. Ties go to the shorter problem.
+    unmastered goal of each step counts for the chance of that. Ties go to the shorter problem.
 
     Attributes:
         caution: That chance is raised to this power, since a step beyond the student also misleads.
@@ -26,14 +26,15 @@ class ExpectedGain:
     optimism: float = 0.8
 
     def score(self, problem: Problem, student: Student) -> tuple[float, int]:
-        gain, mastered, attempts = 0.0, student.mastered, student.attempts
+        gain, mastered, attempts, goals = 0.0, student.mastered, student.attempts, student.goals
         for kcs in problem.steps.values():
             # Over the KCs so far: the chance that all are ready, and the chances to learn one.
             all_ready, chances = 1.0, 0.0
             for kc in kcs:
                 if kc not in mastered:
                     ready = self._ready(student.known[kc], attempts[kc]) if kc in attempts else 1.0
-                    all_ready, chances = all_ready * ready, chances * ready + all_ready
+                    chances = chances * ready + (all_ready if goals is None or kc in goals else 0.0)
+                    all_ready *= ready
             gain += chances
         return gain, -len(problem.steps)
 

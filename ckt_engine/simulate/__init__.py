@@ -1,6 +1,6 @@
 """Simulated students with hidden true knowledge, taught by the tracer that a tutor embeds."""
 
-from ckt_engine.simulate.advice import Policy, Recommendation
+from ckt_engine.simulate.advice import Recommendation
 from ckt_engine.simulate.classroom import Classroom, Outcome
 from ckt_engine.simulate.compare import Simulation, simulate
 from ckt_engine.simulate.curriculum import demo_model
@@ -17,7 +17,6 @@ __all__ = [
     "Independent",
     "Learner",
     "Outcome",
-    "Policy",
     "Recommendation",
     "Run",
     "Simulation",

@@ -17,24 +17,15 @@ class Estimate(NamedTuple):
     high: float | None
 
 
-def means_of(*measures: Sequence[float]) -> list[Estimate]:
-    """Each measure has a value for every student."""
+def means_of(*measures: Sequence[float], per: Sequence[float] | None = None) -> list[Estimate]:
+    """Each measure has a value for every student. A mean is per student, or per unit of `per`."""
     values = np.array(measures, float)
-    students = values.shape[1]
-    intervals = bootstrap(lambda drawn: values @ drawn / students, students)
-    means = values.mean(axis=1).tolist()
+    units = np.ones(values.shape[1]) if per is None else np.array(per, float)
+    intervals = bootstrap(lambda drawn: values @ drawn / (units @ drawn), len(units))
+    means = (values.sum(axis=1) / units.sum()).tolist()
     return [
         Estimate(mean, *(ends or (None, None))) for mean, ends in zip(means, intervals, strict=True)
     ]
-
-
-def rate_of(hits: Sequence[float], counts: Sequence[float]) -> Estimate | None:
-    """All students' hits over all their counts, or None if nothing was counted."""
-    if not any(counts):
-        return None
-    above, below = np.array([hits, counts], float)
-    [ends] = bootstrap(lambda drawn: np.array([above @ drawn / (below @ drawn)]), len(counts))
-    return Estimate(sum(hits) / sum(counts), *(ends or (None, None)))
 
 
 def share_of(hits: int, count: int) -> Estimate:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import attrs
 
 from ckt_engine.simulate.classroom import Outcome
-from ckt_engine.simulate.estimates import Estimate, means_of, rate_of, share_of
+from ckt_engine.simulate.estimates import Estimate, means_of, share_of
 
 TOLERATED = 0.05
 """A run is marked if more of its students end unfinished, or more of their KCs falsely mastered."""
@@ -86,7 +86,7 @@ class Run:
             problems_saved=None if first is tally else saved,
             steps=steps,
             wasted=wasted,
-            success=rate_of(tally.right, tally.steps),
+            success=means_of(tally.right, per=tally.steps)[0] if steps.mean else None,
             # With no case at all there is no spread to go by, yet the true share need not be 0.
             false_mastery=false_mastery if false_mastery.mean else share_of(0, students),
             unfinished=share_of(tally.stops.total(), students),

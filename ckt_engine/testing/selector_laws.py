@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence, Set
-from numbers import Real
 from typing import Any, NamedTuple, cast
 from unittest import mock
 
@@ -12,7 +11,7 @@ from hypothesis import strategies as st
 from ckt_engine.errors import shown
 from ckt_engine.model import Model
 from ckt_engine.rules import Conjunctive
-from ckt_engine.selection import Problem, Selector, Student
+from ckt_engine.selection import Problem, Selector, Student, highest
 from ckt_engine.state import Event
 from ckt_engine.testing import strategies
 from ckt_engine.testing.laws import (
@@ -20,7 +19,6 @@ from ckt_engine.testing.laws import (
     BrokenLawError,
     Cases,
     Draw,
-    NoResultError,
     Search,
     calling,
     law,
@@ -67,6 +65,8 @@ def _situations(search: Search) -> st.SearchStrategy[Any]:
 
 def _spelled(case: Situation) -> str:
     needed = sorted({kc for problem in case.problems for kc in problem.kcs})
+    seen = attrs.asdict(case.student, recurse=False) | {"id": None, "predict": None}
+    seen["known"] = {kc: round(case.student.known[kc], 6) for kc in needed}
     lines = [
         "kcs = {",
         *(f"    {kc!r}: {case.model.params(kc)}," for kc in needed),
@@ -75,10 +75,7 @@ def _spelled(case: Situation) -> str:
         *(f"    {problem.id!r}: {dict(problem.steps)}," for problem in case.problems),
         "}",
         f"answers = {[(each.problem, each.step, each.credit) for each in case.history]}",
-        f"# student.known = { {kc: round(case.student.known[kc], 6) for kc in needed} }",
-        f"# student.mastered = {sorted(case.student.mastered)}, served = {case.student.served}",
-        f"# student.attempts = {case.student.attempts}, stuck = {sorted(case.student.stuck)}",
-        f"# student.due = {case.student.due}, blocked = {case.student.blocked}",
+        *(f"# student.{name} = {value}" for name, value in seen.items() if value),
     ]
     return "\n".join(lines)
 
@@ -91,11 +88,8 @@ def scores(selector: Selector, case: Situation) -> None:
     """The problems that are not declined with None all get a number, or all a tuple of numbers,
     and none is NaN.
     """
-    found = _scores(selector, case)
-    try:
-        sorted(score for score in found.values() if score is not None)
-    except TypeError:
-        raise NoResultError(f"these scores cannot be compared: {shown(found)}") from None
+    with calling("comparing the scores"):
+        highest(list(_scores(selector, case).values()), selector)
 
 
 @law("accepts", Cases(Draw(st.just, 1), lambda search: "# Every student and problem tried."))
@@ -109,7 +103,7 @@ def accepts(selector: Selector, search: Search) -> None:
 @law("explains", SITUATIONS)
 def explains(selector: Selector, case: Situation) -> None:
     """A selector that has an `explain` method gives text for any problem that it might choose."""
-    for problem in _accepted(selector, case) if hasattr(selector, "explain") else ():
+    for problem in _explained(selector, case):
         with calling(f"explain({problem.id!r})"):
             reason = cast(Any, selector).explain(*_inputs(problem, case.student))
         if not isinstance(reason, str):
@@ -119,8 +113,7 @@ def explains(selector: Selector, case: Situation) -> None:
 @law("selector-inputs-untouched", SITUATIONS)
 def inputs_untouched(selector: Selector, case: Situation) -> None:
     """A selector changes neither the problem nor the student."""
-    explained = _accepted(selector, case) if hasattr(selector, "explain") else []
-    for method, problems in ("score", case.problems), ("explain", explained):
+    for method, problems in ("score", case.problems), ("explain", _explained(selector, case)):
         for problem in problems:
             given = _inputs(problem, case.student)
             with calling(f"{method}({problem.id!r})"):
@@ -212,11 +205,8 @@ def _inputs(
 
 def _score(selector: Selector, problem: Problem, student: Student) -> Any:
     with calling(f"score({problem.id!r})"):
-        score: Any = selector.score(problem, student)
-    # A name may settle ties, so text is let through within a tuple.
-    parts = [p for p in score if not isinstance(p, str)] if isinstance(score, tuple) else [score]
-    if score is not None and not all(isinstance(part, Real) and part == part for part in parts):
-        raise NoResultError(f"score({problem.id!r}) is {shown(score)}")
+        score = selector.score(problem, student)
+        highest([score], selector)  # It refuses a NaN, which would spoil every comparison.
     return score
 
 
@@ -224,9 +214,9 @@ def _scores(selector: Selector, case: Situation, **how: Any) -> dict[str, Any]:
     return {p.id: _score(selector, *_inputs(p, case.student, **how)) for p in case.problems}
 
 
-def _accepted(selector: Selector, case: Situation) -> list[Problem]:
-    found = _scores(selector, case)
-    return [problem for problem in case.problems if found[problem.id] is not None]
+def _explained(selector: Selector, case: Situation) -> list[Problem]:
+    found = _scores(selector, case) if hasattr(selector, "explain") else {}
+    return [problem for problem in case.problems if found.get(problem.id) is not None]
 
 
 def _expect_same(

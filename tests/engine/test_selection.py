@@ -74,6 +74,14 @@ def test_expected_gain_counts_each_unmastered_kc_for_the_chance_that_the_others_
     assert gain == pytest.approx(b + a + a * b + 1)
 
 
+def test_expected_gain_gains_nothing_from_kcs_outside_the_lessons_goals():
+    problems = {"goal": ["a"], "padded": ["a", "b", "c"]}
+    lessons = {"narrow": Lesson(tuple(problems), {"a": 0.95})}
+    engine = engine_for(dict.fromkeys("abc", 0.3), problems, lessons=lessons)
+    assert engine.select("ada").problem == "padded"
+    assert engine.select("ada", lesson="narrow").problem == "goal"
+
+
 def test_a_large_catalogue_gives_the_same_choice_in_any_order():
     class ByRemainder:
         def score(self, problem, student):

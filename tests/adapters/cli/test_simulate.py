@@ -60,6 +60,7 @@ def test_a_learner_is_named_like_any_plug_in(ckt, tmp_path, monkeypatch):
     out = ckt("simulate", "--learner", "pupils:Sloppy", "uneven", *FEW, "--out", "log.csv").out
     assert "The pupils:Sloppy learner. Loses a few marks." in out
     assert "The uneven learner." in out
+    assert set(read_log("log.csv").score) == {0, 0.9}
     assert "Broken.knows raised KeyError" in ckt("simulate", "--learner", "pupils:Broken").err
     assert "takes (truth, seed)" in ckt("simulate", "--learner", "pupils:Unseeded").err
     assert "use independent, gradual, forgetful" in ckt("simulate", "--learner", "fast").err

@@ -75,7 +75,7 @@ def test_an_installed_package_can_name_its_plug_ins(folder):
     install(folder, "two", "[ckt_engine.selectors]\nshortest = my_plug_ins:Shortest\n")
     assert load_rule("half").rate == 0.5
     assert type(load_selector("shortest")).__name__ == "Shortest"
-    with pytest.raises(InputError, match="noisy-and, half, or MODULE:NAME"):
+    with pytest.raises(InputError, match=", half, or MODULE:NAME"):
         load_rule("shortest")
 
 

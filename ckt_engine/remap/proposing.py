@@ -20,6 +20,7 @@ from ckt_engine.remap.steps import StepLog, with_mapping
 from ckt_engine.replay import Replay
 
 _MOST_CURVES = 20
+_LONGEST_CONDITION = 48  # In a KC's name. A side with a longer one gets a number.
 
 
 @attrs.frozen(eq=False)
@@ -47,7 +48,7 @@ class Proposer:
         for number, (part, success) in enumerate(zip(parts, successes, strict=True), 1):
             when = _condition(part)
             name = self._free(
-                f"{kc} ({when})" if when and len(part.path) == 1 else f"{kc} {number}"
+                f"{kc} ({when})" if when and len(when) <= _LONGEST_CONDITION else f"{kc} {number}"
             )
             items = tuple(self.data.steps[step].item for step in part.steps.tolist())
             sides.append(Side(name, items, when, success))

@@ -24,7 +24,7 @@ def test_each_change_comes_with_its_evidence():
     )
     tree = parsed(refinement_page(result))
     changes = text(by_id(tree, "changes"))
-    assert "Add b to <b>one Half were right. Gain: 12.3. Confidence: >99%." in changes
+    assert "Add b to <b>one Half were right. Held-out gain: 12.3. Confidence: >99%." in changes
     assert "Drop a from two" in changes
     assert "Other problems" in text(by_id(tree, "ambiguities"))
     assert "Few students." in text(tree)

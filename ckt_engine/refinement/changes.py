@@ -18,7 +18,8 @@ class Evidence:
     """Why a change is proposed. What the method cannot give is None.
 
     Attributes:
-        confidence: The chance, by the method's own model, that the change is right.
+        confidence: The chance, by the method's own model, that the change is right. For a split
+            or a merge, that it predicts students at large better.
         votes: For each method that was asked, whether it makes this change too.
         held_out_gain: The rise in log-likelihood on students left out of the fit, in nats. The
             changes to one item share one figure.

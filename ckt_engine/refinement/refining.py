@@ -1,7 +1,6 @@
 """`refine`, which chooses the method for the answers at hand, and `applied`.
 
-The methods are imported when they are called: they build on this package, and only those for logs
-need the analysis extra.
+The methods are imported when they are called: they build on this package.
 """
 
 from collections.abc import Iterable, Mapping
@@ -49,7 +48,7 @@ def refine(
         factors: {factor: {item: value}}, to explain splits by, besides the log's own.
         unit: The unit of a log that is to be read as a test.
         locked: (item, KC) pairs to leave as they are; None stands for every item or every KC.
-        min_confidence: The least chance of being right at which a KC is added or dropped.
+        min_confidence: The least chance of being right at which a change is proposed.
     """
     from ckt_engine.qmatrix.methods import find_refiner, refine_test
 

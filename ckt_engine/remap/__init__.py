@@ -1,4 +1,4 @@
-"""The method of refinement for tutors' logs, where students learn. Needs the analysis extra."""
+"""The method of refinement for tutors' logs, where students learn."""
 
 from ckt_engine.refinement import StepMap
 from ckt_engine.remap.first_attempts import first_attempts

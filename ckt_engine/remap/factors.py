@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ckt_engine.errors import UnknownIdError, listed, shown
+from ckt_engine.errors import InputError, UnknownIdError, listed, shown
 from ckt_engine.log import Coded
 from ckt_engine.numeric.arrays import Codes, Flags, Floats, pairs
 from ckt_engine.refinement import StepMap
@@ -15,6 +15,7 @@ from ckt_engine.remap.steps import StepLog
 Factors: TypeAlias = Mapping[str, Mapping[str, str]]
 """{factor: {item: value}}. An item may lack a value."""
 
+MAX_FACTORS = 500
 _MOST_VALUES = 30  # Of one factor within one KC: the commonest, or evenly spread numbers.
 _CUSTOM_FIELD = re.compile(r"CF ?\((?:Factor )?(.+)\)", re.IGNORECASE)
 
@@ -32,6 +33,8 @@ def factors_of(
     data: StepLog, given: Factors, mapping: StepMap
 ) -> tuple[dict[str, Coded[str]], list[str]]:
     """Each factor's value for each step, and the log's tags that vary within a step."""
+    if len(given) > MAX_FACTORS:
+        raise InputError(f"the limit is {MAX_FACTORS} factors, not {len(given):,}")
     columns, varying = {}, []
     for tag, column in data.log.tags.items():
         name = found[1] if (found := _CUSTOM_FIELD.fullmatch(tag)) else tag
@@ -48,8 +51,13 @@ def factors_of(
                 f"the factor {shown(name)} names {listed(strays)}, which the mapping does not "
                 f"have: its items are such as {listed(mapping.items, 3)}"
             )
-        columns[name] = Coded.of(str(values.get(step.item, "")) for step in data.steps)
+        columns[name] = Coded.of(_text(values.get(step.item)) for step in data.steps)
     return columns, varying
+
+
+def _text(value: object) -> str:
+    """A data frame has None or NaN for a missing value, and numbers for numbers."""
+    return "" if value is None or value != value else str(value)
 
 
 def questions(factors: Mapping[str, Coded[str]], steps: Codes) -> Iterator[Question]:

@@ -32,14 +32,14 @@ class Proposer:
     taken: set[str]
 
     def change(self, found: Found) -> Change:
-        gain = float(found.gains.sum())
+        evidence = Evidence(found.confidence, held_out_gain=float(found.gains.sum()))
         if found.parts:
-            return self._split(found.parts, gain)
-        evidence = Evidence(held_out_gain=gain, reason=reasons.for_merge(self.traced, found.kcs))
+            return self._split(found.parts, evidence)
+        reason = reasons.for_merge(self.traced, found.kcs)
         merge = Change.merge(found.kcs, self._free(" + ".join(found.kcs)))
-        return attrs.evolve(merge, evidence=evidence)
+        return attrs.evolve(merge, evidence=attrs.evolve(evidence, reason=reason))
 
-    def _split(self, parts: Sequence[Part], gain: float) -> Change:
+    def _split(self, parts: Sequence[Part], evidence: Evidence) -> Change:
         kc, place = parts[0].kc, np.full(len(self.data.steps), -1)
         for at, part in enumerate(parts):
             place[part.steps] = at
@@ -58,7 +58,7 @@ class Proposer:
         factor = cuts[0].question.factor if cuts[0].question else None
         if not all(each.when for each in sides):
             reason += f" {reasons.PARTLY_EXPLAINED if factor else reasons.UNEXPLAINED}"
-        evidence = Evidence(held_out_gain=gain, reason=reason)
+        evidence = attrs.evolve(evidence, reason=reason)
         return Change("", kc, "split", evidence, tuple(sides), factor=factor)
 
     def _free(self, wanted: str) -> str:

@@ -1,6 +1,7 @@
 """Splits and merges, each refitted and scored on every fold of students in turn."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import attrs
@@ -64,6 +65,12 @@ class Found(NamedTuple):
     gains: Floats
 
     @property
+    def confidence(self) -> float:
+        """The chance that it helps students at large, given how its gain varies among these."""
+        error = self.gains.std(ddof=1) / len(self.gains) ** 0.5
+        return NormalDist().cdf(self.gains.mean() / (error + 1e-12))
+
+    @property
     def names(self) -> list[str]:
         """What stands for the new KCs during the search."""
         return [part.name for part in self.parts] or ["\0".join(self.kcs)]
@@ -110,6 +117,7 @@ class Standing:
                     student=data.log.student.codes[rows],
                     fold=fold[rows],
                     credit=credit[rows].astype(float),
+                    correct=data.log.correct[rows],
                     moved=moved[entry],
                     predicted=traced.predicted[rows],
                     expected=self.expected[rows],
@@ -161,6 +169,8 @@ class Regrouper:
         parts = self.now.parts(set(kcs).difference(*(each.kcs for each in self.found)))
         for _ in range(_MOST_ROUNDS):
             cuts = self._affordable(list(self.cuts(self.now, parts)))
+            if not cuts:
+                break
             # A hidden skill makes gaps in the KCs that share its steps, so those wait a round.
             tried = [(part, cut) for part, cut in cuts if cut.divides] or cuts
             parts = [part for part, _ in cuts if all(part is not other for other, _ in tried)]

@@ -68,6 +68,7 @@ def remap(
     if edited.edits:
         regrouper.now = regrouper.refitted(regrouper.now.data.edited(edited.edits), edited.model)
     regrouper.split(free)
+    regrouper.found = [each for each in regrouper.found if each.confidence >= least]
 
     taken = {kc.casefold() for kc in (*original.kcs, *model.kcs, *model.renamed)}
     changes = [*edited.changes, *map(Proposer(data, given.traced, taken).change, regrouper.found)]

@@ -54,9 +54,9 @@ class Practice:
 
     Attributes:
         step: Numbers the KC's steps, of which there are `steps`. Some may have no answer.
-        credit: How much of each answer was right.
+        credit: How much of each answer was right, which is what the tracer `predicted`.
         moved: How far each answer moved the KC's value.
-        expected: The tracer's `predicted`, with the step's difficulty and the student's form.
+        expected: The chance of `correct`, given also the step's difficulty and the student's form.
     """
 
     steps: int
@@ -64,6 +64,7 @@ class Practice:
     student: Codes
     fold: Codes
     credit: Floats
+    correct: Flags
     moved: Floats
     predicted: Floats
     expected: Floats
@@ -78,9 +79,9 @@ class Practice:
         which = np.where(inside, 1.0, -1.0)
         own = _centred(which * self._earlier(which * self.moved), self.step, self.expected)
         return Signs(
-            gap=self._sign(which / 2, np.ones(len(which)), tracer),
-            dip=self._sign(-of_side, of_kc, tracer),
-            divide=self._sign(own, self._progress, self.expected),
+            gap=self._sign(which / 2, np.ones(len(which)), self.credit, tracer),
+            dip=self._sign(-of_side, of_kc, self.credit, tracer),
+            divide=self._sign(own, self._progress, self.correct, self.expected),
         )
 
     def misses(self, group: Codes) -> tuple[Floats, Floats]:
@@ -91,16 +92,16 @@ class Practice:
     def transfer(self, group: Codes) -> Floats:
         """[fold, i, j]: how the surprises on group i follow what earlier answers on j moved."""
         weight = _variance(self.expected)
-        surprise = self.credit - self.expected
+        surprise = self.correct - self.expected
         surprise -= weight * self._progress * _slope(surprise, self._progress, weight)
         moved_by = (self.moved * (group[self.step] == j) for j in range(group.max() + 1))
         return np.stack([self._sums(surprise * self._earlier(each), group) for each in moved_by], 2)
 
-    def _sign(self, new: Floats, beside: Floats, chance: Floats) -> Sign:
+    def _sign(self, new: Floats, beside: Floats, outcome: Floats | Flags, chance: Floats) -> Sign:
         """The score test for a new input to a logistic regression that has another."""
         weight = _variance(chance)
         new = new - beside * _slope(new * weight, beside, weight)
-        terms = new * (self.credit - chance), new**2 * weight
+        terms = new * (outcome - chance), new**2 * weight
         return Sign(*(np.bincount(self.fold, each, FOLDS).astype(float) for each in terms))
 
     @cached_property

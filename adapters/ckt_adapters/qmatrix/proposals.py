@@ -14,6 +14,7 @@ from ckt_engine.errors import InputError, UnknownIdError, listed, shown
 from ckt_engine.log.rows import RIGHT
 from ckt_engine.refinement import Change, Evidence, Lock, Locks, Side, StepMap
 from ckt_engine.refinement.changes import Action
+from ckt_engine.remap.factors import MAX_FACTORS
 
 _NEEDED = ("accept", "action", "item", "kc")
 _FIGURES = ("confidence", "held_out_gain")
@@ -92,8 +93,12 @@ def read_factors(source: Any, mapping: StepMap) -> dict[str, dict[str, str]]:
     rows: dict[str, dict[str, str]] = {}
     with _opened(source, "item") as table:
         names = [name for name in table.header if name and not header.has([name], "item")]
-        if not names:
-            raise InputError(f"{table.source}: add a column for each factor, beside item")
+        with at_line(table, table.header_line):
+            if not 0 < len(names) <= MAX_FACTORS:
+                raise InputError(
+                    f"give a column for each factor beside item, {MAX_FACTORS} at most"
+                )
+            names = list(map(values.readable, names))
         for line, row in _records(table, ["item", *names], ()):
             if rows.setdefault(row["item"], row) != row:
                 cause = f"{shown(row['item'])} has other values above; give each item one row"

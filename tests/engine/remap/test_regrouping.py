@@ -39,6 +39,7 @@ def test_a_hidden_pair_is_split_by_its_factor_among_noise(explained):
     assert (split.action, split.kc, split.factor) == ("split", "lump0", "has k0000")
     assert sides(split) == SIDES
     assert split.evidence.held_out_gain == pytest.approx(explained.held_out.gain)
+    assert split.evidence.confidence > 0.99
     assert explained.held_out.interval[0] > 0
 
 

@@ -64,6 +64,16 @@ def on_spread(spread: float) -> Iterator[str]:
         )
 
 
+def on_splits(open_ended: Collection[str], *, crowded: bool) -> Iterator[str]:
+    if open_ended:
+        yield (
+            "Not split, since new steps keep turning up for them, and a step that the model does "
+            f"not list would need every side: {listed(open_ended, 5)}."
+        )
+    if crowded:
+        yield "More KCs may need a split than one search proposes: refine the result for others."
+
+
 def on_result(given: StepMap, refined: StepMap) -> Iterator[str]:
     steps_of: dict[str, list[Step]] = defaultdict(list)
     for step, kcs in refined.needs.items():

@@ -105,11 +105,12 @@ class Standing:
     def practices(self, parts: Sequence[Part], fold: Codes) -> Iterator[tuple[Part, Practice]]:
         data, traced = self.data, self.traced
         entries, moved, credit = traced.entries, traced.after - traced.before, data.log.credit
+        placed = ~(data.mixed | data.novel)
         own = np.split(entries.by_cell, np.cumsum(np.bincount(entries.kc))[:-1])
         by_kc = dict(zip(entries.kcs, own, strict=True))
         for part in (part for part in parts if part.name in by_kc):
             entry = by_kc[part.name]
-            entry = entry[~data.mixed[data.number[entries.row[entry]]]]
+            entry = entry[placed[data.number[entries.row[entry]]]]
             if len(rows := entries.row[entry]):
                 practice = Practice(
                     steps=len(part.steps),

@@ -18,10 +18,12 @@ from ckt_engine.remap.editing import MIN_CONFIDENCE, Edited, Editor
 from ckt_engine.remap.factors import Factors, factors_of
 from ckt_engine.remap.held_out import Trial, folds_of
 from ckt_engine.remap.proposing import Proposer, curves_of
-from ckt_engine.remap.regrouping import MOST_SPLITS, Regrouper, Standing
+from ckt_engine.remap.regrouping import Regrouper, Standing
 from ckt_engine.remap.steps import in_question
 from ckt_engine.remap.tracing import Tracing
 from ckt_engine.rules import Rule
+
+_MOST_NOVEL = 0.1
 
 
 def remap(
@@ -58,11 +60,15 @@ def remap(
     if len(folds) < doubts.MIN_STUDENTS:
         return result
 
+    fold = folds[data.log.student.codes]
+    data = data.with_novel(fold, model)
     given = Standing.of(data, tracing.first_fit(data.log, model), tracing)
-    regrouper = Regrouper(given, folds[data.log.student.codes], features, tracing)
+    regrouper = Regrouper(given, fold, features, tracing)
     free = set(original.kcs) - locks.kcs(original)
     # A merge of two KCs among the prerequisites could close a cycle.
     regrouper.merge(free, apart=set(model.prerequisites).union(*model.prerequisites.values()))
+    open_ended = free & data.open_ended(_MOST_NOVEL)
+    free -= open_ended
     edited = _edited_beside_splits(regrouper, free, weighed, locks, least)
     unedited = regrouper.baseline
     if edited.edits:
@@ -82,8 +88,7 @@ def remap(
         held_out=trial and trial.summed_up(),
     )
     notes = [*result.notes, *edited.notes, *doubts.on_result(original, result.refined)]
-    if regrouper.crowded:
-        notes.append(f"More than {MOST_SPLITS} KCs may need a split: refine the result for others.")
+    notes += doubts.on_splits(sorted(open_ended), crowded=regrouper.crowded)
     return attrs.evolve(result, notes=tuple(notes), curves=curves_of(result, data.log, model))
 
 

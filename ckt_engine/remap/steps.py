@@ -44,6 +44,8 @@ class StepLog:
         given: For each step, every KC that a row of it has.
         mixed: For each step, whether its rows differ in their KCs. No one mapping describes such
             a step, so it keeps the log's.
+        novel: For each step, whether it stands for those that new students will meet, and that no
+            mapping lists. Like a mixed one, it would take every side of a split.
     """
 
     log: Log
@@ -51,6 +53,7 @@ class StepLog:
     steps: Sequence[Step]
     given: Sequence[frozenset[str]]
     mixed: Flags
+    novel: Flags | bool = False
 
     @classmethod
     def of(cls, log: Log, model: Model) -> Self:
@@ -95,16 +98,29 @@ class StepLog:
         return attrs.evolve(self, log=self.under(edits), given=given)
 
     def regrouped(self, regroupings: Iterable[Regrouping]) -> Self:
-        """A mixed step takes both sides of a split, as it would under the new model."""
+        """With these splits and merges made, as a model's `renamed` would make them."""
         column, given = self.log.kcs, Coded.of(tuple(sorted(kcs)) for kcs in self.given)
         for each in regroupings:
             side = np.full(len(self.steps), 1, np.int8)
-            side[each.off], side[self.mixed] = 0, 2
+            side[each.off], side[self.mixed | self.novel] = 0, 2
             gains = [each.into[:1], each.into[-1:], each.into]
             column = column.beside(Coded(side[self.number], gains)).map(each.replaced)
             given = given.beside(Coded(side, gains)).map(each.replaced)
         log = attrs.evolve(self.log, kcs=column)
         return attrs.evolve(self, log=log, given=given.map(frozenset).tolist())
+
+    def with_novel(self, fold: Codes, model: Model) -> Self:
+        """Marks the steps that only one fold of students met, and that the model does not list."""
+        folds = np.bincount(pairs(self.number, fold)[0], None, len(self.steps))
+        unlisted = np.array([step not in model.problems.get(name, ()) for name, step in self.steps])
+        return attrs.evolve(self, novel=(folds == 1) & unlisted)
+
+    def open_ended(self, share: float) -> set[str]:
+        """The KCs with more than this share of their answers on mixed or novel steps."""
+        entries = Entries.of(self.log, self.log.kc_names)
+        loose = (self.mixed | self.novel)[self.number[entries.row]]
+        shares = np.bincount(entries.kc, loose) / np.bincount(entries.kc)
+        return {kc for kc, own in zip(entries.kcs, shares.tolist(), strict=True) if own > share}
 
     def covering(self, mapping: StepMap) -> Self:
         """With the mapping's steps that nobody answered. Steps that it lacks count as mixed."""

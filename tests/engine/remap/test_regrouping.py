@@ -8,6 +8,7 @@ import pytest
 
 from ckt_adapters.readers import read_log
 from ckt_engine import InputError
+from ckt_engine.fit import UNFITTED
 from ckt_engine.log import Coded
 from ckt_engine.refinement import refine
 from ckt_engine.remap import mapping_of, refined_model
@@ -65,6 +66,17 @@ def test_a_logs_tags_are_factors_where_they_are_constant_within_a_step():
     result = refine(attrs.evolve(LOG, tags=tags), LUMPED)
     assert [change.factor for change in result.changes] == ["kind"]
     assert any("vary within a step: 'arm'" in note for note in result.notes)
+
+
+def test_a_kc_that_keeps_getting_new_steps_is_split_only_if_the_model_lists_them():
+    generated = Coded.of(f"new{row}" if row % 4 == 0 else "answer" for row in range(len(LOG)))
+    log = attrs.evolve(LOG.mapped(LUMPED.into(UNFITTED)), step=generated)
+    result = refine(log)
+    assert not any(change.regroups for change in result.changes)
+    assert any("new steps keep turning up" in note and "'lump0'" in note for note in result.notes)
+    assert "lump0" in [
+        change.kc for change in refine(log, mapping_of(log)).changes if change.regroups
+    ]
 
 
 def test_one_skill_under_two_names_is_merged():

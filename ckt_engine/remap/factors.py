@@ -72,7 +72,7 @@ def questions(factors: Mapping[str, Coded[str]], steps: Codes) -> Iterator[Quest
                 name, f"{name} = {values[1]}", f"{name} = {values[0]}", column.codes == used[1]
             )
         elif (numbers := _numbers(column, used)) is not None:
-            bounds = np.unique(numbers)[:-1]
+            bounds = np.unique(numbers[np.isfinite(numbers)])[:-1]
             for bound in bounds[:: len(bounds) // _MOST_VALUES + 1].tolist():
                 yield Question(name, f"{name} > {bound:g}", f"{name} <= {bound:g}", numbers > bound)
         elif len(used) > 1:
@@ -84,10 +84,10 @@ def questions(factors: Mapping[str, Coded[str]], steps: Codes) -> Iterator[Quest
 
 
 def _numbers(column: Coded[str], used: Sequence[int]) -> Floats | None:
-    """Each step's value as a number, if all the values in use are numbers."""
+    """Each step's value as a number, or NaN if it has none, where all values are numbers."""
     numbers = np.full(len(column.values), np.nan)
     try:
-        numbers[used] = [float(column.values[at]) for at in used]
+        numbers[used] = [float(column.values[at] or "nan") for at in used]
     except ValueError:
         return None
-    return numbers[column.codes] if np.isfinite(numbers[used]).all() else None
+    return numbers[column.codes] if np.isfinite(numbers).sum() > 1 else None

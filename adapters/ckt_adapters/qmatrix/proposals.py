@@ -110,7 +110,15 @@ def read_factors(source: Any, mapping: StepMap) -> dict[str, dict[str, str]]:
             f"{table.source}: the mapping has no item {listed(strays)}; "
             f"spell items as it does, such as {listed(mapping.items, 1)}"
         )
-    return {name: {item: row[name] for item, row in rows.items()} for name in names}
+    return {name: _levels({item: row[name] for item, row in rows.items()}) for name in names}
+
+
+def _levels(cells: dict[str, str]) -> dict[str, str]:
+    """In a column of numbers, each has one spelling, and a missing one is empty."""
+    numbers = {item: values.number(cell) for item, cell in cells.items()}
+    if None in numbers.values():
+        return cells
+    return {item: f"{number:.15g}" if number == number else "" for item, number in numbers.items()}
 
 
 def _row(change: Change) -> dict[str, object]:

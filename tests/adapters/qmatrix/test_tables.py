@@ -17,6 +17,7 @@ from ckt_adapters.qmatrix import (
     grid,
     proposals_csv,
     q_csv,
+    read_factors,
     read_locks,
     read_proposals,
     read_q,
@@ -187,6 +188,14 @@ def test_proposals_are_written_and_read_in_a_frozen_form():
 def test_a_proposal_that_does_not_fit_is_refused(row, message):
     with pytest.raises(InputError, match=f"line 4: .*{message}"):
         read_proposals(text(PROPOSALS + row), Q)
+
+
+def test_a_factors_numbers_have_one_spelling_and_its_words_stay_as_they_are():
+    found = read_factors(text("Item;size;hint\ni1;1,50;none\ni2;2.0;all\ni3;NA;\n"), Q)
+    assert found == {
+        "size": {"i1": "1.5", "i2": "2", "i3": ""},
+        "hint": {"i1": "none", "i2": "all", "i3": ""},
+    }
 
 
 def test_a_blank_in_a_table_of_locks_stands_for_all():

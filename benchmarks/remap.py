@@ -2,7 +2,7 @@
 
     python -m benchmarks.remap [PART...] [--seeds 0 1 2] [--real TRAIN TEST] [--geometry FILE]
 
-The parts are cells, splits and large. The method was developed on seeds from 100 up.
+The parts are cells, splits, untold and large. The method was developed on seeds from 100 up.
 """
 
 import argparse
@@ -80,37 +80,46 @@ def cells(seeds: Sequence[int]) -> None:
 
 
 def splits(seeds: Sequence[int]) -> None:
+    regroupings(seeds, {"lumps split by their true factor": told, "right mappings split": misled})
+
+
+def untold(seeds: Sequence[int]) -> None:
+    regroupings(seeds, {"lumps split with no factor": unexplained, "halves merged": merged})
+
+
+def regroupings(seeds: Sequence[int], counts: dict[str, Callable[[Log, int], int]]) -> None:
+    print(f"Simulated: 300 students, 100 steps each, 80 items, 12 KCs; {PLANTED} faults a seed")
     logs = {seed: mixed_log([100] * 300, 12, items=80, widest=2, seed=seed)[0] for seed in seeds}
-    kinds: dict[str, Callable[[Log, int], Log]] = {"even": as_drawn, "uneven": uneven}
-    rows = [
-        [
-            kind,
-            *np.sum([regroupings(altered(logs[seed], seed), seed) for seed in seeds], 0).tolist(),
-        ]
-        for kind, altered in kinds.items()
-    ]
-    print("Simulated: 300 students, 100 steps each, 80 items, 12 KCs")
-    print(
-        f"Found, of {PLANTED * len(seeds)} planted; and of {len(seeds)} right mappings, those split"
-    )
-    titles = ["split by the true factor", "split with no factor", "merged", "right ones split"]
-    print(table(["steps and students", *titles], rows))
+    for kind, altered in {"even": as_drawn, "uneven": uneven}.items():
+        for title, count in counts.items():
+            found = [count(altered(logs[seed], seed), seed) for seed in seeds]
+            print(f"{kind} steps and students, {title}: {sum(found)}, by seed", *found, flush=True)
 
 
-def regroupings(log: Log, seed: int) -> list[int]:
+def told(log: Log, seed: int) -> int:
     truth = mapping_of(log)
     lumps, hidden = lumped(truth, PLANTED)
-    told = refine(log, lumps, factors=factors(truth, [kcs[0] for kcs in hidden.values()], seed))
+    found = refine(log, lumps, factors=factors(truth, [kcs[0] for kcs in hidden.values()], seed))
+    wanted = {(kc, f"has {kcs[0]}") for kc, kcs in hidden.items()}
+    return sum((change.kc, change.factor) in wanted for change in found.changes)
+
+
+def misled(log: Log, seed: int) -> int:
+    found = refine(log, factors=factors(mapping_of(log), [], seed))
+    return int(any(change.action == "split" for change in found.changes))
+
+
+def unexplained(log: Log, seed: int) -> int:
+    truth = mapping_of(log)
+    lumps, hidden = lumped(truth, PLANTED)
+    found = refine(log, lumps)
+    return sum(parts(change, hidden, truth) for change in found.changes if change.kc in hidden)
+
+
+def merged(log: Log, seed: int) -> int:
+    truth = mapping_of(log)
     twins = [(f"{kc}a", f"{kc}b") for kc in truth.kcs[:PLANTED]]
-    right = refine(log, factors=factors(truth, [], seed))
-    return [
-        sum(
-            each.factor == f"has {hidden[each.kc][0]}" for each in told.changes if each.kc in hidden
-        ),
-        sum(parts(each, hidden, truth) for each in refine(log, lumps).changes if each.kc in hidden),
-        sum(each.kcs in twins for each in refine(log, halved(truth, PLANTED)).changes),
-        any(each.action == "split" for each in right.changes),
-    ]
+    return sum(change.kcs in twins for change in refine(log, halved(truth, PLANTED)).changes)
 
 
 def parts(change: Change, hidden: dict[str, tuple[str, str]], truth: StepMap) -> bool:
@@ -176,7 +185,7 @@ def geometry(path: str) -> None:
 
 
 def main() -> None:
-    simulations = {"cells": cells, "splits": splits, "large": large}
+    simulations = {"cells": cells, "splits": splits, "untold": untold, "large": large}
     parser = argparse.ArgumentParser(description="Benchmark refinement from a tutor log.")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(simulations)}")
     parser.add_argument("--seeds", type=int, nargs="+", default=range(10))

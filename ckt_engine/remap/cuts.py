@@ -74,7 +74,8 @@ class Cutter:
         if best.divides:
             enough = explained.signs.divide.z() >= _EXPLAINS * best.signs.divide.z()
             return explained._replace(divides=True) if enough else best
-        return explained if explained.borne_out(first=first) else best
+        sure = explained.borne_out(first=first) or explained.signs.gain() >= _SURE**2 / 2
+        return explained if sure else best
 
     def _explained(self, questions: Sequence[Question]) -> Cut | None:
         if not (usable := [each for each in questions if self._allows(each.yes)]):

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import attrs
 import numpy as np
 
-from ckt_engine.log import Coded
+from ckt_engine.log import Coded, Log
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Flags, Floats
 from ckt_engine.remap.background import Background
@@ -154,9 +154,20 @@ class Regrouper:
             if taken.isdisjoint(pair) and not set(pair) <= set(apart) and len(merges) < MOST_MERGES:
                 taken.update(pair)
                 merges.append(Regrouping(pair, ("\0".join(pair),)))
+        merges = self._promising(merges)
         passed = self._passed([merges] * FOLDS)
         self.found += [Found(merges[at].kcs, [], gains) for at, gains in passed.items()]
         self._take_up([merges[at] for at in passed])
+
+    def _promising(self, merges: list[Regrouping]) -> list[Regrouping]:
+        """A wrong cell makes two KCs look akin too. One fit weeds those out before the folds do."""
+        if not merges:
+            return []
+        log, model, tracing = self.now.data.log, self.now.traced.model, self.tracing
+        merged = self.now.data.regrouped(merges).log
+        new = tracing.log_likelihoods(merged, tracing.refit(merged, _inherited(model, merges)))
+        gains = _shared(new - tracing.log_likelihoods(log, model), log, merges)
+        return [merge for merge, gain in zip(merges, gains, strict=True) if gain.sum() > 0]
 
     def cuts(self, standing: Standing, parts: Sequence[Part]) -> Iterator[tuple[Part, Cut]]:
         for done, (part, practice) in enumerate(standing.practices(parts, self.fold), 1):
@@ -206,10 +217,7 @@ class Regrouper:
             self.now = self.refitted(self.now.data.regrouped(regroupings), start)
 
     def _passed(self, by_fold: Sequence[Sequence[Regrouping]]) -> dict[int, Floats]:
-        """Those that help, by their places, with each student's gain under fits to the other folds.
-
-        All are fitted together. Those that meet on a step share the gain on its answers.
-        """
+        """Those that help, by their places, with their gains under fits to the other folds."""
         if not by_fold[0]:
             return {}
         data, tracing = self.now.data, self.tracing
@@ -223,10 +231,15 @@ class Regrouper:
             new[aside] = tracing.log_likelihoods(changed.take(aside), after)
         if self.baseline is None:
             self.baseline = float(old.sum())
-        met = np.array([data.log.kcs.where(set(each.kcs).intersection) for each in by_fold[0]])
-        share = (new - old) / np.maximum(met.sum(axis=0), 1)
-        gains = (np.bincount(data.log.student.codes, share * rows).astype(float) for rows in met)
+        gains = _shared(new - old, data.log, by_fold[0])
         return {at: each for at, each in enumerate(gains) if each.sum() >= _LEAST_GAIN}
+
+
+def _shared(gain: Floats, log: Log, regroupings: Sequence[Regrouping]) -> list[Floats]:
+    """Each regrouping's gain, by student. Those that meet on a step share the gain on it."""
+    met = np.array([log.kcs.where(set(each.kcs).intersection) for each in regroupings])
+    share = gain / np.maximum(met.sum(axis=0), 1)
+    return [np.bincount(log.student.codes, share * rows).astype(float) for rows in met]
 
 
 def _inherited(model: Model, regroupings: Sequence[Regrouping]) -> Model:

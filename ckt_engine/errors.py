@@ -17,6 +17,10 @@ def listed(names: Collection[str], most: int = 8, spell: Callable[[str], str] = 
     return ", ".join(map(spell, islice(names, most))) + rest
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 class CktError(Exception):
     """The base of all our errors. Commands print it as one message and exit 2.
 

@@ -6,7 +6,8 @@ from typing import Any
 from ckt_engine.audit.basis import TOO_LITTLE_DATA
 from ckt_engine.audit.findings import Advice, Audit, Records, ranked
 from ckt_engine.audit.tally import Tally
-from ckt_engine.audit.wording import counted, percent
+from ckt_engine.audit.wording import percent
+from ckt_engine.errors import counted
 from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
 from ckt_engine.numeric.intervals import wilson
 from ckt_engine.state import STUCK_AFTER

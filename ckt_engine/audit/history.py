@@ -9,9 +9,8 @@ import numpy as np
 
 from ckt_engine.audit.basis import Basis, parts
 from ckt_engine.audit.servings import Servings, blame_caused
-from ckt_engine.audit.wording import counted
 from ckt_engine.display.notebook import notebook_html
-from ckt_engine.errors import UnknownIdError, shown
+from ckt_engine.errors import UnknownIdError, counted, shown
 from ckt_engine.live.fingerprint import compared_rules
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards, sharded
@@ -29,7 +28,7 @@ class Answer:
 
 
 @attrs.frozen
-class Change:
+class Movement:
     """One KC under one rule, from just before a serving's first step to just after its last."""
 
     before: float
@@ -49,7 +48,7 @@ class Served:
     unit: str | None
     seconds: float | None
     answers: list[Answer] = attrs.Factory(list)
-    kcs: dict[str, dict[str, Change]] = attrs.Factory(dict)
+    kcs: dict[str, dict[str, Movement]] = attrs.Factory(dict)
     unnecessary: dict[str, bool] = attrs.Factory(dict)
     blame_caused: bool = False
     skippable: bool | None = None
@@ -172,7 +171,7 @@ def _served(traced: Traced) -> list[Served]:
         known = replay.kc_at(kc, first_rows).known.tolist(), replay.known_at(ends[1], kc).tolist()
         mastered = [replay.mastered_at(entry, kc).tolist() for entry in ends]
         for at, code, change in zip(
-            servings.serving, kc, map(Change, *known, *mastered), strict=True
+            servings.serving, kc, map(Movement, *known, *mastered), strict=True
         ):
             served[at].kcs.setdefault(entries.kcs[code], {})[name] = change
     return served

@@ -2,6 +2,7 @@
 
 from ckt_engine.audit.basis import TOO_LITTLE_DATA
 from ckt_engine.audit.findings import Audit, Skippable
+from ckt_engine.errors import counted
 
 COVERED = 0.8
 """Times stand for some problems if they cover this share. A sitting's last problem has none."""
@@ -42,10 +43,6 @@ def gaps(audit: Audit) -> str:
         f"{counted(audit.stuck, 'case')}, had moved on too early in {audit.under_practised:,}, "
         f"and had simply not finished in {audit.unfinished:,}."
     )
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def percent(share: float | None) -> str:

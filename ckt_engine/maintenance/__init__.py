@@ -1,6 +1,6 @@
 """Work on a whole store: export, copy, rebuild and compare. Each is safe beside live workers."""
 
-from ckt_engine.maintenance.comparing import Change, Diff, diff
+from ckt_engine.maintenance.comparing import Diff, MasteryShift, diff
 from ckt_engine.maintenance.copying import copy_students
 from ckt_engine.maintenance.upkeep import (
     answers,
@@ -11,8 +11,8 @@ from ckt_engine.maintenance.upkeep import (
 )
 
 __all__ = [
-    "Change",
     "Diff",
+    "MasteryShift",
     "answers",
     "copy_students",
     "diff",

@@ -16,7 +16,7 @@ from ckt_engine.model import Model, successors
 
 
 @attrs.frozen
-class Change:
+class MasteryShift:
     """The KCs that one student would gain and lose."""
 
     gained: frozenset[str]
@@ -48,7 +48,7 @@ class Diff:
     """
 
     students: int
-    changes: Mapping[str, Change]
+    changes: Mapping[str, MasteryShift]
     dropped: Dropped
     warnings: list[str]
 
@@ -100,7 +100,7 @@ def diff(
         had = frozenset(successors(old.tracer.mastered(first, lesson=lesson), renamed))
         has = new.tracer.mastered(second, lesson=lesson)
         if had != has:
-            changes[student] = Change(has - had, had - has)
+            changes[student] = MasteryShift(has - had, had - has)
         unheard.update(
             kc
             for kc in first.beliefs

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import attrs
 
 from ckt_engine.display.notebook import notebook_html
-from ckt_engine.errors import UnknownIdError, listed, shown
+from ckt_engine.errors import UnknownIdError, counted, listed, shown
 from ckt_engine.refinement.changes import Ambiguity, Cell, Change, as_cell
 from ckt_engine.refinement.mapping import Step, StepMap
 from ckt_engine.refinement.tables import QMatrix
@@ -166,7 +166,3 @@ class Refinement:
         if not edit.item:
             return dict.fromkeys(["item", *Step._fields])
         return {"item": edit.item, **self.original.steps[edit.item]._asdict()}
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

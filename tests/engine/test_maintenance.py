@@ -3,7 +3,7 @@ import pytest
 from ckt_engine import Engine, Lesson, Model, Params, Standard
 from ckt_engine.errors import EventConflictError
 from ckt_engine.log import log_of_events
-from ckt_engine.maintenance import Change, answers, copy_students, diff, rebuild_all
+from ckt_engine.maintenance import MasteryShift, answers, copy_students, diff, rebuild_all
 
 MODEL = Model(
     kcs={"add": Params(0.96, 0.25, 0.2, 0.05), "multiply": Params(0.3, 0.25, 0.2, 0.05)},
@@ -22,8 +22,8 @@ def old():
 
 def test_a_diff_names_who_gains_and_who_loses_and_writes_nothing(old):
     new, before = Engine(MODEL, store=old.store), old.store.history("ada")
-    assert diff(old, new).changes == {"ada": Change(gained={"add"}, lost=set())}
-    assert diff(new, old).changes == {"ada": Change(gained=set(), lost={"add"})}
+    assert diff(old, new).changes == {"ada": MasteryShift(gained={"add"}, lost=set())}
+    assert diff(new, old).changes == {"ada": MasteryShift(gained=set(), lost={"add"})}
     assert diff(old, new, lesson="easy").changes == {}
     assert (diff(old, new).students, old.store.history("ada")) == (2, before)
 

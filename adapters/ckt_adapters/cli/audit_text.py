@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 from ckt_adapters.cli.output import skipped_rows, table
 from ckt_engine.audit import Audit, History, RuleFindings
 from ckt_engine.audit.findings import ranked
-from ckt_engine.audit.history import Change, Served
-from ckt_engine.audit.wording import COVERED, counted, duration, gaps, percent
-from ckt_engine.errors import listed
+from ckt_engine.audit.history import Movement, Served
+from ckt_engine.audit.wording import COVERED, duration, gaps, percent
+from ckt_engine.errors import counted, listed
 from ckt_engine.model import problem_id
 
 WIDTH = 100
@@ -181,7 +181,7 @@ def _serving_rows(number: int, served: Served, rules: list[str]) -> Iterator[lis
         head = ["", "", ""]
 
 
-def _change(change: Change) -> str:
+def _change(change: Movement) -> str:
     before, after = (
         "*" if mastered else " " for mastered in (change.mastered_before, change.mastered_after)
     )

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ckt_adapters.cli.output import skipped_rows, table
 from ckt_adapters.cli.refine_outputs import KINDS
+from ckt_engine.errors import counted
 from ckt_engine.refinement import Ambiguity, Change, Evidence, HeldOut, Refinement
-from ckt_engine.refinement.result import counted
 
 _PROPOSALS_SHOWN = 50
 _ITEMS_SHOWN = 4

@@ -86,7 +86,7 @@ def _tallies(shards: Shards[Log], job: Job, steps: int, progress: Progress) -> I
 
 
 def _findings(whole: Tally, census: Census, catalogue: Catalogue, job: Job, basis: Basis) -> Audit:
-    totals, students, confirmed = whole.totals, whole.tables["student"], job.judges is not None
+    totals, students, confirmed = whole.totals, whole.tables["student"], not basis.unconfirmed
     # With confirmation turned off, failing after mastery is still judged by the usual bar.
     recorder = Recorder(whole, confirmed, basis.model.min_success or UNFITTED.min_success)
     shares = {"unnecessary": "unnecessary_conjunctive", "blame_caused": "blame_caused"}

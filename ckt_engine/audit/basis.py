@@ -36,15 +36,15 @@ TURNED_OFF = "turned off"
 class Judges:
     """Models with a calibration layer. Students whose id hashes below `cut` go to the first."""
 
-    models: Sequence[Model]
+    models: Sequence[Model | None] = (None,)
     cut: int = 2**64
 
-    def divide(self, log: Log) -> Iterator[tuple[Log, Model]]:
-        """The log's students in parts, each with a model that never saw them."""
+    def divide(self, log: Log) -> Iterator[tuple[Log, Model | None]]:
+        """The log's students in parts, each with a model that never saw them, if there is one."""
         second = log.student.where(lambda student: stable_hash(student) >= self.cut)
         for rows, model in zip((~second, second), self.models, strict=False):
             if rows.any():
-                yield log.take(rows), model
+                yield log if rows.all() else log.take(rows), model
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -52,7 +52,7 @@ class Basis:
     """The model of an audit, the fit that it came from if any, and the judges or why not."""
 
     model: Model
-    judges: Judges | None = None
+    judges: Judges = attrs.Factory(Judges)
     unconfirmed: str | None = TURNED_OFF
     fit: Fit | None = None
 
@@ -90,7 +90,7 @@ class Basis:
                 )
             return cls(model, Judges([model]), None)
         if census.students < FEWEST_STUDENTS or census.steps < FEWEST_STEPS:
-            return cls(model, None, TOO_LITTLE_DATA)
+            return cls(model, unconfirmed=TOO_LITTLE_DATA)
         return cls(model, _cross_fitted(shards, model, progress), None)
 
     @classmethod
@@ -105,14 +105,6 @@ class Basis:
     def own(self) -> Model:
         """The model under which each rule gives its own account, with nothing confirmed."""
         return self.model.evolve(min_success=0, calibration=None)
-
-
-def parts(log: Log, judges: Judges | None) -> Iterator[tuple[Log, Model | None]]:
-    """The log's students in parts, none empty, each with its judge if there are any."""
-    if judges is not None:
-        yield from judges.divide(log)
-    elif len(log):
-        yield log, None
 
 
 def _cross_fitted(shards: Shards[Log], model: Model, progress: Progress) -> Judges:

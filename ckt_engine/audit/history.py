@@ -7,7 +7,7 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from ckt_engine.audit.basis import Basis, parts
+from ckt_engine.audit.basis import Basis
 from ckt_engine.audit.servings import Servings, blame_caused
 from ckt_engine.display.notebook import notebook_html
 from ckt_engine.errors import UnknownIdError, counted, shown
@@ -108,7 +108,7 @@ class Traced:
 
     @classmethod
     def of(cls, own: Log, basis: Basis, rules: Iterable[Rule] = ()) -> Self:
-        [(log, judge)], model = parts(own, basis.judges), basis.own
+        [(log, judge)], model = basis.judges.divide(own), basis.own
         servings = Servings.of(log, model)
         planned = servings.planned
         replays = {name: planned.replay(model, r) for name, r in compared_rules(rules).items()}

@@ -72,8 +72,9 @@ class Servings:
         """
         log, model, skippable = judged.log, judged.model, self.unnecessary(judged)
         rows = np.flatnonzero(skippable[log.serving])
-        steps = log.items().take(rows).beside(log.kcs.take(rows))
-        logged = steps.map(lambda step: Step(step[0][0].id, step[0][1], step[1]))
+        ids = log.problem.map(lambda problem: problem.id)
+        steps = ids.beside(log.step).take(rows).beside(log.kcs.take(rows))
+        logged = steps.map(lambda pair: Step(*pair[0], kcs=pair[1]))
         listed = [_listed_steps(model, problem) for problem in log.problem.values]
         chosen = np.flatnonzero(skippable)
         owner, more = _unfolded(listed, log.problem.codes[self.first_row[chosen]])

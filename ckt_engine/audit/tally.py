@@ -6,7 +6,7 @@ from typing import Self
 
 import attrs
 
-from ckt_engine.audit.basis import Judges, parts
+from ckt_engine.audit.basis import Judges
 from ckt_engine.audit.counting import Counting
 from ckt_engine.audit.ranking import Ranking
 from ckt_engine.audit.servings import Servings, blame_caused, relapses
@@ -43,7 +43,7 @@ class Job:
     """What each shard is counted under. `model` confirms nothing: that is left to the judges."""
 
     model: Model
-    judges: Judges | None
+    judges: Judges
     rules: Mapping[str, Rule]
     kcs: list[str]
     ranking: Ranking
@@ -55,7 +55,7 @@ class Job:
         return sorted(reachable | {self.model.threshold})
 
     def tallies(self, log: Log) -> list[Tally]:
-        return [self._tally(part, judge) for part, judge in parts(log, self.judges)]
+        return [self._tally(part, judge) for part, judge in self.judges.divide(log)]
 
     def _tally(self, log: Log, judge: Model | None) -> Tally:
         servings = Servings.of(log, self.model, self.kcs)

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from ckt_engine.engine import Engine
 from ckt_engine.errors import InputError
+from ckt_engine.live.course import Course
 from ckt_engine.state import State, Update
 from ckt_engine.store import Record, Snapshot, Store
 
@@ -34,13 +35,15 @@ class _Rehearsal:
         self._store = store
         self._states: dict[str, State] = {}
         self._records: dict[tuple[str, str | None], Record] = {}
+        self._courses = Course(store).all_stamps()
+        self.clock = getattr(store, "clock", None)
+        self.curriculum = getattr(store, "curriculum", lambda course: None)
 
-    def __getattr__(self, name: str) -> Any:
-        if name in ("clock", "courses", "curriculum"):
-            return getattr(self._store, name)
-        raise AttributeError(name)
+    def courses(self) -> dict[str, tuple[str, ...]]:
+        return self._courses
 
-    def remember(self, *record: object) -> bool:
+    def remember(self, course: str, was: object, stamps: tuple[str, ...], text: str) -> bool:
+        self._courses[course] = stamps
         return True
 
     def load(self, student: str, fingerprint: str, event_id: str | None = None) -> Snapshot:

@@ -2,6 +2,7 @@ import pytest
 
 from ckt_engine import Engine, Event, MemoryStore, Model, Params
 from ckt_engine.errors import StoreError
+from ckt_engine.live.batch import observe_all
 from ckt_engine.maintenance import answers, copy_students, erase_student
 from ckt_engine.testing.stores import check_store
 
@@ -73,7 +74,8 @@ def test_a_store_with_no_optional_method_conforms_and_keeps_courses_apart():
     store, model = SevenMethods(), Model(default=Params(0.3, 0.1, 0.2, 0.1))
     check_store(store)
     algebra, chemistry = (Engine(model.evolve(course=name), store=store) for name in "ac")
-    algebra.observe("ada", "p", "s", True, kcs=["x"], event_id="1")
+    answer = {"problem": "p", "step": "s", "correct": True, "kcs": ["x"], "event_id": "1"}
+    observe_all(algebra, [answer | {"student": "ada"}] * 2)
     algebra.retract("ada", "1")
     algebra.regrade("ada", "1", True)
     assert algebra.records("ada")[0].amendment is None

@@ -55,7 +55,9 @@ def held_out(train: str, test: str, variant: str) -> dict[str, float]:
         _classify(frame, held)
         options = {"multigs": "class"}
     taken = seconds(lambda: model.fit(data=frame, **options), 1)
-    scored = model.predict(data=held)
+    # pyBKT needs every class in what it predicts, so the training students come along.
+    both = pd.concat([frame.assign(held=False), held.assign(held=True)], ignore_index=True)
+    scored = model.predict(data=both).query("held")
     auc = roc_auc_score(scored["correct"], scored["correct_predictions"].fillna(0.5))
     return {"fit": taken, "auc": float(auc)}
 

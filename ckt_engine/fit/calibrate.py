@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
-from itertools import count
+from itertools import chain, count
 
 import attrs
 import numpy as np
@@ -43,7 +43,7 @@ def with_layer(samples: Samples, model: Model, rule: Rule, progress: Progress) -
     What the log does not practise keeps the offsets of the model's earlier layer.
     """
     sample, whole, kcs = samples.handy, samples.whole, samples.census.kcs
-    steps = sorted(set().union(*samples.logs.each(_steps)))
+    steps = sorted(set(chain.from_iterable(samples.logs.each(_steps))))
     design = partial(
         _design, model=model, rule=rule, steps={step: at for at, step in enumerate(steps)}
     )
@@ -129,8 +129,8 @@ def _design(
     of_step = np.array([steps[problem.id, step] for problem, step in items.values])
     of_kc = np.array([entries.code[kc] for names in sets for kc in names])
     shares = Shares(
-        group=np.concatenate([groups.repeat(widths), groups]),
-        offset=np.concatenate([of_kc, len(entries.kcs) + of_step[item]]),
+        group=narrowed(np.concatenate([groups.repeat(widths), groups])),
+        offset=narrowed(np.concatenate([of_kc, len(entries.kcs) + of_step[item]])),
         share=np.concatenate([(1 / widths).repeat(widths), np.ones(len(sets))]),
         groups=len(sets),
         offsets=len(entries.kcs) + len(steps),

@@ -30,7 +30,8 @@ class Fit:
     """A fitted model, and how far to trust it.
 
     Attributes:
-        log_likelihood: Of the tracer's predictions on the log that was fitted.
+        log_likelihood: Of the rule's own predictions on the log that was fitted: with the margin,
+            but without the safeguard for shared errors.
         pooled: The typical value of each parameter that was fitted.
         by_kc: Plain records: each KC's evidence, and those parameters.
         warnings: Plain records of `kc`, `kind` and `detail`.
@@ -98,7 +99,9 @@ def fit(
     census, (first, *larger) = samples.census, samples.growing
     held = {target: (value, value) for target, value in (fixed or {}).items()}
     asked = {**(bounds or {}), **held}
-    job = Job(start, ArrayRule(rule, start), census.kcs, asked, max_iterations, progress)
+    # Fitted through the safeguard for shared errors, the parameters would only make up for it.
+    unguarded = ArrayRule(rule, start.evolve(promote_on_error=True))
+    job = Job(start, unguarded, census.kcs, asked, max_iterations, progress)
     search, verdict = job.begin(first, forgetting)
     for sample in larger:
         search.run(sample, max_iterations)

@@ -22,7 +22,8 @@ from ckt_engine.replay.forward import Trace
 from ckt_engine.replay.parameters import Parameters
 from ckt_engine.replay.plan import Plan
 
-_LEAST_LIKELIHOOD = 1e-100
+_LEAST_LIKELIHOOD = {True: 1e-100, False: 1e-12}
+"""By outcome. An error's is 1 less the prediction, which has no more digits than this."""
 _NEGLIGIBLE = 1e-7
 
 
@@ -51,6 +52,7 @@ class _Linked(NamedTuple):
     on_prediction: Floats
 
 
+@np.errstate(over="ignore")  # Far from the best values, exp may overflow in a rule's logistic.
 def terms(
     planned: Planned,
     parameters: Parameters,
@@ -108,11 +110,10 @@ def _loss(local: Local, plan: Plan) -> tuple[float, Floats]:
     )
     loss, slope = 0.0, np.zeros(len(weight))
     for right, share in shares.items():
-        likelihood = np.maximum(
-            local.predicted if right else 1 - local.predicted, _LEAST_LIKELIHOOD
-        )
-        loss -= float(share @ np.log(likelihood))
-        slope += (-share if right else share) / likelihood
+        likelihood = local.predicted if right else 1 - local.predicted
+        held = np.maximum(likelihood, _LEAST_LIKELIHOOD[right])
+        loss -= float(share @ np.log(held))
+        slope += (-share if right else share) / held * (held == likelihood)
     return loss, slope
 
 

@@ -35,7 +35,7 @@ _PULLBACKS: dict[Any, tuple[Pullback | None, ...]] = {
     np.absolute: (lambda g, r, a: g * np.sign(a),),
     np.square: (lambda g, r, a: 2 * g * a,),
     np.sqrt: (lambda g, r, a: g / (2 * r),),
-    np.exp: (lambda g, r, a: g * r,),
+    np.exp: (lambda g, r, a: g * np.minimum(r, 1e300),),  # After an overflow, g is 0.
     np.expm1: (lambda g, r, a: g * (r + 1),),
     np.log: (lambda g, r, a: g / a,),
     np.log1p: (lambda g, r, a: g / (1 + a),),

@@ -11,7 +11,7 @@ from ckt_adapters.readers import read_log
 from ckt_engine import Event, Model, Params, Standard, Tracer, model_to_json
 from ckt_engine.errors import InputError
 from ckt_engine.evaluate import evaluate
-from ckt_engine.fit import UNFITTED, fit, samples
+from ckt_engine.fit import fit, samples
 from ckt_engine.fit.space import USUAL as DECLARED
 from ckt_engine.fit.space import Space, settling_point
 from ckt_engine.log import log_of_events, shards
@@ -47,14 +47,11 @@ def kinds(fitted):
     return {warning["kind"] for warning in fitted.warnings}
 
 
-@pytest.mark.parametrize(("safeguard", "error"), [(False, 0.03), (True, 0.07)])
-def test_simulated_parameters_are_recovered(safeguard, error):
-    # These students learn as much from a shared error as from any step. The safeguard doubts
-    # that, and the fit makes up for it with a higher prior and learning rate.
+def test_simulated_parameters_are_recovered():
     log, truth = mixed_log([100] * 1000, kcs=10, seed=7)
-    fitted = fit(log, start=UNFITTED.evolve(promote_on_error=not safeguard), calibration=False)
+    fitted = fit(log, calibration=False)
     assert fitted.converged
-    assert np.abs(table(fitted.model) - table(truth)).mean(axis=0).max() <= error
+    assert np.abs(table(fitted.model) - table(truth)).mean(axis=0).max() <= 0.03
     assert not fitted.warnings
 
 
@@ -192,6 +189,15 @@ def test_a_rules_own_parameters_are_recovered_and_no_others_are_reported(rule, o
     assert not fit(log, Standard(), start=fitted.model, calibration=False).model.default.own
 
 
+def test_counts_are_fitted_even_on_histories_so_long_that_the_start_is_saturated():
+    class Plain(Counts):
+        def predict(self, kcs):
+            return 1 / (1 + np.exp(-sum(kc.ease + kc.gain * kc.wins + kc.loss * kc.fails for kc in kcs)))
+
+    log = one_kc_log(*np.random.default_rng(0).random((2, 700)) < 0.8)
+    assert -fit(log, Plain(), calibration=False).log_likelihood / len(log) < 0.52
+
+
 def test_a_large_log_starts_on_a_sample_and_ends_as_well_without_keeping_its_plans(monkeypatch):
     log, _ = mixed_log([30] * 600, kcs=5, items=20, widest=2)
     whole, sizes = fit(log), set()
@@ -217,7 +223,8 @@ def test_any_rule_fits_at_least_as_well_as_with_the_true_parameters(name):
     rule = BUILT_IN_RULES[name]()
     fitted = fit(LOG, rule)
     assert fitted.model.rule == name
-    assert evaluate(LOG, fitted.model).tracer.log_loss < evaluate(LOG, TRUTH, rule).tracer.log_loss
+    own = TRUTH.evolve(promote_on_error=True)
+    assert -fitted.log_likelihood / len(LOG) < evaluate(LOG, own, rule).tracer.log_loss
 
 
 def test_shards_give_the_fit_of_the_whole(monkeypatch):

@@ -1,5 +1,6 @@
 """Calling a rule on floats, and refusing results that break its protocol."""
 
+import math
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
@@ -59,6 +60,10 @@ class CheckedRule:
         return [within_margin(value, self.margin, self.rule) for value in values]
 
     def _memory(self, memory: Mapping[str, float]) -> dict[str, float]:
+        if type(memory) is dict and memory.keys() == self.declared.memory.keys():  # The usual case.
+            numbers = {key: float(x) for key, x in memory.items() if isinstance(x, float)}
+            if len(numbers) == len(memory) and math.isfinite(sum(numbers.values())):
+                return numbers
         try:
             validation.record(memory, "what it remembers", self.declared.memory)
             return {key: validation.number(memory[key], shown(key)) for key in self.declared.memory}

@@ -192,7 +192,9 @@ def test_a_rules_own_parameters_are_recovered_and_no_others_are_reported(rule, o
 def test_counts_are_fitted_even_on_histories_so_long_that_the_start_is_saturated():
     class Plain(Counts):
         def predict(self, kcs):
-            return 1 / (1 + np.exp(-sum(kc.ease + kc.gain * kc.wins + kc.loss * kc.fails for kc in kcs)))
+            return 1 / (
+                1 + np.exp(-sum(kc.ease + kc.gain * kc.wins + kc.loss * kc.fails for kc in kcs))
+            )
 
     log = one_kc_log(*np.random.default_rng(0).random((2, 700)) < 0.8)
     assert -fit(log, Plain(), calibration=False).log_likelihood / len(log) < 0.52

@@ -32,25 +32,25 @@ def _less_practice(audit: Audit, whole: Tally) -> Iterator[Advice]:
     skippable = audit.skippable
     if skippable is None or (skippable.success or 0) < audit.min_success:
         return
-    steps = whole.totals["skippable_blame_caused", "steps"]
     yield Advice(
         "blame",
         "Trace with the conjunctive rule",
         "Standard tracing takes mastery back for other skills' errors, and would insist on "
         f"{counted(skippable.blame_caused, 'skippable problem')}.",
-        steps,
+        whole.totals["skippable_blame_caused", "steps"],
         _named(audit.wrongly_blamed),
     )
-    if audit.over_practised:
-        others = skippable.problems - skippable.blame_caused
-        yield Advice(
-            "cut",
-            "Stop serving a skill once its mastery is confirmed",
-            f"That would have spared {counted(others, 'skippable problem')}"
-            f"{' besides those due to equal blame' if skippable.blame_caused else ''}.",
-            skippable.steps - steps,
-            _named(audit.over_practised),
-        )
+    names, sets = {row["kc"] for row in audit.over_practised}, whole.tables["kcs"]
+    steps = int(sets.columns["skippable_steps"][list(map(names.issuperset, sets.keys))].sum())
+    yield Advice(
+        "cut",
+        "Stop serving a skill once its mastery is confirmed",
+        f"{'Equal blame aside, skippable' if skippable.blame_caused else 'Skippable'} problems "
+        f"spent {counted(steps, 'first attempt')} on {counted(len(names), 'skill')} that students "
+        "got right after mastery.",
+        steps,
+        _named(audit.over_practised),
+    )
 
 
 def _repair(audit: Audit, whole: Tally) -> Iterator[Advice]:
@@ -92,8 +92,7 @@ def _more_practice(audit: Audit, whole: Tally) -> Iterator[Advice]:
     yield Advice(
         "extend",
         "Keep serving a skill until it is mastered",
-        f"{counted(len(students), 'student')} moved on from a skill that they had not mastered, "
-        f"{counted(audit.under_practised, 'time')} in all.",
+        f"{counted(len(students), 'student')} moved on from a skill that they had not mastered.",
         audit.under_practised,  # Each would have taken at least one more first attempt.
         _named(ranked(audit.by_kc, "under_practised")),
     )

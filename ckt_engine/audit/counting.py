@@ -71,6 +71,8 @@ class Counting:
         both = skippable & caused
         self._count_rows("skippable_blame_caused", self.servings.first_row[both])
         self.totals["skippable_blame_caused", "steps"] = int(both[self.log.serving].sum())
+        others = (skippable & ~caused)[self.log.serving]
+        self.tables["kcs"].count("skippable_steps", self.log.kcs.codes[others])
 
     def count_gaps(self, replay: Replay) -> None:
         gaps = Gaps.of(replay, self.keys["unit"].codes)
@@ -89,8 +91,7 @@ class Counting:
     def count_after_mastery(self, replay: Replay) -> None:
         """The answers to steps that came with all their KCs mastered."""
         log, entries = self.log, self.entries
-        mastered = replay.mastered_at(entries.previous, entries.kc)
-        after = np.logical_and.reduceat(mastered, entries.starts[:-1])
+        after = entries.on_all(replay.mastered_at(entries.previous, entries.kc))
         for column, rows in {"steps": after, "errors": after & ~log.correct}.items():
             self.tables["kc"].count(f"{column}_after_mastery", entries.kc[rows[entries.row]])
             self.tables["kcs"].count(f"{column}_after_mastery", log.kcs.codes[rows])

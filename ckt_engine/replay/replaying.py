@@ -164,11 +164,9 @@ class Replay:
         """`proven` after each entry, or the KC's prior where the entry is -1."""
         return np.where(entry < 0, self._trace.values[0, kc], self.proven[entry])
 
-    def mastered_at(self, entry: Codes, kc: Codes, threshold: float | None = None) -> Flags:
+    def mastered_at(self, entry: Codes, kc: Codes) -> Flags:
         """Whether the KC is mastered after each entry, or from the start where the entry is -1."""
-        return self.proven_at(entry, kc) >= (
-            self.model.threshold if threshold is None else threshold
-        )
+        return self.proven_at(entry, kc) >= self.model.threshold
 
     def records(self) -> list[dict[str, Any]]:
         """A plain record of `COLUMNS` for each step and KC, for a data frame."""

@@ -120,6 +120,7 @@ def test_a_kc_that_is_failed_after_mastery_is_to_be_repaired_and_not_cut():
     assert mixed["unnecessary_conjunctive"] > 100
     advice = {one.action: one for one in found.advice}
     assert (advice["cut"].kcs, advice["repair"].kcs) == (["known"], ["mixed"])
+    assert advice["cut"].gain == known["skippable_steps"]
     assert advice["repair"].gain == mixed["errors_after_mastery"]
     gains = [one.gain for one in found.advice]
     assert gains == sorted(gains, reverse=True)

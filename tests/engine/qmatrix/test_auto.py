@@ -3,13 +3,13 @@ import itertools
 import numpy as np
 import pytest
 
-from benchmarks.qmatrix_shapes import WORLDS, World
 from ckt_engine.errors import InputError
 from ckt_engine.qmatrix import Ambiguity, Auto, QMatrix, Responses, refine, simulate_dina
 from ckt_engine.qmatrix.auto.plausibility import RowPrior
 from ckt_engine.qmatrix.auto.pooled import PooledDina
 from ckt_engine.qmatrix.auto.screen import misfit
 from ckt_engine.qmatrix.profiles import Classes, all_sets
+from ckt_engine.qmatrix.worlds import WORLDS, World
 
 
 def answered_in(world, q, students):

@@ -8,7 +8,7 @@ from typing import Any, Self
 from ckt_engine.errors import InputError, UnknownIdError, shown
 from ckt_engine.live import events, validation
 from ckt_engine.live.events import Time
-from ckt_engine.live.ledger import Ledger
+from ckt_engine.live.storage.ledger import Ledger
 from ckt_engine.model import Model
 from ckt_engine.rules import Rule
 from ckt_engine.selection import Decision, Selector, check_selector

@@ -6,9 +6,10 @@ from typing import NamedTuple, Protocol
 
 import attrs
 
-from ckt_engine.live import erasure, validation
-from ckt_engine.live.forking import memory_lock
-from ckt_engine.live.versions import length, same_edition, version_of
+from ckt_engine.live import validation
+from ckt_engine.live.storage import erasure
+from ckt_engine.live.storage.forking import memory_lock
+from ckt_engine.live.storage.versions import length, same_edition, version_of
 from ckt_engine.state import Event, State, Update
 
 RETRACTED, REGRADED = "retracted", "regraded"

@@ -13,8 +13,8 @@ import numpy as np
 from ckt_engine.display.progress import Progress, silent
 from ckt_engine.engine import Engine
 from ckt_engine.errors import EventConflictError, LogError, shown
-from ckt_engine.live import erasure
 from ckt_engine.live.events import check_same
+from ckt_engine.live.storage import erasure
 from ckt_engine.loading.matching import LOGGED_VIEW, Stored, digest, time_of, timed_ids
 from ckt_engine.log import Log
 from ckt_engine.log.log import nothing_to_trace

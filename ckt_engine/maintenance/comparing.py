@@ -9,8 +9,8 @@ import attrs
 from ckt_engine.display.progress import Progress, silent
 from ckt_engine.engine import Engine
 from ckt_engine.errors import ModelError
-from ckt_engine.live.course import Course
-from ckt_engine.live.enrolment import Tracing
+from ckt_engine.live.storage.course import Course
+from ckt_engine.live.storage.enrolment import Tracing
 from ckt_engine.maintenance.upkeep import each
 from ckt_engine.model import Model, successors
 

@@ -6,9 +6,9 @@ from functools import partial
 from ckt_engine.display.progress import Progress, silent
 from ckt_engine.engine import Engine
 from ckt_engine.errors import EventConflictError, listed, shown
-from ckt_engine.live import erasure
-from ckt_engine.live.course import Course, split
-from ckt_engine.live.writing import attempts
+from ckt_engine.live.storage import erasure
+from ckt_engine.live.storage.course import Course, split
+from ckt_engine.live.storage.writing import attempts
 from ckt_engine.maintenance.upkeep import each
 from ckt_engine.store import Record, Store, counted
 

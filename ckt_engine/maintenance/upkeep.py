@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from ckt_engine.display.progress import Progress, silent
 from ckt_engine.engine import Engine
-from ckt_engine.live.course import Course, split
+from ckt_engine.live.storage.course import Course, split
 from ckt_engine.log.events import as_served
 from ckt_engine.model import Model
 from ckt_engine.state import Event

@@ -7,7 +7,7 @@ from ckt_engine.errors import (
     StoreUnavailableError,
     UnknownIdError,
 )
-from ckt_engine.live.batch import observe_all
+from ckt_engine.live.storage.batch import observe_all
 
 MODEL = Model(default=Params(0.3, 0.1, 0.2, 0.1), problems={"p": {"s": ["a", "b"]}})
 

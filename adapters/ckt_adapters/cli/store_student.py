@@ -11,7 +11,7 @@ from ckt_adapters.cli.store_options import add_action, add_course_option, opened
 from ckt_adapters.stores import open_store
 from ckt_engine import Engine, Event
 from ckt_engine.errors import InputError, UnknownIdError, shown
-from ckt_engine.live.course import Course
+from ckt_engine.live.storage.course import Course
 from ckt_engine.maintenance import erase_student
 
 _OUTCOMES = {"right": "1", "wrong": "0"}

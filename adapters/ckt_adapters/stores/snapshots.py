@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ckt_adapters.stores.rows import masked, record_of, unseal
 from ckt_engine import State
-from ckt_engine.live.versions import length
+from ckt_engine.live.storage.versions import length
 from ckt_engine.store import Snapshot
 
 _REMEMBERED = 512

@@ -17,8 +17,8 @@ from ckt_adapters.stores.snapshots import LOAD_MANY, LOAD_ONE, Snapshots
 from ckt_adapters.stores.turns import Turns
 from ckt_engine import State
 from ckt_engine.errors import StoreError
-from ckt_engine.live import erasure
-from ckt_engine.live.versions import EDITION_BITS, length, same_edition, version_of
+from ckt_engine.live.storage import erasure
+from ckt_engine.live.storage.versions import EDITION_BITS, length, same_edition, version_of
 from ckt_engine.store import Record, Snapshot
 
 T = TypeVar("T")

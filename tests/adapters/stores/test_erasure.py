@@ -1,7 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from ckt_engine import Engine, Event
-from ckt_engine.live.batch import observe_all
+from ckt_engine.live.storage.batch import observe_all
 from ckt_engine.loading import load_log
 from ckt_engine.log import log_of_events
 

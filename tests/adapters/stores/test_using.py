@@ -7,7 +7,7 @@ import pytest
 
 from ckt_engine import Engine
 from ckt_engine.errors import InputError, StoreError
-from ckt_engine.live.batch import observe_all
+from ckt_engine.live.storage.batch import observe_all
 from ckt_engine.maintenance import latest_model
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from ckt_engine import Engine, Event, MemoryStore, Model, Params
 from ckt_engine.errors import StoreError
-from ckt_engine.live.batch import observe_all
+from ckt_engine.live.storage.batch import observe_all
 from ckt_engine.maintenance import answers, copy_students, erase_student
 from ckt_engine.testing.stores import check_store
 

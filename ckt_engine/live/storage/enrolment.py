@@ -5,9 +5,9 @@ from functools import cached_property
 
 import attrs
 
-from ckt_engine.live.course import Course
-from ckt_engine.live.curriculum import Curriculum, digest
-from ckt_engine.live.writing import attempts, logger
+from ckt_engine.live.storage.course import Course
+from ckt_engine.live.storage.curriculum import Curriculum, digest
+from ckt_engine.live.storage.writing import attempts, logger
 from ckt_engine.state import Event, State
 from ckt_engine.store import Record, Snapshot, counted
 from ckt_engine.tracer import Tracer

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from ckt_engine.engine import Engine
 from ckt_engine.errors import InputError
-from ckt_engine.live.course import Course
+from ckt_engine.live.storage.course import Course
 from ckt_engine.state import State, Update
 from ckt_engine.store import Record, Snapshot, Store
 

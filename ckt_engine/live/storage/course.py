@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.live import validation
-from ckt_engine.live.curriculum import Curriculum
+from ckt_engine.live.storage.curriculum import Curriculum
 from ckt_engine.state import State
 from ckt_engine.store import Record, Snapshot, Store
 

@@ -6,11 +6,11 @@ from typing import Self
 
 from ckt_engine.errors import StoreError
 from ckt_engine.live import events
-from ckt_engine.live.course import Course
-from ckt_engine.live.curriculum import Curriculum
-from ckt_engine.live.enrolment import Enrolment, Tracing
-from ckt_engine.live.erasure import ErasedError
-from ckt_engine.live.writing import attempts, logger, lost_race
+from ckt_engine.live.storage.course import Course
+from ckt_engine.live.storage.curriculum import Curriculum
+from ckt_engine.live.storage.enrolment import Enrolment, Tracing
+from ckt_engine.live.storage.erasure import ErasedError
+from ckt_engine.live.storage.writing import attempts, logger, lost_race
 from ckt_engine.state import Event, State, Update
 from ckt_engine.store import LOADED, Record, Snapshot, Store
 from ckt_engine.tracer import Tracer

@@ -17,7 +17,7 @@ from ckt_adapters.server import classroom, replies, tutoring
 from ckt_adapters.server.guard import Guard, failure
 from ckt_adapters.server.metrics import Measured
 from ckt_adapters.server.paths import RawPaths, own_path
-from ckt_adapters.server.service import Service, Serving
+from ckt_adapters.server.service import Service, Serving, probe
 from ckt_engine import Engine, Selector
 from ckt_engine.errors import (
     CktError,
@@ -91,7 +91,7 @@ async def health(service: Serving) -> replies.Health:
     try:
         async with asyncio.timeout(HEALTH_SECONDS):
             # These are not the routes' threads, which may all be busy.
-            await asyncio.to_thread(engine.state, "health check")
+            await asyncio.to_thread(probe, engine)
     except TimeoutError:
         raise StoreUnavailableError(f"the store gave no answer in {HEALTH_SECONDS:g} s") from None
     return replies.Health(status="ok", fingerprint=engine.tracer.fingerprint)

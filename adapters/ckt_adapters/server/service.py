@@ -58,6 +58,7 @@ class Service:
                     f"the new model's course is {shown(new)}, not {shown(old)}, so every student "
                     "would start afresh; serve another course from another service"
                 )
+            probe(engine)  # A store may refuse the model, and would then refuse every call.
             self._serve(engine)
 
     @asynccontextmanager
@@ -79,6 +80,11 @@ class Service:
     def _serve(self, engine: Engine) -> None:
         self.engine = engine
         self.metrics.model.info({"fingerprint": engine.tracer.fingerprint})
+
+
+def probe(engine: Engine) -> None:
+    """Raise unless the engine can read its store."""
+    engine.state("health check")
 
 
 async def _service(request: Request) -> Service:

@@ -9,8 +9,8 @@ from fastapi import FastAPI
 from prometheus_client.parser import text_string_to_metric_families
 
 from ckt_adapters.server import app, guard, listening, service
-from ckt_engine import Engine, MemoryStore, Params
-from tests.builders import PUBLISHED
+from ckt_engine import Engine, MemoryStore, Model, Params
+from tests.builders import PUBLISHED, USUAL
 
 TOKEN = "a-made-up-token-for-tests"
 BEARING = {"Authorization": f"Bearer {TOKEN}"}
@@ -133,6 +133,14 @@ def test_a_new_model_is_taken_while_a_request_is_under_way(served):
 def test_a_model_of_another_course_is_not_taken(served):
     client = served(Engine(PUBLISHED), reload=lambda: Engine(PUBLISHED.evolve(course="chemistry")))
     assert "'chemistry'" in client.post("/reload").json()["detail"]
+
+
+def test_a_model_that_the_store_refuses_is_not_taken(served):
+    store, problems = MemoryStore(), {name: {"answer": ["moles"]} for name in PUBLISHED.problems}
+    chemistry = Model({"moles": USUAL}, problems)
+    client = served(Engine(PUBLISHED, store=store), reload=lambda: Engine(chemistry, store=store))
+    statuses = [answer(client, "ada"), client.post("/reload"), answer(client, "bob")]
+    assert [response.status_code for response in statuses] == [200, 422, 200]
 
 
 def test_metrics_count_by_route_and_hold_nothing_that_a_caller_sent(served):

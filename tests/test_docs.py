@@ -1,4 +1,7 @@
-"""Each page's python and console blocks run in order, in an empty folder."""
+"""Each page's python and console blocks run in order, in an empty folder.
+
+A python block that opens with `# NAME.py` is saved as that file.
+"""
 
 import contextlib
 import os
@@ -48,7 +51,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     for language, block in BLOCK.findall(page.read_text()):
         if "CKT_POSTGRES_URL" in block and not os.environ.get("CKT_POSTGRES_URL"):
             continue
-        if language == "python":
+        if saved := re.match(r"# (\w+\.py)\n", block):
+            Path(saved[1]).write_text(block)
+        elif language == "python":
             exec(compile(block, page.name, "exec"), vars(module))
         else:
             run_in_shell(block, tmp_path / "output.txt")

@@ -23,6 +23,7 @@ from ckt_engine.rules import Rule
 
 _PENALTY = 2.0  # On the weights and the KCs' offsets, toward the tracer's own prediction.
 _STEP_VARIANCES = 0.01, 4.0
+_FEWEST_MASTERED = 100  # Steps. With fewer, all that the layer says of masters is extrapolated.
 _TYPICAL_PENALTY = 25.0
 _HARDEST_TYPICAL = -0.18
 """A larger shortfall comes mostly from the time between answers, which practice cannot mend."""
@@ -63,12 +64,13 @@ def with_layer(samples: Samples, model: Model, rule: Rule, progress: Progress) -
             lambda: progress("Calibrating, pass", next(passes), None),
         )
 
-    weights, offsets = np.split(
-        fitted(sample.pieces.map(design), np.eye(1, WEIGHTS, 1)[0]), [WEIGHTS]
-    )
+    numbers = fitted(sample.pieces.map(design), np.eye(1, WEIGHTS, 1)[0])
+    weights, offsets = np.split(numbers, [WEIGHTS])
+    longest = tuple(np.max(sample.pieces.gather(_longest), axis=0).tolist())
     if whole is not sample:
         progress("Calibrating, steps", whole.steps, None)
-        designs = whole.pieces.map(partial(design, layer=Calibration("", tuple(weights), {}, {})))
+        rough = Calibration("", tuple(weights), {}, {}, longest=longest)
+        designs = whole.pieces.map(partial(design, layer=rough))
         start = np.concatenate([weights[:2], [1], offsets])
         (*first, factor), offsets = np.split(fitted(designs, np.array([0, 1, 1]), start), [3])
         weights = np.concatenate([first, factor * weights[2:]])
@@ -78,30 +80,39 @@ def with_layer(samples: Samples, model: Model, rule: Rule, progress: Progress) -
     for (problem, step), offset in zip(steps, _rounded(offsets[len(kcs) :]), strict=True):
         by_problem[problem][step] = offset
     by_kc = {**earlier.kcs, **dict(zip(kcs, _rounded(offsets[: len(kcs)]), strict=True))}
-    fields = {"weights": _rounded(weights), "kcs": by_kc, "steps": by_problem}
+    fields = {"weights": _rounded(weights), "kcs": by_kc, "steps": by_problem, "longest": longest}
     layer = Calibration.from_dict({"rule": rule_identity(rule), **fields})
     typical = _typical(sample, model.evolve(calibration=layer), rule)
     return model.evolve(calibration=attrs.evolve(layer, typical=typical))
 
 
-def _typical(sample: Sample, model: Model, rule: Rule) -> float:
+def _typical(sample: Sample, model: Model, rule: Rule) -> float | None:
     """The offset that makes the expected success of masters agree with their next answers.
 
     Without it they do a little worse than expected: steps vary, and good form does not last.
     Steps with several KCs are left out, or one KC would be held to account for the others.
     """
-    surprise, variance = summed(sample.pieces.gather(partial(_masters, model=model, rule=rule)))
+    parts = sample.pieces.gather(partial(_masters, model=model, rule=rule))
+    steps, surprise, variance = summed(parts)
+    if steps < _FEWEST_MASTERED:
+        return None
     return _rounded(np.clip([surprise / (variance + _TYPICAL_PENALTY)], _HARDEST_TYPICAL, 0))[0]
 
 
-def _masters(planned: Planned, model: Model, rule: Rule) -> tuple[float, float]:
-    """The sums of the residuals and variances on single-KC steps that came at the threshold."""
+def _masters(planned: Planned, model: Model, rule: Rule) -> tuple[int, float, float]:
+    """The steps that came at the threshold; and the residuals and variances of single-KC ones."""
     replay, entries = planned.replay(model, rule), planned.entries
-    reached = entries.before(replay.after, 0) >= model.threshold
-    chosen = np.flatnonzero(reached & (planned.log.widths == 1)[entries.row])
-    expected = replay.expected[entries.previous[chosen]]
-    surprise = planned.log.correct[entries.row[chosen]] - expected
-    return float(surprise.sum()), float(expected @ (1 - expected))
+    reached = entries.on_all(entries.before(replay.after, 0) >= model.threshold)
+    rows = np.flatnonzero(reached & (planned.log.widths == 1))
+    expected = replay.expected[entries.previous[entries.starts[rows]]]
+    surprise = planned.log.correct[rows] - expected
+    return int(reached.sum()), float(surprise.sum()), float(expected @ (1 - expected))
+
+
+def _longest(planned: Planned) -> tuple[int, int]:
+    """The most answers of one student: in all, and on one KC."""
+    entries = planned.entries
+    return int(np.bincount(entries.student).max()), int(entries.opportunity().max()) + 1
 
 
 def _design(

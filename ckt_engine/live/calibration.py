@@ -13,6 +13,7 @@ import attrs
 
 from ckt_engine.errors import InputError, shown
 from ckt_engine.live import validation
+from ckt_engine.live.evidence import smaller
 from ckt_engine.rules import Number
 
 STUDENT_MEMORIES = (0.995, 0.9, 0.5)
@@ -27,6 +28,7 @@ WHOLE_STUDENT = ""
 
 _NEUTRAL_ANSWERS = 4  # Means start as if from this many unsurprising answers.
 _LARGEST = 1e6
+_ENDLESS = (_LARGEST, _LARGEST)
 
 Track: TypeAlias = tuple[float, ...]
 """The number of answers; then, for each memory, the running sums of the two `signals`."""
@@ -41,11 +43,12 @@ def signals(predicted: Number, credit: Number) -> tuple[Number, Number]:
     return credit - predicted, credit - 0.5
 
 
-def features(track: Sequence[Number], memories: Sequence[float]) -> list[Number]:
-    """How much a track has seen, and the mean of each signal under each memory."""
+def features(track: Sequence[Number], memories: Sequence[float], longest: float) -> list[Number]:
+    """How much a track has seen, up to `longest` answers, and each signal's mean by memory."""
     seen = [(1 - memory ** track[0]) / (1 - memory) for memory in memories]
     means = [total / (seen[at // 2] + _NEUTRAL_ANSWERS) for at, total in enumerate(track[1:])]
-    return [seen[0] ** 0.5, *means]
+    most = (1 - memories[0] ** longest) / (1 - memories[0])
+    return [smaller(seen[0], most) ** 0.5, *means]
 
 
 def advance(form: Form, kcs: Iterable[str], predicted: float, credit: float) -> Form:
@@ -71,35 +74,40 @@ class Calibration:
         weights: In the order of `WEIGHTS`.
         kcs: An offset for each KC.
         steps: For each problem id, an offset for each step. Positive is easier.
-        typical: The offset of the typical step, on which mastery is confirmed.
+        typical: The offset of the typical step, on which mastery is confirmed. None if the fit saw
+            too few masters to judge them; the rule's own prediction then does.
+        longest: The most answers that the fit saw in a student's track, and in a KC's. More
+            practice than that adds nothing, since its effect is unknown.
     """
 
     rule: str
     weights: tuple[float, ...]
     kcs: Mapping[str, float]
     steps: Mapping[str, Mapping[str, float]]
-    typical: float = 0.0
+    typical: float | None = 0.0
+    longest: tuple[float, ...] = _ENDLESS
 
     @classmethod
     def from_dict(cls, data: object) -> Self:
         required = ["rule", "weights", "kcs", "steps"]
-        fields = validation.record(data, "the calibration", required, ["typical"])
-        weights = fields["weights"]
-        if not isinstance(weights, list | tuple) or len(weights) != WEIGHTS:
-            raise InputError(f"the calibration needs {WEIGHTS} weights, not {shown(weights)}")
+        fields = validation.record(data, "the calibration", required, ["typical", "longest"])
+        typical = fields.get("typical", 0.0)
         steps = validation.mapping(fields["steps"], "the calibration's steps")
         return cls(
             validation.identifier(fields["rule"], "the calibration's rule"),
-            tuple(map(_weight, weights)),
+            _numbers(fields["weights"], WEIGHTS, "weights"),
             _offsets(fields["kcs"]),
             MappingProxyType({problem: _offsets(offsets) for problem, offsets in steps.items()}),
-            _weight(fields.get("typical", 0.0)),
+            None if typical is None else _weight(typical),
+            tuple(map(abs, _numbers(fields.get("longest", _ENDLESS), 2, "numbers as `longest`"))),
         )
 
     def to_dict(self) -> dict[str, object]:
         steps = {problem: dict(offsets) for problem, offsets in self.steps.items()}
         fields = {"rule": self.rule, "weights": list(self.weights), "kcs": dict(self.kcs)}
-        return {**fields, "steps": steps, **({"typical": self.typical} if self.typical else {})}
+        typical = {} if self.typical == 0 else {"typical": self.typical}
+        longest = {} if self.longest == _ENDLESS else {"longest": list(self.longest)}
+        return {**fields, "steps": steps, **typical, **longest}
 
     def offset(self, problem: str, step: str) -> float | None:
         """The step's own offset, if the fit saw the step."""
@@ -113,8 +121,9 @@ class Calibration:
     ) -> float:
         """Correct the tracer's prediction for a step with this offset, or for an unseen one."""
         chance = min(max(predicted, SUREST), 1 - SUREST)
-        by_kc = zip(*(features(*_track(form, kc)) for kc in kcs), strict=True)
-        inputs = [1.0, math.log(chance / (1 - chance)), *features(*_track(form, WHOLE_STUDENT))]
+        overall = features(*_track(form, WHOLE_STUDENT), self.longest[0])
+        by_kc = zip(*(features(*_track(form, kc), self.longest[1]) for kc in kcs), strict=True)
+        inputs = [1.0, math.log(chance / (1 - chance)), *overall]
         inputs += [sum(values) / len(kcs) for values in by_kc]
         log_odds = sum(weight * value for weight, value in zip(self.weights, inputs, strict=True))
         log_odds += (offset or 0.0) + self.kc_offset(kcs)
@@ -134,6 +143,12 @@ def _weight(value: object) -> float:
     if abs(weight) > _LARGEST:
         raise InputError(f"the calibration has a number too large to be fitted: {weight}")
     return weight
+
+
+def _numbers(values: object, count: int, what: str) -> tuple[float, ...]:
+    if not isinstance(values, list | tuple) or len(values) != count:
+        raise InputError(f"the calibration needs {count} {what}, not {shown(values)}")
+    return tuple(map(_weight, values))
 
 
 def _offsets(values: object) -> Mapping[str, float]:

@@ -64,7 +64,9 @@ class Reader:
 
     def expected(self, state: State, kc: str, now: float | None = None) -> float:
         """The expected success on a typical step of the KC alone."""
-        return self.success(state, [kc], now, self._layer.typical if self._layer else None)
+        if self._layer is None or self._layer.typical is None:
+            return self._rule.predict(self.recall(state, [kc], now)[0])
+        return self.success(state, [kc], now, self._layer.typical)
 
     def goals(self, state: State, lesson: str | None) -> Mapping[str, float]:
         """The KCs to report on, each with its threshold."""

@@ -52,7 +52,7 @@ class Effects:
     def of(cls, log: Log, entries: Entries, predicted: Floats, layer: Calibration) -> Self:
         weights = np.array(layer.weights)
         student, kc = np.empty(len(log)), np.empty(len(entries))
-        for tracks in _tracks(log, entries, predicted):
+        for tracks in _tracks(log, entries, predicted, layer.longest):
             student[tracks.rows] = weights[_OF_STUDENT] @ tracks.student
             kc[tracks.entries] = weights[_OF_KC] @ tracks.kc
         return cls(layer, student, kc)
@@ -75,6 +75,8 @@ class Effects:
 
     def typical(self, entries: Entries, predicted: Floats) -> Floats:
         """Just after each entry, the expected success on a typical step of its KC alone."""
+        if self.layer.typical is None:
+            return predicted
         by_kc = np.array([self.layer.kc_offset([kc]) for kc in entries.kcs]) + self.layer.typical
         return self.chance(predicted, self.student[entries.row] + self.kc + by_kc[entries.kc])
 
@@ -113,7 +115,9 @@ class _Tracks(NamedTuple):
     kc: Floats
 
 
-def _tracks(log: Log, entries: Entries, predicted: Floats) -> Iterator[_Tracks]:
+def _tracks(
+    log: Log, entries: Entries, predicted: Floats, longest: Sequence[float] = (math.inf, math.inf)
+) -> Iterator[_Tracks]:
     """A few students at a time, so that the arrays stay in the processor's cache."""
     for rows in whole_students(log, CHUNK):
         added = signals(predicted[rows], log.credit[rows])
@@ -123,8 +127,10 @@ def _tracks(log: Log, entries: Entries, predicted: Floats) -> Iterator[_Tracks]:
             entries.row[by_cell].astype(np.intp) - rows.start,
             entries.previous[by_cell] < 0,
         )
-        student = _features(added, run_starts(log.student.codes[rows]), STUDENT_MEMORIES)
-        kc = _features([signal[row] for signal in added], opens, KC_MEMORIES)
+        student = _features(
+            added, run_starts(log.student.codes[rows]), STUDENT_MEMORIES, longest[0]
+        )
+        kc = _features([signal[row] for signal in added], opens, KC_MEMORIES, longest[1])
         yield _Tracks(rows, student, by_cell, kc)
 
 
@@ -135,11 +141,13 @@ def _before(after: Floats, opens: Flags) -> Floats:
     return before
 
 
-def _features(added: Sequence[Floats], opens: Flags, memories: Sequence[float]) -> Floats:
+def _features(
+    added: Sequence[Floats], opens: Flags, memories: Sequence[float], longest: float = math.inf
+) -> Floats:
     earlier = place_in_run(opens)
     counts, run_start = np.arange(earlier.max(initial=0) + 1) + 1, np.arange(len(opens)) - earlier
     # A feature is its sum times a factor that follows from the count alone.
-    factors = features([counts, *[1.0] * (len(added) * len(memories))], memories)
+    factors = features([counts, *[1.0] * (len(added) * len(memories))], memories, longest)
     found = np.array(factors).take(earlier, axis=1)
     means = iter(found[1:])
     for memory in memories:

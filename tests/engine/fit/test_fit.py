@@ -8,13 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckt_adapters.readers import read_log
-from ckt_engine import Event, Model, Params, Standard, Tracer, model_to_json
+from ckt_engine import Event, Model, Params, Standard, Tracer, model_from_json, model_to_json
 from ckt_engine.errors import InputError
 from ckt_engine.evaluate import evaluate
-from ckt_engine.fit import fit, samples
+from ckt_engine.fit import calibrate, fit, samples
 from ckt_engine.fit.space import USUAL as DECLARED
 from ckt_engine.fit.space import Space, settling_point
 from ckt_engine.log import log_of_events, shards
+from ckt_engine.replay import replay
 from ckt_engine.rules import BUILT_IN_RULES
 from tests.builders import USUAL, one_kc_log
 from tests.declared_rules import Counts, Elo
@@ -163,6 +164,23 @@ def test_the_bounds_follow_the_lowest_threshold_of_any_lesson(truth):
     answers = [Event("p0", "answer", at < 2, (), str(at)) for at in range(22)]
     assert not tracer.mastered(tracer.start(), lesson="easy")
     assert not tracer.mastered(tracer.rebuild(answers), lesson="easy")
+
+
+def test_a_layer_that_saw_no_masters_leaves_confirming_to_the_rule():
+    log = one_kc_log(*np.random.default_rng(0).random((200, 2)) < 0.3)
+    model = calibrate(log, Model({"a": USUAL}))
+    assert model.calibration.typical is None
+    assert model_from_json(model_to_json(model)) == model
+    tracer = Tracer(model)
+    assert tracer.mastered(tracer.rebuild([Event("p", "s", True, ("a",))] * 3))
+    assert replay(one_kc_log([1] * 3), model).proven[-1] > 0.95
+
+
+def test_practice_beyond_the_longest_history_in_the_log_adds_nothing():
+    layer = fit(LOG).model.calibration
+    assert layer.longest[0] == 40
+    few, many = ({"": (count, *[0.0] * 6)} for count in (40, 4000))
+    assert layer.predict(0.9, few, ["k0000"]) == pytest.approx(layer.predict(0.9, many, ["k0000"]))
 
 
 def test_a_kc_that_masters_still_fail_is_named():

@@ -1,6 +1,7 @@
 import math
 from itertools import groupby
 
+import attrs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -89,7 +90,9 @@ def test_a_class_with_retries_replays_as_it_ran_under_any_rule(rule, monkeypatch
 def test_times_scores_memory_and_confirmation_replay_as_they_ran(rule, forgets):
     model, answers = uneven_answers(seed=2, students=30, longest=16)
     model = calibrate(log_of_events(answers), forgetful(model) if forgets else model, rule)
-    traced = assert_replay_equals_live(model.evolve(min_success=0.75), rule, answers)
+    layer = attrs.evolve(model.calibration, typical=-0.1, longest=(8, 3))
+    model = model.evolve(min_success=0.75, calibration=layer)
+    traced = assert_replay_equals_live(model, rule, answers)
     assert 0 < np.mean(traced.proven == 0) < 1
 
 

@@ -70,6 +70,12 @@ class SQLiteStore(SQLStore):
                 ) from None
         return found
 
+    def lock_ahead(self) -> None:
+        """In a host's transaction, SQLite waits for the write lock only if nothing was read yet."""
+        if self._host is not None and self._host.in_transaction:
+            with self._session() as session:
+                session.change("DELETE FROM ckt_format WHERE false")
+
     def _read(self, work: Callable[[Session], T]) -> T:
         with self._session() as session:
             return work(session)

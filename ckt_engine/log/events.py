@@ -21,11 +21,8 @@ def as_served(answers: Iterable[tuple[str, Event]]) -> Iterator[tuple[str, Event
     """
     standing: dict[str, Recent] = {}
     for student, event in answers:
-        recent = standing.get(student) or Recent()
-        if event.kind == "reset":
-            standing[student] = Recent(recent.servings, seen=recent.seen)
-        elif event.kind == "answer":
-            standing[student], retry = place(recent, event)
+        standing[student], retry = place(standing.get(student) or Recent(), event)
+        if event.kind == "answer":
             yield student, event, standing[student].number, retry
 
 

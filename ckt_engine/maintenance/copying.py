@@ -88,11 +88,19 @@ class _Copy:
         return None if merged == list(present) else merged
 
     def _copy_curriculum(self) -> None:
-        if self.target.remembers:  # Even an empty record is kept, as erasure finds courses by them.
-            signatures = self.source.all_stamps().get(self.source.name, ("none",))
-            # This does nothing if the target has a record already.
+        """Bring the target's record up to date with any model that has written to the source."""
+        if not self.target.remembers:
+            return
+        for _ in attempts("the course"):
+            was = self.target.all_stamps().get(self.target.name, ())
+            signatures = self.source.all_stamps().get(self.source.name, ())
+            if was and set(signatures) <= set(was):
+                return
+            # Even an empty record is kept, since erasure finds the courses by their records.
+            merged = [*(each for each in was if each not in signatures), *signatures] or ["none"]
             text = self.source.curriculum().json
-            self.target.store.remember(self.target.name, (), signatures, text)
+            if self.target.store.remember(self.target.name, was, merged, text):
+                return
 
     def _write_untraced(self, engine: Engine, student: str) -> bool:
         """Another course's model is not at hand, so its state is left for its next reader."""

@@ -16,6 +16,7 @@ def observe_all(engine: Engine, answers: Sequence[Mapping[str, Any]]) -> list[Up
 
     Bad input stores nothing. If the store fails midway, send the whole batch again.
     """
+    engine.ledger.lock_ahead()
     rehearsal = copy.copy(engine)
     rehearsal.ledger = engine.ledger.within(cast(Store, _Rehearsal(engine.store)))
     for number, answer in enumerate(answers, 1):

@@ -46,6 +46,11 @@ class Ledger:
     def enrol(self) -> None:
         self._enrolment.record(self.course, self._tentative)
 
+    def lock_ahead(self) -> None:
+        """Tell the store that a write will follow what is read next in the host's transaction."""
+        if self._tentative and hasattr(self.store, "lock_ahead"):
+            self.store.lock_ahead()
+
     def state(self, student: str) -> State:
         tracing = self.tracing()
         return tracing.caught_up(self.course.load(student, tracing.stamp))
@@ -56,6 +61,7 @@ class Ledger:
 
     def record(self, student: str, event: Event) -> Update:
         """Append an event, unless it is a redelivery."""
+        self.lock_ahead()
         key, tracing = self.course.key(student), self.tracing()
         event = tracing.curriculum.admitted(event)
         snapshot = self.store.load(key, tracing.stamp, event.event_id)
@@ -85,6 +91,7 @@ class Ledger:
         self, student: str, change: Callable[[Sequence[Record]], list[Record] | None]
     ) -> bool:
         """Replace the student's records by what `change` makes of them, unless that is None."""
+        self.lock_ahead()
         course, tracing = self.course, self.tracing()
         records: list[Record] | None = None
         for _ in attempts(student):

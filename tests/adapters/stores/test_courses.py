@@ -2,9 +2,16 @@
 
 import pytest
 
-from ckt_engine import Engine, Lesson, Model, Params, Standard
+from ckt_engine import Engine, Lesson, MemoryStore, Model, Params, Standard
 from ckt_engine.errors import InputError, ModelError
-from ckt_engine.maintenance import answers, diff, erase_student, latest_model, rebuild_all
+from ckt_engine.maintenance import (
+    answers,
+    copy_students,
+    diff,
+    erase_student,
+    latest_model,
+    rebuild_all,
+)
 
 P = Params(0.3, 0.25, 0.2, 0.05)
 THRICE_RIGHT = pytest.approx(0.992, abs=1e-3)
@@ -128,3 +135,13 @@ def test_students_come_in_pages(store):
             engine.observe(name, "q0", "s", True)
     for engine in engines:
         assert engine.students(limit=2) + engine.students(after="ada", limit=9) == names
+
+
+def test_a_second_copy_brings_the_content_changes_made_since_the_first(store):
+    source = MemoryStore()
+    first = taught(model("a b", {"p": "a", "q": "a"}), source, "p")
+    copy_students(source, Engine(first.model, store=store))
+    taught(model("a b", {"p": "b", "q": "a"}), source, "q", student="bob")
+    last = taught(model("a b", {"q": "a"}), source, "q", student="bob")
+    copy_students(source, Engine(last.model, store=store))
+    assert Engine(last.model, store=store).mastery("ada") == {"a": 0.3, "b": THRICE_RIGHT}

@@ -1,10 +1,12 @@
 """The engine inside the host's own transaction."""
 
 import sqlite3
+import threading
 from contextlib import closing
 
 import pytest
 
+from ckt_adapters.sqlite import SQLiteStore
 from ckt_engine import Engine
 from ckt_engine.errors import InputError, StoreError
 from ckt_engine.live.storage.batch import observe_all
@@ -81,3 +83,37 @@ def test_a_connection_that_cannot_be_used_is_named(model, opened, tmp_path):
             Engine(model, store=opened()).using(other)
         with pytest.raises(InputError, match="MemoryStore cannot join"):
             Engine(model).using(other)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda engine: engine.observe("ada", "sum", "answer", True),
+        lambda engine: engine.retract("ada", "1"),
+        lambda engine: observe_all(
+            engine,
+            [{"student": "ada", "problem": "sum", "step": "answer", "score": 1, "event_id": "2"}],
+        ),
+    ],
+)
+def test_a_write_in_a_deferred_sqlite_transaction_waits_for_another_writer(model, tmp_path, write):
+    path = tmp_path / "tutor.db"
+    with (
+        SQLiteStore(path) as store,
+        closing(sqlite3.connect(path, timeout=60)) as host,
+        closing(sqlite3.connect(path, check_same_thread=False)) as other,
+    ):
+        engine = Engine(model, store=store)
+        engine.observe("ada", "sum", "answer", True, event_id="1")
+        before = engine.state("ada")
+        other.execute("BEGIN IMMEDIATE")
+        other.execute("CREATE TABLE marks (mark)")
+        later = threading.Timer(0.2, other.commit)
+        later.start()
+        host.execute("BEGIN")
+        try:
+            write(engine.using(host))
+        finally:
+            later.join()
+        host.commit()
+        assert engine.state("ada") != before

@@ -56,7 +56,7 @@ class Engine:
 
     @store.setter
     def store(self, store: Store) -> None:
-        self.ledger = self.ledger.moved_to(store)
+        self.ledger = Ledger(self.tracer, store)
 
     def using(self, connection: object) -> Self:
         """This engine inside the host's open psycopg or sqlite3 transaction.

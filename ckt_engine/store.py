@@ -56,7 +56,8 @@ class Store(Protocol):
     returns False, having changed nothing, if the student is no longer at `version`.
 
     A store may have more methods, and the engine uses those that it finds. `MemoryStore` explains
-    most; the SQL stores add `clock`, `turn`, `load_all`, `students_after` and `using`.
+    most; the SQL stores add `clock`, `turn`, `load_all`, `students_after`, `using` and
+    `lock_ahead`.
     """
 
     def load(self, student: str, fingerprint: str, event_id: str | None = None) -> Snapshot:

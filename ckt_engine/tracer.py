@@ -69,6 +69,16 @@ class Tracer:
             raise events.unknown_step(self.model, event.problem, event.step, event.unit)
         return self._answer(state, event, event.kcs)
 
+    def retrace(self, state: State, event: Event) -> tuple[State, Update]:
+        """Trace a stored event. A step that has left the model goes by its stored, known KCs."""
+        model = self.model
+        kcs = model.mapped(event.problem, event.step, event.unit) or [
+            kc
+            for kc in (event.kcs if event.settled else model.successors(event.kcs))
+            if model.default or kc in model.kcs
+        ]
+        return (self._answer if event.kind == "answer" else self._override)(state, event, kcs)
+
     def rebuild(self, events: Iterable[Event], state: State | None = None) -> State:
         """Trace stored events, from the start or on from `state`."""
         state = self.start() if state is None else self._carried(state)
@@ -170,16 +180,6 @@ class Tracer:
         if state.fingerprint == self.fingerprint or not self.model.renamed:
             return state
         return overrides.carried_over(self.model, state)
-
-    def retrace(self, state: State, event: Event) -> tuple[State, Update]:
-        """Trace a stored event. A step that has left the model goes by its stored, known KCs."""
-        model = self.model
-        kcs = model.mapped(event.problem, event.step, event.unit) or [
-            kc
-            for kc in (event.kcs if event.settled else model.successors(event.kcs))
-            if model.default or kc in model.kcs
-        ]
-        return (self._answer if event.kind == "answer" else self._override)(state, event, kcs)
 
     def _answer(self, state: State, event: Event, names: Sequence[str]) -> tuple[State, Update]:
         recent, retry = place(state.recent, event)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from numbers import Real
+from decimal import Decimal
+from numbers import Integral, Real
 from typing import Any
 
 from ckt_engine.errors import InputError, shown
@@ -50,6 +51,8 @@ def kc_set(names: object, what: str = "the KCs") -> tuple[str, ...]:
 
 
 def number(value: object, what: str) -> float:
+    if isinstance(value, Decimal) and value.is_finite():  # As a database gives marks and epochs.
+        value = float(value)
     if isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e300:  # type: ignore[operator]
         return float(value)
     raise InputError(f"{what} must be a finite number, not {shown(value)}")
@@ -104,9 +107,13 @@ def _tag(value: object, name: str) -> object:
     what = f"meta[{shown(name)}]"
     if isinstance(value, str):
         return value and text(value, what)
-    if value is None or (isinstance(value, int) and abs(value) < 2**63):
+    if value is None or isinstance(value, bool):
         return value
-    if isinstance(value, Real):
+    if isinstance(value, Integral):
+        if abs(int(value)) >= 2**63:
+            raise InputError(f"{what} is too large a number to keep exactly: give it as text")
+        return int(value)
+    if isinstance(value, Real | Decimal):
         return number(value, what)
     raise InputError(f"{what} must be text, a number or a flag, not {shown(value)}")
 

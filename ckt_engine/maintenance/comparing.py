@@ -10,7 +10,7 @@ from ckt_engine.display.progress import Progress, silent
 from ckt_engine.engine import Engine
 from ckt_engine.errors import ModelError
 from ckt_engine.live.storage.course import Course
-from ckt_engine.live.storage.enrolment import Tracing
+from ckt_engine.live.storage.tracing import Tracing
 from ckt_engine.maintenance.upkeep import each
 from ckt_engine.model import Model, successors
 
@@ -81,15 +81,16 @@ def diff(
     Mastery that a renamed KC passes on to its successors is no change.
     """
     was, now = (Course(old.store, engine.model.course) for engine in (old, new))
-    before = Tracing(old.tracer, was.curriculum().after(old.model))
-    after = Tracing(new.tracer, now.curriculum().after(new.model))
+    before = Tracing.after(was.curriculum(), old.tracer)
+    after = Tracing.after(now.curriculum(), new.tracer)
     renamed = {
         kc: heirs
         for kc, heirs in after.curriculum.renamed.items()
         if heirs != before.curriculum.renamed.get(kc)
     }
     if lesson is not None:
-        old.model.lesson(lesson), new.model.lesson(lesson)
+        for engine in old, new:
+            engine.model.lesson(lesson)  # An unknown one is refused even with no students.
     students, changes, unheard = 0, {}, Counter[str]()
     for student in each(was.students(), "comparing", progress):
         students += 1

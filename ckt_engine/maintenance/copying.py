@@ -7,7 +7,7 @@ from ckt_engine.display.progress import Progress, silent
 from ckt_engine.engine import Engine
 from ckt_engine.errors import EventConflictError, listed, shown
 from ckt_engine.live.storage import erasure
-from ckt_engine.live.storage.course import Course, split
+from ckt_engine.live.storage.course import Course, recorded_courses, split
 from ckt_engine.live.storage.writing import attempts
 from ckt_engine.maintenance.upkeep import each
 from ckt_engine.store import Record, Store, counted
@@ -26,7 +26,7 @@ def copy_students(
     """
     if from_course is None:
         keys = *source.students(), *engine.store.students()
-        names = sorted({split(key)[0] for key in keys}.union(Course(source).all_stamps()))
+        names = sorted({split(key)[0] for key in keys}.union(recorded_courses(source)))
         copies = [_Copy(Course(source, name), Course(engine.store, name)) for name in names]
     else:
         copies = [_Copy(Course(source, from_course), engine.ledger.course)]
@@ -92,14 +92,12 @@ class _Copy:
         if not self.target.remembers:
             return
         for _ in attempts("the course"):
-            was = self.target.all_stamps().get(self.target.name, ())
-            signatures = self.source.all_stamps().get(self.source.name, ())
+            was, signatures = self.target.signatures(), self.source.signatures()
             if was and set(signatures) <= set(was):
                 return
             # Even an empty record is kept, since erasure finds the courses by their records.
             merged = [*(each for each in was if each not in signatures), *signatures] or ["none"]
-            text = self.source.curriculum().json
-            if self.target.store.remember(self.target.name, was, merged, text):
+            if self.target.remember(was, merged, self.source.curriculum()):
                 return
 
     def _write_untraced(self, engine: Engine, student: str) -> bool:

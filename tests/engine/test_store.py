@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import pytest
 
 from ckt_engine import Engine, MemoryStore, Model, Params
@@ -99,3 +101,14 @@ def test_one_bad_answer_keeps_a_whole_batch_out(bad):
     with pytest.raises(InputError, match="answer 2 of 2"):
         observe_all(engine, [answer("n"), bad])
     assert engine.state("ada").servings == 1
+
+
+def test_numbers_are_taken_as_a_database_gives_them_and_none_is_rounded():
+    engine = Engine(MODEL)
+    engine.observe("ada", "p", "s", score=Decimal("0.75"), time=Decimal("1700000000.5"))
+    event = engine.records("ada")[0].event
+    assert (event.score, event.time) == (0.75, 1700000000.5)
+    with pytest.raises(InputError, match="finite number"):
+        engine.observe("ada", "p", "s", score=Decimal("NaN"))
+    with pytest.raises(InputError, match="give it as text"):
+        engine.observe("ada", "p", "s", True, meta={"session": 2**63 + 1})

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from ckt_engine.engine import Engine
 from ckt_engine.errors import InputError
-from ckt_engine.live.storage.course import Course
+from ckt_engine.live.storage.course import recorded_courses
 from ckt_engine.state import State, Update
 from ckt_engine.store import Record, Snapshot, Store
 
@@ -36,7 +36,7 @@ class _Rehearsal:
         self._store = store
         self._states: dict[str, State] = {}
         self._records: dict[tuple[str, str | None], Record] = {}
-        self._courses = Course(store).all_stamps()
+        self._courses = recorded_courses(store)
         self.clock = getattr(store, "clock", None)
         self.curriculum = getattr(store, "curriculum", lambda course: None)
 

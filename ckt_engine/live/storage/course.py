@@ -38,7 +38,8 @@ class Course:
 
     def key(self, student: str) -> str:
         validation.identifier(student, "student")
-        return self._prefix + student if self.name or student[0] == _MARK else student
+        looks_like_a_key = student[0] == _MARK and _MARK in student[1:]
+        return self._prefix + student if self.name or looks_like_a_key else student
 
     def turn(self, student: str) -> AbstractContextManager[object]:
         return self.store.turn(self.key(student)) if self.takes_turns else nullcontext()
@@ -88,9 +89,21 @@ class Course:
     def curriculum(self) -> Curriculum:
         return Curriculum.from_json(self.store.curriculum(self.name) if self.remembers else None)
 
-    def all_stamps(self) -> dict[str, tuple[str, ...]]:
-        """For each course of the store, the models that have written to it, latest last."""
-        return dict(self.store.courses()) if self.remembers else {}
+    def signatures(self) -> tuple[str, ...]:
+        """Of the models that have written to this course, latest last."""
+        return recorded_courses(self.store).get(self.name, ())
+
+    def remember(
+        self, was: Sequence[str], signatures: Sequence[str], curriculum: Curriculum
+    ) -> bool | None:
+        """False if the signatures are no longer as they were; None if the record is busy."""
+        written: bool | None = self.store.remember(self.name, was, signatures, curriculum.json)
+        return written
+
+
+def recorded_courses(store: Store) -> dict[str, tuple[str, ...]]:
+    """The `signatures` of each course, if the store keeps them."""
+    return dict(store.courses()) if hasattr(store, "courses") else {}
 
 
 def split(key: str) -> tuple[str, str]:

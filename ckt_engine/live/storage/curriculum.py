@@ -110,9 +110,8 @@ class Curriculum:
                 if not set(was).isdisjoint(now):
                     return
                 shared += 1
-                if theirs.isdisjoint([*was, *successors(was, self.renamed)]) and ours.isdisjoint(
-                    now
-                ):
+                gone = theirs.isdisjoint([*was, *successors(was, self.renamed)])
+                if gone and ours.isdisjoint(now):
                     foreign.append(problem)
         # A model with a default lists no KCs, so one step that changes shows nothing.
         if 2 * len(foreign) > shared and (shared > 1 or model.default is None):

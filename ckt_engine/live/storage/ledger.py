@@ -6,10 +6,10 @@ from typing import Self
 
 from ckt_engine.errors import StoreError
 from ckt_engine.live import events
-from ckt_engine.live.storage.course import Course
-from ckt_engine.live.storage.curriculum import Curriculum
-from ckt_engine.live.storage.enrolment import Enrolment, Tracing
+from ckt_engine.live.storage.course import Course, recorded_courses
+from ckt_engine.live.storage.enrolment import Enrolment
 from ckt_engine.live.storage.erasure import ErasedError
+from ckt_engine.live.storage.tracing import Tracing, stamp_in
 from ckt_engine.live.storage.writing import attempts, logger, lost_race
 from ckt_engine.state import Event, State, Update
 from ckt_engine.store import LOADED, Record, Snapshot, Store
@@ -25,14 +25,8 @@ class Ledger:
 
     def __init__(self, tracer: Tracer, store: Store) -> None:
         self.tracer = tracer
-        self._enrolment = Enrolment(Tracing(tracer, Curriculum().after(tracer.model)))
+        self._enrolment = Enrolment(tracer)
         self._attach(store, tentative=False)
-
-    def moved_to(self, store: Store) -> Self:
-        other = copy.copy(self)
-        other._enrolment = Enrolment(self._enrolment.alone)
-        other._attach(store, tentative=False)
-        return other
 
     def within(self, transaction: Store) -> Self:
         """Over a view of the same store, whose writes may yet be undone."""
@@ -44,6 +38,7 @@ class Ledger:
         return self._enrolment.tracing(self.course, self._tentative)
 
     def enrol(self) -> None:
+        """Put the model on the course's record, if this ledger has not yet."""
         self._enrolment.record(self.course, self._tentative)
 
     def lock_ahead(self) -> None:
@@ -115,10 +110,9 @@ class Ledger:
     def prune(self) -> int:
         """Drop the states that other models of this course have cached, and count them."""
         self.enrol()
-        courses = self.course.all_stamps()
+        courses = recorded_courses(self.store)
         others = (each for name in courses.keys() - {self.course.name} for each in courses[name])
-        keep = [self.tracing().stamp, *(signature.partition("/")[0] for signature in others)]
-        return self.store.prune(keep)
+        return self.store.prune([self.tracing().stamp, *map(stamp_in, others)])
 
     def _attach(self, store: Store, tentative: bool) -> None:
         self.store, self._tentative = store, tentative

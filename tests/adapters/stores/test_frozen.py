@@ -118,3 +118,10 @@ def test_a_database_of_format_2_keeps_courses_overrides_scores_and_erasures(plac
     assert latest_model(engine.store, "sums").renamed == {"multiply": ("times",)}
     assert engine.observe("gone", "mixed", "answer", True, event_id="1", kcs=["add"]).retry
     assert engine.students() == ["学生"]
+
+
+def test_a_format_1_id_that_begins_like_a_course_keeps_its_answers(place, opened, sql):
+    restore(place)
+    for table in "ckt_students", "ckt_events":
+        sql(f"UPDATE {table} SET student = ? WHERE student = 'ada'", "\x1fada")
+    assert len(Engine(MODEL, store=opened()).records("\x1fada")) == 3

@@ -7,6 +7,7 @@ A peer that is not given is left out. The logs are simulated, but for the public
 """
 
 import argparse
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -88,22 +89,42 @@ def shapes(args: argparse.Namespace, folder: Path) -> Rows:
 
 
 def scale(args: argparse.Namespace, folder: Path) -> Rows:
-    yield ["steps", "command", "workers", "CPU", "wall", "largest process"]
-    given, out = ("--model", folder / "truth.json"), ("--out", folder / "out")
-    for steps in 1_000_000, 10_000_000:
-        job("write_mixed", folder, steps)
-        files = sorted(folder.glob("part-*.csv"))
-        for command, options in {"audit": given, "replay": (*given, *out), "fit": out}.items():
-            for workers in (0,) if command == "replay" else (0, 1, 2):
-                cost = ckt(command, *files, *options, *(["--workers", workers] if workers else []))
-                measured = time_text(cost.cpu), time_text(cost.wall), f"{cost.mib:,.0f} MiB"
-                yield [f"{steps:,}", command, str(workers or "none"), *measured]
+    """A hundred million steps: fitted from ten files, and audited from one."""
+    yield ["command", "from", "CPU", "wall", "peak memory"]
+    job("write_mixed", folder, 100_000_000)
+    files, whole = sorted(folder.glob("part-*.csv")), folder / "whole.csv"
+    yield ["`ckt fit`", "ten files", *_whole_cost(ckt("fit", *files, "--out", folder / "out"))]
+    with whole.open("wb") as joined:
+        for path in files:
+            with path.open("rb") as part:
+                if joined.tell():
+                    part.readline()
+                shutil.copyfileobj(part, joined)
+            path.unlink()
+    yield ["`ckt audit`", "one file", *_whole_cost(ckt("audit", whole))]
+
+
+def workers(args: argparse.Namespace, folder: Path) -> Rows:
+    yield ["command", "workers", "CPU", "wall", "largest process"]
+    job("write_mixed", folder, 10_000_000)
+    files = sorted(folder.glob("part-*.csv"))
+    for command, options in {"fit": ("--out", folder / "out"), "audit": ()}.items():
+        for count in 0, 2:
+            cost = ckt(command, *files, *options, *(["--workers", count] if count else []))
+            yield [f"`ckt {command}`", str(count or "none"), *_whole_cost(cost)]
 
 
 SECTIONS: dict[str, Callable[[argparse.Namespace, Path], Rows]] = {
     section.__name__: section
-    for section in (peers, live, shapes, accuracy, mastery, forgetting, release, wide, scale)
+    for section in (
+        *(peers, live, shapes, accuracy, mastery, forgetting),
+        *(release, wide, scale, workers),
+    )
 }
+
+
+def _whole_cost(cost: Cost) -> list[str]:
+    return [f"{cost.cpu:,.0f} s", f"{cost.wall:,.0f} s", f"{cost.mib:,.0f} MiB"]
 
 
 def _hmm(args: argparse.Namespace, program: str, *words: object) -> Cost | None:

@@ -48,7 +48,9 @@ class Proposer:
         for number, (part, success) in enumerate(zip(parts, successes, strict=True), 1):
             when = _condition(part)
             name = self._free(
-                f"{kc} ({when})" if when and len(when) <= _LONGEST_CONDITION else f"{kc} {number}"
+                f"{kc} ({when})"
+                if when and len(when) <= _LONGEST_CONDITION
+                else f"{kc} (part {number})"
             )
             items = tuple(self.data.steps[step].item for step in part.steps.tolist())
             sides.append(Side(name, items, when, success))

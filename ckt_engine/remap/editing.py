@@ -46,7 +46,8 @@ class Editor:
         if not self.weighed.any():
             return Edited(start)
         searched, vetting = data.take(~aside), data.take(aside)
-        before = self._refit(searched, {}, start)
+        # The cap on what a shared error earns protects mastery, but blurs which KC was at fault.
+        before = self._refit(searched, {}, start.evolve(promote_on_error=True))
         found, after = self._climb(searched, before)
         scorer, steps = self._scorer(data, found, after), np.flatnonzero(self.weighed).tolist()
         options = self._weigh(scorer, steps, "Weighing with all students, step")
@@ -62,6 +63,7 @@ class Editor:
                 f"{len(probable) - len(edits):,} did not help held-out students."
             )
         changes = list(self._changes(edits, options, gains, before))
+        after = after.evolve(promote_on_error=start.promote_on_error)
         return Edited(after, edits, changes, doubts.ambiguities(data, edits, options), notes, trial)
 
     def _refit(self, data: StepLog, edits: Edits, start: Model) -> Model:

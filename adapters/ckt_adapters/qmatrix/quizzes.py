@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
 import attrs
 
-from ckt_adapters.readers import header, values
+from ckt_adapters.readers import header, times, values
 from ckt_adapters.tables import Table, at_line
 from ckt_engine.errors import InputError, shown
 from ckt_engine.refinement.tables import MAX_CELLS
@@ -66,6 +67,8 @@ class Quiz:
         ids = [at for group in _IDS for at in columns(group)]
         ids += [at for at in about if rows and "@" in rows[0][1][at]]
         ids = [at for at in ids if all(cells[at] for _, cells in rows)][:1]
+        for at in columns("started started_on") if ids else ():
+            rows = _by_date(rows, at)
         for at in columns("attempt"):
             rows.sort(key=lambda row: values.attempt_if_any(row[1][at]))
         seen = set()
@@ -103,6 +106,15 @@ def quiz_of(titles: Sequence[str]) -> Quiz | None:
         if marked := [question for question in questions if question.maximum > 0]:
             return Quiz(name, marked)
     return None
+
+
+def _by_date(rows: list[tuple[int, list[str]]], at: int) -> list[tuple[int, list[str]]]:
+    """A report can be sorted by any column. This undoes that, if its dates have one reading."""
+    with suppress(InputError):
+        moments = {line: times.seconds(cells[at]) for line, cells in rows}
+        if all(month_first == day_first for month_first, day_first, _ in moments.values()):
+            return sorted(rows, key=lambda row: moments[row[0]])
+    return rows
 
 
 def _share(cell: str, question: Question) -> str:

@@ -1,7 +1,6 @@
 """Response tables and Q-matrices, as people have them."""
 
 from collections.abc import Collection, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import attrs
@@ -42,7 +41,13 @@ def read_responses(source: Any, *, items: Collection[str] = (), **options: Any) 
 
 
 def response_table(source: Any, items: Collection[str], options: ReadOptions) -> ResponseTable:
-    entry = partial(outcomes.right_or_wrong, options=options)
+    blanks: set[float | None] = set()
+
+    def entry(cell: str) -> int:
+        if (outcome := outcomes.right_or_wrong(cell, options)) == UNGRADED:
+            blanks.add(values.number(cell))
+        return outcome
+
     by_position = bool(items) and list(items) == _numbered("item", len(items))
     layout = Layout("student", "item", STUDENT_TITLES, entry, frozenset(items))
 
@@ -52,6 +57,11 @@ def response_table(source: Any, items: Collection[str], options: ReadOptions) ->
 
     with open_table(source, encoding=options.encoding, is_header=is_header) as table:
         if quiz := quiz_of(table.header):
+            if (options.pass_mark or 0) > 1:
+                raise InputError(
+                    f"{table.source}: in {quiz.format}, --pass-mark is a share of each question's "
+                    "maximum; give one from 0 to 1"
+                )
             table = quiz.table(table, layout.expected)
         if not table.header_line:
             table, by_position = _with_titles(table, "item", list(items)), bool(items)
@@ -62,6 +72,8 @@ def response_table(source: Any, items: Collection[str], options: ReadOptions) ->
         grid = read_grid(table, layout)
     if (grid.entries == UNGRADED).all():
         raise InputError(f"{table.source}: every answer is missing; write 1 for right, 0 for wrong")
+    if outcomes.NO_RESPONSE in blanks and WRONG not in grid.entries and not options.wrong:
+        raise InputError(f"{table.source}: {outcomes.not_a_score(outcomes.NO_RESPONSE, [])}")
     columns = _matched(table, len(grid.columns), list(items)) if by_position else grid.columns
     students = grid.rows or [f"line {line}" for line in grid.lines]
     skipped = ", ".join(f"{n:,} ({why})" for why, n in quiz.skipped.items()) if quiz else ""
@@ -164,5 +176,8 @@ def _needed(cell: str) -> int:
     if word in values.MISSING:
         return UNGRADED
     if (needed := word == "x" or values.flag(cell)) is None:
-        raise InputError(f"the entry is {shown(cell)}, but must be 0 or 1")
+        raise InputError(
+            f"the entry is {shown(cell)}, but must be 0 or 1; a list of pairs needs the titles "
+            "'item' and 'kc'"
+        )
     return int(needed)

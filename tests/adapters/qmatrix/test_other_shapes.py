@@ -102,3 +102,28 @@ def test_a_q_matrix_may_be_a_list(content):
 def test_a_kc_model_is_not_taken_for_a_generated_one_by_part_of_its_name():
     export = "Step ID\tProblem Name\tStep Name\tKC (Single-KC)\tKC (Step)\n1\tp\tx\tall\town\n"
     assert read_q(text(export)).kcs == ("own",)
+
+
+ATTEMPTS = (
+    "Last name,First name,Email address,Status,Started,Q. 1 /5.00,Q. 2 /5.00\n"
+    "Lee,Ann,ann@example.org,Finished,5 May 2024 10:00 AM,5.00,5.00\n"
+    "Lee,Ann,ann@example.org,Finished,3 May 2024 2:00 PM,0.00,5.00\n"
+)
+
+
+def test_the_first_attempt_counts_however_moodles_report_was_sorted(save):
+    assert read_responses(save(ATTEMPTS)).answers.tolist() == [[0, 1]]
+
+
+def test_a_pass_mark_in_points_is_refused_where_it_would_fail_everyone(save):
+    with pytest.raises(InputError, match="a share of each question's maximum"):
+        read_responses(save(ATTEMPTS), pass_mark=3)
+
+
+def test_minus_one_is_no_response_unless_it_stands_for_the_errors(save):
+    table = save("student,q1,q2\nann,1,-1\nbob,-1,1\n")
+    with pytest.raises(InputError, match="-1 looks like a code"):
+        read_responses(table)
+    assert read_responses(table, wrong=-1).answers.tolist() == [[1, 0], [0, 1]]
+    found = read_responses(save("student,q1,q2\nann,1,-1\nbob,0.2,1\n"), pass_mark=0.5)
+    assert np.isnan(found.answers[0, 1])

@@ -36,6 +36,7 @@ _ABSENT = {
     "duration": np.nan,
     "event_id": "",
     "score": np.nan,
+    "imperfect": False,
     "learn": True,
 }
 
@@ -55,6 +56,7 @@ class Rows:
         tie_break: Orders rows that have the same time.
         event_id: Empty where a row has none.
         score: From 0 to 1, or NaN where the outcome says it all.
+        imperfect: True where a pass mark has made a right answer of less than the best score.
         learn: False for a placement answer.
         tags: Further columns, by name, with an empty string where a row has no value.
         voided: Event ids that were withdrawn. Their rows may be in another file, so every part
@@ -78,6 +80,7 @@ class Rows:
     duration: Floats | None = None
     event_id: Texts | None = None
     score: Floats | None = None
+    imperfect: Flags | None = None
     learn: Flags | None = None
     tags: Mapping[str, Coded[str]] = attrs.Factory(dict)
     voided: frozenset[str] = frozenset()

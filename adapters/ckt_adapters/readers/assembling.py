@@ -36,13 +36,13 @@ def assembled(rows: Shards[Rows], readings: Sequence[Reading], request: Request)
     _check_pages(readings)
     source = _named(reading.source for reading in readings)
     clauses, notes = [], []
-    joined = kc_names.joined(set().union(*rows.gather(_kc_sets)))
     apart = all(reading.kcs_are_apart for reading in readings)
-    if joined and joined.certainty == "sure" and not apart:
+    joined = None if apart else kc_names.joined(set().union(*rows.gather(_kc_sets)))
+    if joined and joined.certainty == "sure":
         rows = rows.map(partial(_split, joined=joined))
         clauses.append(f"KCs split as by --kc-separator {joined.mark!r}")
         joined = None
-    elif joined and not apart:
+    elif joined:
         joined.check(source)
         notes.append(joined.advice)
 
@@ -51,8 +51,11 @@ def assembled(rows: Shards[Rows], readings: Sequence[Reading], request: Request)
         resubmissions = False
         if not any(reading.exact for reading in readings):
             fine = all(reading.to_the_second for reading in readings)
-            if habits.are_one_answer(_sum(rows, partial(habits.count_alike, to_the_second=fine))):
+            alike = _sum(rows, partial(habits.count_alike, to_the_second=fine))
+            if habits.are_one_answer(alike):
                 rows = rows.map(partial(habits.merged_alike, to_the_second=fine))
+            elif alike["pairs"] and not alike["disagree"] and not fine:
+                notes.append(habits.MAY_BE_ONE_ANSWER)
             if any(rows.gather(habits.may_resubmit)):
                 resubmissions = habits.are_resubmissions(_sum(rows, habits.count_repeats))
         if resubmissions:
@@ -75,7 +78,7 @@ def assembled(rows: Shards[Rows], readings: Sequence[Reading], request: Request)
     if len(notes) > _MOST_NOTES:
         lines.append(f"There are {len(notes) - _MOST_NOTES:,} more such notes.")
     logs = logs.map(partial(attrs.evolve, reading="\n".join(lines)))
-    return Assembled(logs, joined.mark if joined and not apart else None)
+    return Assembled(logs, joined.mark if joined else None)
 
 
 class _Contents(NamedTuple):
@@ -162,7 +165,11 @@ def _order(reading: Reading) -> str:
     if "order" in columns:
         return listed(columns["order"])
     clock = [title for role in ("date", "time") for title in columns.get(role, [])]
-    return listed(clock) + f" ({reading.times})" * bool(reading.times) if clock else "its rows"
+    if not clock:
+        return "its rows"
+    manner = f" ({reading.times})" if reading.times else ""
+    ties = f", then {listed(columns['ties'])}" if "ties" in columns else ""
+    return listed(clock) + manner + ties
 
 
 def _retries(reading: Reading) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 
 from ckt_adapters.readers import times, values
 from ckt_adapters.tables.table import Batch, Table
@@ -15,7 +14,8 @@ _OF_THE_ANSWER = re.compile(
     r"|^(time ?|date ?)?(start|end|done|creat|finish|complet)"
 )
 _OF_SOMETHING_ELSE = re.compile(
-    r"due|deadline|birth|\bdob\b|expir|releas|publish|enrol|regist|sign|join|export|prev|next|last"
+    r"due|deadline|birth|\bdob\b|expir|releas|publish|enrol|regist|join|export"
+    r"|\b(sign|prev|next|last)"
 )
 _COUNTED = re.compile(r"\bdate|stamp|^(day|week)$")
 _CLOCK = re.compile(r"^(?!.*(taken|spent|elapsed|duration|total|response)).*(time|clock)")
@@ -49,18 +49,30 @@ def settle_time(
             at["time"] = own[0]
         elif clocks and len(days) == 1 and ":" not in cells[days[0]]:
             at["date"], at["time"] = days[0], clocks[0]
-    if "order" in at or ("time" in at and times.has_seconds(cells[at["time"]])):
+    if "order" in at or ("time" in at and _is_fine(batch, at["time"])):
         return []
     return [place for place in dated if place not in at.values()]
 
 
+def cells_of(batch: Batch, at: int) -> list[str]:
+    """None of them, if they cannot be read: a record may hold anything under an unused key."""
+    try:
+        return batch.column(at)
+    except LogError:
+        return []
+
+
 def _first_cell(batch: Batch, at: int) -> str:
     """The first that is not missing."""
-    with suppress(LogError):  # A record may hold anything under a key that is not used.
-        for cell in batch.column(at):
-            if cell.strip().lower() not in values.MISSING:
-                return cell
-    return ""
+    present = (cell for cell in cells_of(batch, at) if cell.strip().lower() not in values.MISSING)
+    return next(present, "")
+
+
+def _is_fine(batch: Batch, at: int) -> bool:
+    """Whether the times tell answers apart, as dates or the starts of sessions do not."""
+    return times.has_seconds(_first_cell(batch, at)) and (
+        2 * len(set(batch.column(at))) > len(batch.lines)
+    )
 
 
 def _is_small(cell: str) -> bool:

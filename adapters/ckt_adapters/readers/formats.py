@@ -46,6 +46,7 @@ SYNONYMS = {
     "order": ["order order_id", "sequence_number seq"],
     "event_id": ["event_id"],
     "learn": ["learn"],
+    "maximum": ["max_score", "score_max", "max_points", "points_possible", "max_grade", "out_of"],
 }
 
 
@@ -56,8 +57,8 @@ class Format:
     Attributes:
         signature: A header of this format has a name from each of these groups.
         synonyms: The columns of each role. Beyond those that a user can name there are `duration`,
-            `date` (beside a clock time), `other_time` (for rows that have no time), `sample` and
-            `subtype`.
+            `date` (beside a clock time), `other_time` (for rows that have no time), `maximum` (of
+            the score), `sample` and `subtype`.
         exact: Whether the format says all there is to know: its other columns are not searched
             for meanings, and its rows are not searched for habits.
         text: The name in a cell, if not as the table has it.

@@ -21,14 +21,24 @@ from ckt_engine.numeric.arrays import Codes, Flags, first_alike, place_in_run, r
 MOST_DISAGREEMENT = 0.02
 """Rows of one answer share its outcome. Separate answers differ far more often than this."""
 
-ENOUGH_PAIRS = 20
+ENOUGH_PAIRS = 10
 """So many separate answers would hardly all agree by chance."""
+
+MAY_BE_ONE_ANSWER = (
+    "some rows differ only in their KCs, and count as separate answers; if they are one, join "
+    "their KCs with ~~ or give them one event_id"
+)
 
 MOST_REPEATS_AFTER_SUCCESS = 0.1
 """As a share of the rate after errors. A drill repeats after both."""
 
+MOST_ERRORS_PER_SUCCESS = 20
+"""Where full marks are rarer than this, it shows nothing that they are not repeated."""
+
 ENOUGH_REPEATS = 10_000
 """After successes. If they also outnumber those after errors, the rest need not be counted."""
+
+_SLOTS = 2**19 - 1
 
 
 class _Alike(NamedTuple):
@@ -44,17 +54,20 @@ class _Alike(NamedTuple):
 
 def count_alike(rows: Rows, to_the_second: bool) -> Counter[str]:
     count, unnamed = Counter[str](), _unnamed(rows)
-    dated = rows.time is not None or rows.order is not None
     for block in blocks(rows.student) if rows.event_id is None else ():
         alike, outcome = _alike(rows, block, to_the_second, unnamed), rows.outcome[block]
         first = alike.moment if to_the_second else alike.answer
         later = first != alike.rows
-        agree = outcome[alike.rows[later]] == outcome[first[later]]
+        row, first = alike.rows[later], first[later]
+        agree, dated = outcome[row] == outcome[first], np.zeros(len(row), bool)
+        for clock in (rows.time, rows.order):
+            if clock is not None:
+                dated |= clock[block][row] == clock[block][first]
         count.update(
             pairs=len(agree),
             disagree=int((~agree).sum()),
-            wrong=int((outcome[first[later]] == WRONG).sum()),
-            dated=dated * int((~unnamed[block][first[later]]).sum()),
+            wrong=int((outcome[first] == WRONG).sum()),
+            dated=int((dated & ~unnamed[block][first]).sum()),
         )
     return count
 
@@ -81,23 +94,31 @@ def _firsts(rows: Rows, block: slice, to_the_second: bool, unnamed: Flags) -> Co
 
 
 def _alike(rows: Rows, block: slice, to_the_second: bool, unnamed: Flags) -> _Alike:
-    problem, graded = rows.problem.codes[block], rows.outcome[block] >= WRONG
     starts = run_starts(rows.student.codes[block])
-    for clock in [rows.time] if to_the_second else [rows.time, rows.order]:
-        if clock is not None:
-            starts[1:] |= clock[block][1:] != clock[block][:-1]
-    keys = [rows.step.codes[block], problem]
-    keys += [column[block] for column in (rows.view, rows.attempt) if column is not None]
-    if not to_the_second:  # Only rows that stand together can be told to belong together.
-        starts |= np.logical_or.reduce(list(map(run_starts, keys)))
-        starts |= unnamed[block]
-    at = np.flatnonzero(graded & ~(starts & np.roll(starts, -1)))
+    if rows.time is not None and (to_the_second or rows.order is None):
+        starts[1:] |= rows.time[block][1:] != rows.time[block][:-1]
+    may_pair = (rows.outcome[block] >= WRONG) & ~(starts & np.roll(starts, -1))
+    if not to_the_second:
+        may_pair &= ~unnamed[block] & _has_varying_kcs(rows, block)
+    at = np.flatnonzero(may_pair)
+    columns = rows.step.codes, rows.problem.codes, rows.view, rows.attempt, rows.time
+    keys = [column[block] for column in columns if column is not None]
     moment = first_alike(np.cumsum(starts)[at], *(key[at] for key in keys))
     same_kcs = first_alike(moment, rows.kcs.codes[block][at])
     together = np.argsort(same_kcs, kind="stable")
     turn = np.empty(len(at), np.int64)
     turn[together] = place_in_run(run_starts(same_kcs[together]))
     return _Alike(at, at[moment], at[first_alike(moment, turn)])
+
+
+def _has_varying_kcs(rows: Rows, block: slice) -> Flags:
+    """A quick sieve, which lets through every row whose step has other KCs in another row."""
+    kcs, problem = rows.kcs.codes[block], rows.problem.codes[block].astype(np.int64)
+    slot = (problem * len(rows.step.values) + rows.step.codes[block]) % _SLOTS
+    latest, varies = np.empty(_SLOTS, kcs.dtype), np.zeros(_SLOTS, bool)
+    latest[slot] = kcs
+    varies[slot[latest[slot] != kcs]] = True
+    return varies[slot]
 
 
 def may_resubmit(rows: Rows) -> bool:
@@ -110,7 +131,7 @@ def count_repeats(rows: Rows) -> Counter[str]:
     count, unnamed = Counter[str](), _unnamed(rows)
     for block in blocks(rows.student):
         again, before = _repeats(rows, block, unnamed)
-        solved, graded = rows.full_marks(block), rows.outcome[block] >= WRONG
+        solved, graded = _solved(rows, block), rows.outcome[block] >= WRONG
         count.update(
             successes=int(solved.sum()),
             errors=int((graded & ~solved).sum()),
@@ -127,7 +148,8 @@ def are_resubmissions(count: Counter[str]) -> bool:
     """They are if problems come again only after errors, and sometimes at once."""
     after_error = count["after_error"] / max(count["errors"], 1)
     after_success = count["after_success"] / max(count["successes"], 1)
-    return count["at_once"] > 0 and after_success < MOST_REPEATS_AFTER_SUCCESS * after_error
+    shown = count["at_once"] and count["successes"] >= count["errors"] // MOST_ERRORS_PER_SUCCESS
+    return bool(shown) and after_success < MOST_REPEATS_AFTER_SUCCESS * after_error
 
 
 def with_retries(rows: Rows) -> Rows:
@@ -135,13 +157,19 @@ def with_retries(rows: Rows) -> Rows:
     attempt, unnamed = np.full(len(rows), UNSTATED, np.int8), _unnamed(rows)
     for block in blocks(rows.student):
         again, before = _repeats(rows, block, unnamed)
-        attempt[block][again[~rows.full_marks(block)[before]]] = LATER
+        attempt[block][again[~_solved(rows, block)[before]]] = LATER
     return attrs.evolve(rows, attempt=attempt)
 
 
 def _repeats(rows: Rows, block: slice, unnamed: Flags) -> tuple[Codes, Codes]:
     answers = np.flatnonzero(~unnamed[block] & (rows.outcome[block] >= WRONG))
     return repeats(answers, rows.student.codes[block], rows.problem.codes[block])
+
+
+def _solved(rows: Rows, block: slice) -> Flags:
+    """A student who has passed may still resubmit, for a better score."""
+    solved = rows.full_marks(block)
+    return solved if rows.imperfect is None else solved & ~rows.imperfect[block]
 
 
 def _unnamed(rows: Rows) -> Flags:

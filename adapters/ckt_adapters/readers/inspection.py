@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ckt_adapters.readers.kc_models import KCModel
+from ckt_adapters.readers.kc_models import KCCounts
 from ckt_adapters.readers.logs import read
 from ckt_adapters.readers.options import ReadOptions
 from ckt_adapters.readers.reading import Reading, Request, kc_models_in
@@ -78,10 +78,10 @@ def inspect(
 
 
 def _file(reading: Reading, log: Log) -> dict[str, Any]:
-    models: dict[str, KCModel] = {}
+    models: dict[str, KCCounts] = {}
     if reading.kc_models:
         own, kcs = log.source.where(reading.source.__eq__), kc_models_in(log.tags)
-        models = {name: KCModel.of(kcs[name].take(own)) for name in reading.kc_models}
+        models = {name: KCCounts.of(kcs[name].take(own)) for name in reading.kc_models}
     return {
         "source": reading.source,
         "format": reading.format,

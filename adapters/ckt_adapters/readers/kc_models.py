@@ -16,7 +16,7 @@ MAX_KC_COLUMNS = 5_000
 _TITLE = re.compile(rf"(?:kc|knowledge[ _.]?component){header.BRACKETED}", re.IGNORECASE)
 
 
-class KCModel(NamedTuple):
+class KCCounts(NamedTuple):
     """A KC model's KCs, the first attempts that have any, and those that have several."""
 
     kcs: int
@@ -24,7 +24,7 @@ class KCModel(NamedTuple):
     multi_kc_steps: int
 
     @classmethod
-    def of(cls, kcs: Coded[tuple[str, ...]]) -> "KCModel":
+    def of(cls, kcs: Coded[tuple[str, ...]]) -> "KCCounts":
         steps, multi = kcs.where(len).sum(), kcs.where(lambda names: len(names) > 1).sum()
         return cls(len(set().union(*kcs.values)), int(steps), int(multi))
 
@@ -73,7 +73,7 @@ def choose_model(source: str, models: Collection[str], wanted: str | None) -> st
 
 def choice_needed(source: str, needs: Mapping[str, Coded[tuple[str, ...]]]) -> LogError:
     """The stop that asks for a KC model, given each step's KCs under each."""
-    models = {name: KCModel.of(kcs) for name, kcs in needs.items()}
+    models = {name: KCCounts.of(kcs) for name, kcs in needs.items()}
     lines = [
         f"  {model.multi_kc_share:6.1%}  {shown(name)} (KCs: {model.kcs:,}; steps: {model.steps:,})"
         for name, model in sorted(models.items(), key=lambda each: -each[1].multi_kc_share)

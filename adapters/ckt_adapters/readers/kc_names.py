@@ -9,7 +9,10 @@ from typing import Literal, NamedTuple
 from ckt_engine.errors import LogError, shown
 from ckt_engine.live.validation import MAX_KCS_PER_STEP
 
-_NEVER_IN_NAMES = ";|~"
+_SELDOM_IN_NAMES = ";|~"
+_OFTEN_IN_NAMES = ",_+/ "
+_CERTAINTIES = "sure", "likely", "possible"
+_BARE_LIST = re.compile(r"\[[^][{};:]*\]")
 
 
 class Joined(NamedTuple):
@@ -18,6 +21,7 @@ class Joined(NamedTuple):
     mark: str
     example: str
     certainty: Literal["sure", "likely", "possible"]
+    brackets: str = ""
 
     @property
     def advice(self) -> str:
@@ -31,7 +35,9 @@ class Joined(NamedTuple):
             raise LogError(f"{source}: {self.advice}, and if it is one KC, --kc-separator '~~'")
 
     def split(self, kcs: tuple[str, ...]) -> tuple[str, ...]:
-        names = sorted({part for name in kcs for part in _parts(name, self.mark)})
+        names = sorted(
+            {part for name in kcs for part in _parts(name.strip(self.brackets), self.mark)}
+        )
         if len(names) > MAX_KCS_PER_STEP:
             raise LogError(f"{shown(kcs[0])}: a step may have at most {MAX_KCS_PER_STEP} KCs")
         return tuple(names)
@@ -42,36 +48,45 @@ def joined(sets: Collection[tuple[str, ...]]) -> Joined | None:
     if any(len(kcs) > 1 for kcs in sets):
         return None
     names = {name for kcs in sets for name in kcs}
-    found = (_joined_by(mark, names) for mark in _NEVER_IN_NAMES + ",_+/ ")
-    return next(filter(None, found), None)
+    if all(map(_BARE_LIST.fullmatch, names)) and any("," in name for name in names):
+        return Joined(",", min(names), "sure", "[]")  # As Java and Spark print a list.
+    found = filter(None, (_joined_by(mark, names) for mark in _SELDOM_IN_NAMES + _OFTEN_IN_NAMES))
+    return min(found, key=lambda each: _CERTAINTIES.index(each.certainty), default=None)
 
 
 def _joined_by(mark: str, names: set[str]) -> Joined | None:
     split = {name: _parts(name, mark) for name in sorted(names) if mark in name}
-    split = {name: parts for name, parts in split.items() if len(parts) > 1}
+    split = {name: parts for name, parts in split.items() if len(set(parts)) > 1}
     if not split:
         return None
-    sets = Counter(split.values())
-    composed = [name for name, parts in split.items() if parts <= names or sets[parts] > 1]
+    sets = Counter(map(frozenset, split.values()))
+    made_up = [n for n, parts in split.items() if names >= {*parts} or sets[frozenset(parts)] > 1]
+    composed, example = bool(made_up), (made_up or list(split))[0]
     numeric = all(part.isdigit() for parts in sets for part in parts)
-    example = (composed or list(split))[0]
-    if mark == " " and numeric:
-        return Joined(mark, example, "sure")
-    if mark in _NEVER_IN_NAMES:
+    # A KC can stand anywhere, or alone. A heading, as in "Area, circle", only ever comes first.
+    firsts = names | {parts[0] for parts in split.values()}
+    movers = firsts.intersection(part for parts in split.values() for part in parts[1:])
+    mixed = sum(not movers.isdisjoint(parts) for parts in split.values()) > max(1, len(split) / 2)
+    prose = all(f"{mark} " in name for name in split)
+
+    if mark in _SELDOM_IN_NAMES:
         # Cognitive Tutor's names hold semicolons, within brackets.
-        bracketed = any(re.search(r"[\[({].*" + re.escape(mark), name[:200]) for name in split)
-        if (composed or numeric) and not bracketed:
-            return Joined(mark, example, "sure")
-        uses = Counter(part for name in names for part in _parts(name, mark))
-        if not bracketed and max(uses.values()) > 1:
-            return Joined(mark, example, "likely")
-    if (composed or numeric) if mark == "," else (composed and numeric):
-        return Joined(mark, example, "likely")
-    return Joined(mark, example, "possible") if composed else None
+        bare = not any(re.search(r"[\[({].*" + re.escape(mark), name[:200]) for name in split)
+        is_path = mark != ";" and len(split) == len(names)
+        sure, possible = bare and (composed or numeric), bare or composed
+        likely = bare and (mixed or not (prose or is_path))
+    elif mark == ",":
+        sure, likely = False, composed or numeric or mixed
+        possible = any(re.search(r"\w,[^\W\d]", name) for name in split)
+    else:
+        sure, likely, possible = mark == " " and numeric, composed and numeric, composed
+    if sure or likely:
+        return Joined(mark, example, "sure" if sure else "likely")
+    return Joined(mark, example, "possible") if possible else None
 
 
-def _parts(name: str, mark: str) -> frozenset[str]:
-    return frozenset(filter(None, map(str.strip, name.split(mark))))
+def _parts(name: str, mark: str) -> list[str]:
+    return list(filter(None, map(str.strip, name.split(mark))))
 
 
 def near_twins(names: Collection[str], kind: str) -> Iterator[str]:

@@ -12,7 +12,7 @@ from ckt_engine.errors import InputError, LogError, shown
 from ckt_engine.live.validation import PASS_MARK
 from ckt_engine.log import Coded
 from ckt_engine.log.rows import RIGHT, UNGRADED, WRONG
-from ckt_engine.numeric.arrays import Codes, Floats
+from ckt_engine.numeric.arrays import Codes, Flags, Floats
 
 NO_RESPONSE = -1
 """pyBKT's code, which Riiid has for a lecture."""
@@ -37,6 +37,8 @@ def mark(cell: str, options: ReadOptions, otherwise: int | None = None) -> Mark:
         return Mark(named)
     if options.right and options.wrong:
         return Mark(UNGRADED)
+    if number in (0, 1) and _is_recoded(options):
+        raise InputError(f"say what the outcome {number:g} means too, with --right or --wrong")
     if number is not None:
         return Mark(number=number)
     if otherwise is None:
@@ -47,10 +49,30 @@ def mark(cell: str, options: ReadOptions, otherwise: int | None = None) -> Mark:
     return Mark(otherwise)
 
 
-def graded(
-    marks: Coded[Mark], pass_mark: float | None, place: Callable[[int], str]
-) -> tuple[Codes, Floats | None]:
-    """Each row's outcome, and its score if some are partial credit."""
+def shares(marks: Coded[Mark], maxima: Coded[float | None]) -> Coded[Mark] | None:
+    """Points as shares of their maxima, if the column is shown to hold points by some full ones."""
+    both = marks.beside(maxima)
+    scored = [(mark.number, most) for mark, most in both.values if mark.number]
+    if not all(most and points <= most for points, most in scored):
+        return None
+    if not any(points == most != 1 for points, most in scored):
+        return None
+    return both.map(lambda pair: _share(*pair))
+
+
+def _share(mark: Mark, most: float | None) -> Mark:
+    return Mark(number=mark.number / most) if most and mark.number and mark.number > 0 else mark
+
+
+class Graded(NamedTuple):
+    """Columns of `Rows`."""
+
+    outcome: Codes
+    score: Floats | None
+    imperfect: Flags | None
+
+
+def graded(marks: Coded[Mark], pass_mark: float | None, place: Callable[[int], str]) -> Graded:
     numbers = {each.number for each in marks.values if each.number is not None}
     scores = np.array([np.nan if each.number is None else each.number for each in marks.values])
     if NO_RESPONSE in numbers and _means_no_response(marks, numbers, pass_mark):
@@ -61,13 +83,18 @@ def graded(
     passes = scores >= (PASS_MARK if pass_mark is None else pass_mark)
     outcome = np.where(np.isnan(scores), [each.outcome for each in marks.values], passes)
     partial = pass_mark is None and ((scores > 0) & (scores < 1)).any()
-    return outcome.astype(np.int8)[marks.codes], scores[marks.codes] if partial else None
+    imperfect = passes & (scores < max(numbers, default=0))
+    return Graded(
+        outcome.astype(np.int8)[marks.codes],
+        scores[marks.codes] if partial else None,
+        imperfect[marks.codes] if pass_mark is not None and imperfect.any() else None,
+    )
 
 
 def right_or_wrong(cell: str, options: ReadOptions) -> int:
     """One cell of a table that cannot hold partial credit."""
     outcome, number = mark(cell, options)
-    if number is None or (number == NO_RESPONSE and options.pass_mark is None):
+    if number is None or (number == NO_RESPONSE and 0 < (options.pass_mark or PASS_MARK) < 1):
         return outcome
     if options.pass_mark is not None:
         return (
@@ -81,8 +108,8 @@ def right_or_wrong(cell: str, options: ReadOptions) -> int:
 
 
 def not_a_score(number: float, column: Collection[float]) -> str:
-    """Small whole numbers are likelier codes, and a pass mark could turn those upside down."""
-    if _CODE_LIKE.issuperset(column):
+    """Small whole numbers, or one beside 0 and 1, are likelier codes, which a pass mark ruins."""
+    if _CODE_LIKE.issuperset(column) or (set(column) == {0, 1, number} and number % 1 == 0):
         return (
             f"the outcome {number:g} looks like a code; say which codes are right and which are "
             "wrong with --right CODE --wrong CODE, and any others count as no answer"
@@ -91,6 +118,12 @@ def not_a_score(number: float, column: Collection[float]) -> str:
         f"the score {number:g} is neither 0 nor 1; if more is better, give the lowest score that "
         "counts as right with --pass-mark, and if it is a code, use --right CODE --wrong CODE"
     )
+
+
+def _is_recoded(options: ReadOptions) -> bool:
+    """Whether the codes that are named leave 0 and 1 without their usual meanings."""
+    right = set(map(values.number, options.right)) - {None}
+    return bool(right and 1 not in right) or 1 in map(values.number, options.wrong)
 
 
 def _means_no_response(marks: Coded[Mark], numbers: set[float], pass_mark: float | None) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 import attrs
 import numpy as np
 
-from ckt_adapters.readers import datashop, header, kc_models, outcomes, unused, values
+from ckt_adapters.readers import datashop, header, kc_models, outcomes, sequence, unused, values
 from ckt_adapters.readers.columns import Column, Ids, Numbers, Repeated, Times, gather
 from ckt_adapters.readers.formats import Format
 from ckt_adapters.readers.reading import Part, Reading, Request, kc_model_tags, kc_models_in
@@ -63,6 +63,7 @@ def read_table(table: Table, form: Format, request: Request) -> Part:
     rows = attrs.evolve(
         rows, tags={name: tag.coded() for name, tag in tagged.items()} | every_model
     )
+    rows = rows if form.exact else columns.in_sequence(rows, at)
     rows = columns.without_others(unused.judged(table, rows, at, suspects))
     _check_students(rows)
     if undecided:
@@ -86,7 +87,7 @@ def read_table(table: Table, form: Format, request: Request) -> Part:
             exact=form.exact,
             kcs_are_apart=form.exact or columns.has_lists or options.kc_separator is not None,
             to_the_second=columns.time is not None and columns.time.to_the_second,
-            times=columns.time.manner if columns.time else "",
+            times=columns.times,
             outcomes=columns.outcomes,
         ),
     )
@@ -98,14 +99,15 @@ class _Columns:
     def __init__(self, table: Table, form: Format, request: Request, at: Mapping[str, int]) -> None:
         self._table, self._form, self._request = table, form, request
         self._text, options = form.text or table.text, request.options
-        self.has_lists, self.outcomes = False, ""
+        self.has_lists, self.outcomes, self.times = False, "", ""
         meanings: dict[str, Callable[[str], object]] = {
             **dict.fromkeys(_NAMES, self.name),
             "correct": partial(outcomes.mark, options=options, otherwise=form.other_outcomes),
             "attempt": form.attempt,
             "learn": values.unless_false,
             "original": values.unless_false,
-            "scaffold": values.is_true,
+            "scaffold": values.is_scaffold,
+            "maximum": values.maximum,
         }
         self._repeated = {r: Repeated(table, at[r], meanings[r]) for r in meanings if r in at}
         numeric = {"order": values.position, "duration": values.duration}
@@ -161,16 +163,18 @@ class _Columns:
         def throughout(value: int | None) -> Codes | None:
             return None if value in (None, NO_VIEW) else np.full(count, value, np.int8)
 
-        marks = repeated["correct"].coded()
-        outcome, score = outcomes.graded(
-            marks,
-            self._request.options.pass_mark,
-            lambda row: f"{self._table.source}, line {line[row]}",
+        marks, pass_mark = repeated["correct"].coded(), self._request.options.pass_mark
+        has_points = "maximum" in repeated and (pass_mark or 0) < 1
+        if has_points and (shares := outcomes.shares(marks, repeated["maximum"].coded())):
+            marks, self.outcomes = shares, "scores are shares of their maximum"
+        outcome, score, imperfect = outcomes.graded(
+            marks, pass_mark, lambda row: f"{self._table.source}, line {line[row]}"
         )
         if (outcome[marks.where(lambda mark: mark.number == outcomes.NO_RESPONSE)] < WRONG).any():
             self.outcomes = f"{outcomes.NO_RESPONSE} is no response"
         problem = names("problem").beside(names("unit"))
         time, other = self.time.readings(line, self._time_unit) if self.time else (None, None)
+        self.times = self.time.manner if self.time else ""
         numbers = {role: column.array() for role, column in self._numbers.items()}
         return Rows(
             student=names("student"),
@@ -179,6 +183,7 @@ class _Columns:
             kcs=kcs,
             outcome=outcome,
             score=score,
+            imperfect=imperfect,
             source=Coded.constant(self._table.source, count),
             line=line,
             view=numbers["view"] if "view" in numbers else throughout(form.blank_view),
@@ -195,20 +200,35 @@ class _Columns:
             event_id=self._ids.texts() if self._ids else None,
         )
 
+    def in_sequence(self, rows: Rows, at: dict[str, int]) -> Rows:
+        """The rows, with what breaks ties in time. `at` is told if that is the order's column."""
+        options = self._request.options
+        if "time" in at and not ("time" in options.columns or options.time_unit):
+            sequence.check_not_durations(rows, self._table.header[at["time"]])
+        if sequence.counts_afresh(rows):
+            at["ties"] = at.pop("order")
+            return attrs.evolve(rows, order=None, tie_break=rows.order)
+        if sequence.is_newest_first(rows):
+            self.times = ", ".join(filter(None, [self.times, "the newest first"]))
+            return attrs.evolve(rows, tie_break=-rows.line.astype(np.float64))
+        return rows
+
     def without_others(self, rows: Rows) -> Rows:
         """The rows that are a student's own work on a main question."""
-        repeated = self._repeated
-        if self._form.datashop:
-            extras = {r: repeated[r].coded() for r in ("sample", "subtype") if r in repeated}
-            rows = datashop.spelt_as_in(self._request.model, rows)
-            if "original" not in repeated and "scaffold" not in repeated:
-                return datashop.own_work(rows, **extras)
-        scaffolding = np.zeros(len(rows), bool)
+        repeated, scaffolding = self._repeated, np.zeros(len(rows), bool)
         if "original" in repeated:
             scaffolding |= ~repeated["original"].numbers(bool)
         if "scaffold" in repeated:
             scaffolding |= repeated["scaffold"].numbers(bool)
-        return rows.without(scaffolding, SCAFFOLDING)
+        rows = rows.without(scaffolding, SCAFFOLDING)
+        if not self._form.datashop:
+            return rows
+        extras = {
+            role: repeated[role].coded().take(~scaffolding)
+            for role in ("sample", "subtype")
+            if role in repeated
+        }
+        return datashop.own_work(datashop.spelt_as_in(self._request.model, rows), **extras)
 
 
 def _check_students(rows: Rows) -> None:

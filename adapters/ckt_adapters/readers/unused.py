@@ -12,45 +12,56 @@ from contextlib import suppress
 import attrs
 import numpy as np
 
-from ckt_adapters.readers import values
+from ckt_adapters.readers import attempts, values
 from ckt_adapters.readers.columns import Numbers, Times
-from ckt_adapters.readers.finding_times import settle_time
+from ckt_adapters.readers.finding_times import cells_of, settle_time
 from ckt_adapters.readers.options import ReadOptions
 from ckt_adapters.tables.table import Batch, Table
 from ckt_adapters.writers import META
 from ckt_engine.errors import InputError, LogError, shown
 from ckt_engine.log import Rows
 from ckt_engine.log.order import ordering
-from ckt_engine.log.rows import FIRST, LATER, UNSTATED, WRONG
+from ckt_engine.log.rows import FIRST, UNSTATED, WRONG
 from ckt_engine.numeric.arrays import Codes, Floats, first_alike, run_starts
 
 _MOST_COLUMNS = 200
 
 # These match a title's words, in lower case with spaces between.
 _ORDER = re.compile(
-    r"\b(order|seq|sequence|position|index|idx|trial|turn|row|timestamp)\b( id| no| num\w*)?$"
+    r"\b(order|seq|sequence|position|index|idx|trial|turn|row|time ?(stamp|step))"
+    r"( id| no| num\w*)?$"
     r"|^(\w+ )?(log|answer|response|attempt|submission|interaction|action|transaction|record|event)"
     r" ?(id|no|nr|num\w*)$|^id$"
 )
 _NO_ORDER = re.compile(r"(question|problem|item|skill|kc|user|student|attempt) (index|idx|n)")
+_PLACE = re.compile(r"(question|problem|item) (index|idx|no|num\w*)$")
 _ATTEMPT = re.compile(r"attempt|\b(re)?tr(y|ies)\b|submission")
 _SCAFFOLD = re.compile(r"scaffold(ing|ed)?( flag| question)?$")
+_KIND = re.compile(r"\b(type|kind)$")
 _ORIGINAL = re.compile(r"^(is )?(original|main)( problem| question)?$")
 
 
 @attrs.define
 class Suspect:
-    """An unused column that may have the role. It is let go once a cell shows otherwise."""
+    """An unused column that may have the role. It is let go once a cell shows otherwise.
+
+    Attributes:
+        role: One of a log's, or "place" for a question's number, which may be its turn or its name.
+        named: Whether it has the role for certain, and only its numbering is in doubt.
+    """
 
     role: str
     at: int
     column: Numbers | Times | None
+    named: bool = False
 
     def add(self, batch: Batch) -> None:
         try:
             if self.column is not None:
                 self.column.add(batch)
         except LogError:
+            if self.named:
+                raise
             self.column = None
 
     def numbers(self, lines: Codes) -> Floats | None:
@@ -76,6 +87,13 @@ def survey(
     patterns = {"attempt": _ATTEMPT, "order": _ORDER}
     if not options.scaffolding and at.keys().isdisjoint(("scaffold", "original")):
         patterns |= {"scaffold": _SCAFFOLD, "original": _ORIGINAL}
+        found += [
+            Suspect("scaffold", place, Numbers(table, place, values.is_scaffold))
+            for place, words in free.items()
+            if _KIND.search(words) and "scaffold" in " ".join(cells_of(batch, place)).lower()
+        ]
+    if "time" in at and "order" not in at and "order" not in options.columns:
+        patterns["place"] = _PLACE
     for role, pattern in patterns.items():
         if role not in at and role not in options.columns:
             found += [
@@ -83,6 +101,9 @@ def survey(
                 for place, words in free.items()
                 if pattern.search(words) and not (role == "order" and _NO_ORDER.search(words))
             ]
+    if "attempt" in at and False in map(values.flag, set(batch.column(at["attempt"]))):
+        place = at.pop("attempt")  # It counts from 0, or is a flag.
+        found.insert(0, Suspect("attempt", place, Numbers(table, place, _number), named=True))
     return found
 
 
@@ -95,31 +116,27 @@ def judged(table: Table, rows: Rows, at: dict[str, int], suspects: list[Suspect]
     answers = ordered[rows.outcome[ordered] >= WRONG]
     for suspect, numbers in columns:
         role, title = suspect.role, table.header[suspect.at]
-        if numbers is None or not len(answers):
+        if numbers is None or not len(answers) or (role == "attempt" and "attempt" in at):
             continue
         if role == "attempt":
-            attempt = _attempts(rows, answers, numbers)
-            if attempt is None and rows.time is None and rows.order is None:
-                attempt = _attempts(rows, answers[::-1], numbers)  # The newest may come first.
-            if attempt is not None and rows.attempt is None:
+            if (attempt := _attempts(rows, answers, numbers, title, suspect.named)) is not None:
                 rows, at["attempt"] = attrs.evolve(rows, attempt=attempt), suspect.at
-        elif role in ("time", "order"):
-            if (row := _out_of_order(rows, answers, numbers, role)) is not None:
+        elif role in ("scaffold", "original"):
+            if set(np.unique(numbers[~np.isnan(numbers)])) == {0, 1}:
                 raise LogError(
-                    f"{rows.place(row)}: the column {shown(title)} looks like {_A[role]}, and "
-                    f"would put this answer earlier; go by it with {_choice(role, title)}, "
-                    f"or ignore it with --column {role}="
+                    f"{table.source}: the column {shown(title)} seems to mark scaffolding "
+                    f"questions, which follow an error; leave them out with "
+                    f"{_choice(role, title)}, or keep them with --scaffolding"
                 )
-        elif set(np.unique(numbers[~np.isnan(numbers)])) == {0, 1}:
+        elif (row := _out_of_order(rows, answers, numbers, role)) is not None:
+            kind, role = ("a time", role) if role == "time" else ("an order", "order")
+            clock = at.get("time", at.get("date")) if role == "time" else None
             raise LogError(
-                f"{table.source}: the column {shown(title)} seems to mark scaffolding questions, "
-                f"which follow an error; leave them out with {_choice(role, title)}, "
-                "or keep them with --scaffolding"
+                f"{rows.place(row)}: the column {shown(title)} looks like {kind}, and would put "
+                f"this answer earlier; go by it with {_choice(role, title)}, or ignore it with "
+                + _choice(role, "" if clock is None else table.header[clock])
             )
     return rows
-
-
-_A = {"time": "a time", "order": "an order"}
 
 
 def _choice(role: str, title: str) -> str:
@@ -134,39 +151,45 @@ def _number(cell: str) -> float:
     number = values.number(cell)
     number = values.flag(cell) if number is None else number
     if number is None:
-        raise InputError("not a number")
+        raise InputError(f"{shown(values.readable(cell))} is not a number")
     return float(number)
 
 
 def _out_of_order(rows: Rows, answers: Codes, numbers: Floats, role: str) -> int | None:
     """A row that the numbers put before the one above it, where nothing else orders the two."""
     student, key = rows.student.codes[answers], numbers[answers]
-    tied = ~run_starts(student)[1:]
-    if rows.time is not None:
-        tied &= ~(np.diff(rows.time[answers]) > 0)
-    earlier = tied & (np.diff(key) < 0)
+    tied = ~run_starts(student)
+    if role == "place" and not (tied[1:] & (answers[1:] < answers[:-1])).any():
+        return None  # The file is in order of time, so it knows the order of its ties too.
+    for clock in (rows.time, rows.tie_break if role == "place" else None):
+        if clock is not None:
+            tied[1:] &= ~(np.diff(clock[answers]) > 0)
+    earlier = tied[1:] & (np.diff(key) < 0)
     if not earlier.any():
         return None
-    # An order seldom repeats within a student, as the id of a problem or a class would.
-    if role == "order" and (first_alike(student, key) == np.arange(len(key))).mean() < 0.6:
+    # An order seldom repeats among the rows that it orders, as the id of a class would.
+    if role != "time" and (first_alike(np.cumsum(~tied), key) == np.arange(len(key))).mean() < 0.6:
         return None
     return int(answers[earlier.argmax() + 1])
 
 
-def _attempts(rows: Rows, answers: Codes, numbers: Floats) -> Codes | None:
-    """A count of attempts has one value on a step's first row, and others only on later rows.
-
-    A total of attempts, beside the outcome of the first, does not.
-    """
-    if not any(problem.name for problem in rows.problem.values):
-        return None
-    answers = answers[~np.isnan(numbers[answers])]
-    keys = [rows.student.codes, rows.problem.codes, rows.step.codes]
-    keys += [] if rows.view is None else [rows.view]
-    opens = first_alike(*(key[answers] for key in keys)) == np.arange(len(answers))
-    for base in (0, 1):
-        later = numbers[answers] != base
-        if later.any() and later[opens].mean() < 0.05 and opens[later].mean() < 0.1:
-            stated = np.where(numbers == base, FIRST, LATER)
-            return np.where(np.isnan(numbers), UNSTATED, stated).astype(np.int8)
-    return None
+def _attempts(rows: Rows, answers: Codes, numbers: Floats, title: str, named: bool) -> Codes | None:
+    """Each row's attempt, if the numbers count those."""
+    if named and not np.nansum(numbers):
+        return np.where(np.isnan(numbers), UNSTATED, FIRST).astype(np.int8)
+    attempt = attempts.counted(rows, answers, numbers)
+    if attempt is None and rows.time is None and rows.order is None:
+        answers = answers[::-1]  # The newest may come first.
+        attempt = attempts.counted(rows, answers, numbers)
+    if named and attempt is None:
+        raise LogError(
+            f"{rows.source[0]}: the column {shown(title)} does not number each step's attempts "
+            "from 0 or from 1; mend it, or ignore it with --column attempt="
+        )
+    if not named and attempt is not None and attempts.is_drill(rows, answers, attempt):
+        raise LogError(
+            f"{rows.source[0]}: the column {shown(title)} counts attempts, but many follow a "
+            f"success; if those are retries, leave them out with {_choice('attempt', title)}, and "
+            "if they are fresh practice, keep them with --column attempt="
+        )
+    return attempt

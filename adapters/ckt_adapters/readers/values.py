@@ -25,6 +25,8 @@ _OUTCOMES = {
     **dict.fromkeys(_WRONG.split(), WRONG),
     **dict.fromkeys([*MISSING, "unknown", "ungraded", "study"], UNGRADED),
 }
+_HELPED = re.compile("hint|help")
+_UNAIDED = re.compile(r"(no|not|without|w/o|un)[\W_]?(hint|help)")
 
 _DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' \xa0\u202f])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?", re.ASCII)
@@ -77,6 +79,11 @@ def duration(cell: str) -> float:
     return value if 0 <= value < 1e9 else math.nan
 
 
+def maximum(cell: str) -> float | None:
+    value = number(cell)
+    return value if value and value > 0 else None
+
+
 def view(name: str, blank: int) -> int:
     """Views are only ever compared, so a number that is the same in every process can stand in."""
     if name.isascii() and name.isdigit() and len(name) <= 18 and name == str(int(name)):
@@ -89,7 +96,7 @@ def attempt(cell: str) -> int:
     value = number(cell)
     if value is None or value < 1 or value % 1 > 0:
         raise InputError(
-            f"the attempt must be a whole number from 1, not {shown(readable(cell))}; "
+            f"the attempt must be a whole number from 0 or 1, not {shown(readable(cell))}; "
             "pass --column attempt= to ignore the column"
         )
     return UNSTATED if math.isnan(value) else FIRST if value == 1 else LATER
@@ -103,7 +110,7 @@ def attempt_if_any(cell: str) -> int:
 
 def outcome_word(word: str) -> int | None:
     """RIGHT, WRONG or UNGRADED, if this is a word for one, in lower case."""
-    return _OUTCOMES.get(word, WRONG if "hint" in word or "help" in word else None)
+    return _OUTCOMES.get(word, WRONG if _HELPED.search(_UNAIDED.sub("", word)) else None)
 
 
 def flag(cell: str) -> bool | None:
@@ -113,8 +120,9 @@ def flag(cell: str) -> bool | None:
     return bool(value) if value in (0, 1) else None
 
 
-def is_true(cell: str) -> bool:
-    return flag(cell) is True
+def is_scaffold(cell: str) -> bool:
+    """A flag that is set, or a kind of question that says so."""
+    return flag(cell) is True or cell.strip().lower().startswith("scaffold")
 
 
 def unless_false(cell: str) -> bool:

@@ -65,3 +65,29 @@ def test_a_problem_that_only_ever_comes_back_later_is_served_again():
 def test_a_rare_resubmission_after_a_success_does_not_make_a_drill():
     rows = [(problem, score) for problem in range(30) for score in (0, 1)]
     assert read_log(submissions(*rows, (29, 1))).skipped == {"retry": 30}
+
+
+@pytest.mark.parametrize("column", ["date", "order", "unrelated"])
+def test_an_answers_rows_need_not_be_adjacent_or_share_an_order(column):
+    answers = [(kc, problem) for kc in "ab" for problem in range(12)]
+    rows = [
+        {"user": "s", "problem": problem, "kc": kc, "correct": problem % 2}
+        | {column: "2024-05-06" if column == "date" else row}
+        for row, (kc, problem) in enumerate(answers)
+    ]
+    assert read_log(rows).kcs.tolist() == [("a", "b")] * 12
+
+
+def test_too_few_rows_that_agree_get_a_note(read):
+    log = read("user,problem,skill,correct\ns,p,a,1\ns,p,b,1\n")
+    assert len(log) == 2
+    assert "differ only in their KCs" in log.reading
+
+
+def test_a_pass_mark_does_not_hide_resubmissions_for_a_better_score():
+    rows = submissions(("p", 20), ("p", 70), ("p", 100), ("q", 60), ("q", 100))
+    assert read_log(rows, pass_mark=50).correct.tolist() == [False, True]
+
+
+def test_a_drill_in_which_nobody_has_full_marks_is_still_a_drill():
+    assert len(read_log(submissions(*[("p", 0.3), ("p", 0.9)] * 15))) == 30

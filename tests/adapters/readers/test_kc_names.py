@@ -47,6 +47,7 @@ def test_a_list_is_read_in_any_languages_spelling(read, cell, kcs):
         (["4 7", "9"], ["4", "7", "9"]),
         (["sum|mean", "mean|sum"], ["mean", "sum"]),
         (["sum", "mean", "sum ~ mean"], ["mean", "sum"]),
+        (["[sum, mean]", "[mode]"], ["mean", "mode", "sum"]),
     ],
 )
 def test_kcs_that_are_plainly_joined_are_split(read, cells, names):
@@ -57,7 +58,14 @@ def test_kcs_that_are_plainly_joined_are_split(read, cells, names):
 
 
 @pytest.mark.parametrize(
-    ("cells", "mark"), [(["a;b", "b;c"], ";"), (["a", "b", "a, b"], ","), (["1_2", "2_1"], "_")]
+    ("cells", "mark"),
+    [
+        (["a;b", "b;c"], ";"),
+        (["a;b", "c"], ";"),
+        (["a", "b", "a, b"], ","),
+        (["a, b", "b, c", "x; y"], ","),
+        (["1_2", "2_1"], "_"),
+    ],
 )
 def test_kcs_that_may_be_joined_stop_the_read(read, cells, mark):
     with pytest.raises(LogError, match=f"--kc-separator '{mark}'"):
@@ -70,6 +78,9 @@ def test_kcs_that_may_be_joined_stop_the_read(read, cells, mark):
     [
         ["Area, circle", "Area, square"],
         ["[Rule: a; {x; y}]", "[Rule: b; {x; z}]"],
+        ["Fractions; adding", "Fractions; comparing", "Fractions"],
+        ["Algebra|Linear", "Algebra|Quadratic"],
+        ["Mean, Median, Mode", "Median"],
         ["3_1", "3_2"],
         ["add", "fractions", "add fractions"],
     ],

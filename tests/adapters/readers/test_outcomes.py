@@ -45,3 +45,27 @@ def test_marks_beyond_one_need_a_pass_mark(read):
 def test_a_repeat_after_partial_credit_is_a_retry(read):
     log = read("student,problem,step,kcs,score\n" + "s,p,a,k,0.8\n" + "s,p,a,k,1\n" * 2)
     assert (log.score.tolist(), log.skipped) == ([0.8, 1], {"retry": 1})
+
+
+def test_an_answer_without_a_hint_is_not_taken_for_a_hint(read):
+    cells = outcomes("correct_with_hint", "correct_no_hint")
+    with pytest.raises(LogError, match="line 3: cannot read the outcome"):
+        read(cells)
+    assert read(cells, right="correct_no_hint").correct.tolist() == [False, True]
+
+
+@pytest.mark.parametrize(("cells", "named"), [((2, 1), {"right": 2}), ((1, 0), {"wrong": 1})])
+def test_half_a_recoding_does_not_make_all_outcomes_alike(read, cells, named):
+    with pytest.raises(LogError, match="line 3: say what the outcome"):
+        read(outcomes(*cells), **named)
+
+
+def test_one_large_number_beside_zero_and_one_is_a_code(read):
+    with pytest.raises(LogError, match="99 looks like a code"):
+        read(outcomes(0, 1, 99))
+
+
+def test_points_are_shares_of_a_stated_maximum(read):
+    head = "student,kcs,score,Max Score\n"
+    assert read(head + "s,k,1,1\ns,k,1,4\ns,k,4,4\n").score.tolist() == [1, 0.25, 1]
+    assert read(head + "s,k,1,4\ns,k,0.5,4\n").score.tolist() == [1, 0.5], "already shares"

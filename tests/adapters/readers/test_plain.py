@@ -114,7 +114,7 @@ def test_a_student_may_span_files_with_different_columns(save):
         (HEAD + ",a,1\n", "line 2: the answer has no student"),
         ("student,kcs,correct,order\ns,a,1,1\ns,a,1,\n", "line 3: this row has no order"),
         ('student,kcs,correct,order\ns,a,1,"1,200"\n', "line 2: .*fraction or thousands"),
-        ("student,kcs,correct,attempt\ns,a,1,0\n", "line 2: the attempt must be a whole number"),
+        ("student,kcs,correct,attempt\ns,a,1,1.5\n", "line 2: the attempt must be a whole number"),
         (HEAD + f"s,{'~~'.join(map(str, range(257)))},1\n", "line 2: .*at most 256 KCs"),
     ],
     ids=lambda value: value[:30],

@@ -108,3 +108,41 @@ def test_a_scaffold_flag_stops_the_read(title, cells, role):
     log = read_log(rows, columns={role: title})
     assert (log.line.tolist(), log.skipped) == ([1], {"scaffolding": 1})
     assert len(read_log(rows, scaffolding=True)) == 2
+
+
+def test_a_named_attempt_may_count_from_zero():
+    assert read_log(beside("attempt", 0, 1, 0, problems="ppq")).line.tolist() == [1, 3]
+    assert len(read_log(beside("attempt", 0, 0, problems="pp"))) == 2
+    with pytest.raises(LogError, match="from 0 or from 1"):
+        read_log(beside("attempt", 1, 0, 2, problems="ppp"))
+
+
+def test_a_drills_count_of_meetings_is_not_taken_for_retries():
+    rows = beside("prior_attempts", 0, 0, 1, 1, problems="pqpq", correct="1101")
+    with pytest.raises(LogError, match="many follow a success"):
+        read_log(rows)
+    assert len(read_log(rows, columns={"attempt": ""})) == 4
+    assert len(read_log(rows, columns={"attempt": "prior_attempts"})) == 2
+
+
+def test_a_kind_of_question_may_say_that_it_is_scaffolding():
+    rows = beside("problemType", "main", "Scaffolding")
+    with pytest.raises(LogError, match="--column scaffold=problemType"):
+        read_log(rows)
+    assert read_log(rows, columns={"scaffold": "problemType"}).skipped == {"scaffolding": 1}
+    assert len(read_log(beside("problemType", 0, 1))) == 2
+
+
+def test_a_sessions_start_does_not_hide_the_answers_time_nor_is_it_given_up():
+    start = {"start_time": "2023-09-01 07:59:41"}
+    rows = [row | start for row in beside("assignment_stamp", *LATE_THEN_EARLY)]
+    with pytest.raises(LogError, match=r"time=assignment_stamp, .*--column time=start_time$"):
+        read_log(rows)
+
+
+def test_a_questions_number_matters_only_where_the_file_is_out_of_time_order():
+    rows = beside("problem_number", 2, 1, 3)
+    early, late = {"time": "2023-09-04 08:15"}, {"time": "2023-09-04 08:30"}
+    assert len(read_log([rows[0] | early, rows[1] | early, rows[2] | late])) == 3
+    with pytest.raises(LogError, match="--column order=problem_number"):
+        read_log([rows[2] | late, rows[0] | early, rows[1] | early])

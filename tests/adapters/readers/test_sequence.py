@@ -1,0 +1,39 @@
+"""Times and orders that are not what their titles say."""
+
+import pytest
+
+from ckt_adapters.readers import read_log
+from ckt_engine.errors import LogError
+
+
+def answers(**columns):
+    rows = zip(*columns.values(), strict=True)
+    return [
+        {"user": "s", "kc": "k", "correct": 1, **dict(zip(columns, row, strict=True))}
+        for row in rows
+    ]
+
+
+def test_an_order_that_starts_afresh_each_day_only_breaks_ties():
+    log = read_log(answers(order=[2, 1, 1, 2], date=["2024-05-06"] * 2 + ["2024-05-07"] * 2))
+    assert log.line.tolist() == [2, 1, 3, 4]
+    assert "ordered by 'date', then 'order'" in log.reading
+
+
+def test_an_order_that_never_recurs_wins_over_the_times():
+    log = read_log(answers(order=[2, 1], date=["2024-05-06", "2024-05-07"]))
+    assert log.line.tolist() == [2, 1]
+
+
+def test_ties_run_backwards_in_a_file_that_has_the_newest_first():
+    log = read_log(answers(time=[f"2024-05-06 10:{59 - row // 2}" for row in range(24)]))
+    assert log.line.tolist() == list(range(24, 0, -1))
+    assert "the newest first" in log.reading
+
+
+def test_durations_that_are_titled_time_do_not_reorder_the_answers():
+    rows = answers(time=[31, 8, 17, 5, 44, 12] * 5)
+    with pytest.raises(LogError, match="may be durations"):
+        read_log(rows)
+    assert read_log(rows, columns={"time": ""}).line[:2].tolist() == [1, 2]
+    assert read_log(rows, time_unit="s").line[:2].tolist() == [4, 10]

@@ -22,7 +22,7 @@ class Record(NamedTuple):
     """An event as it arrived, which is never altered, so that a redelivery is still known.
 
     Attributes:
-        update: The first result. Only an event with an id can ask for it again, and has one.
+        update: The first result, kept for an event with an id, and for a retry.
         amendment: `retracted` if the event does not count; `regraded` if the opposite answer
             does; and `regraded to 0.6` if that score does.
     """
@@ -98,8 +98,8 @@ def regrading(event: Event, correct: bool, score: float | None, explicit: bool) 
 
 def _as_it_counts(record: Record) -> Event:
     event = record.event
-    if event.may_retry is None:  # Stored in format 1, where only a view made a retry.
-        event = event._replace(may_retry=False)
+    if event.may_retry is None:  # Stored without the field, as in format 1: count it as it was.
+        event = event._replace(may_retry=record.update is not None and record.update.retry)
     if record.amendment is None:
         return event
     credit = record.amendment.partition(" to ")[2] or not event.correct

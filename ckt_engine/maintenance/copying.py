@@ -7,9 +7,9 @@ from ckt_engine.display.progress import Progress, silent
 from ckt_engine.engine import Engine
 from ckt_engine.errors import EventConflictError, listed, shown
 from ckt_engine.live.storage import erasure
-from ckt_engine.live.storage.course import Course, recorded_courses, split
+from ckt_engine.live.storage.course import Course, recorded_courses
 from ckt_engine.live.storage.writing import attempts
-from ckt_engine.maintenance.upkeep import each
+from ckt_engine.maintenance.upkeep import each, students_by_course
 from ckt_engine.store import Record, Store, counted
 
 
@@ -25,11 +25,10 @@ def copy_students(
             models without one. By default, every course is copied under its own name.
     """
     if from_course is None:
-        keys = *source.students(), *engine.store.students()
-        names = sorted({split(key)[0] for key in keys}.union(recorded_courses(source)))
+        names = sorted({*students_by_course(source), *recorded_courses(source)}) or [""]
         copies = [_Copy(Course(source, name), Course(engine.store, name)) for name in names]
     else:
-        copies = [_Copy(Course(source, from_course), engine.ledger.course)]
+        copies = [_Copy(Course.chosen(source, from_course), engine.ledger.course)]
     for copy in copies:
         copy.check(progress)
     if hasattr(engine.store, "add_erased"):

@@ -132,3 +132,10 @@ def test_a_diff_of_a_lesson_keeps_to_its_kcs(old):
     eager = Engine(MODEL.evolve(threshold=0.2), Standard())
     assert diff(old, eager).changes["bob"].gained == {"multiply"}
     assert diff(old, eager, lesson="easy").changes == {}
+
+
+def test_a_copy_leaves_alone_the_courses_that_only_the_target_has(old):
+    other = Engine(MODEL.evolve(course="chemistry"))
+    other.observe("cy", "mixed", "answer", True)
+    assert copy_students(old.store, Engine(MODEL, store=other.store)) == 2
+    assert other.students() == ["cy"]

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from itertools import takewhile
 from typing import Any, Self
 
-from ckt_engine.errors import InputError, listed, shown
+from ckt_engine.errors import InputError, UnknownIdError, listed, shown
 from ckt_engine.live import validation
 from ckt_engine.live.storage.curriculum import Curriculum
 from ckt_engine.state import State
@@ -29,12 +29,16 @@ class Course:
     @classmethod
     def chosen(cls, store: Store, name: str | None) -> Self:
         """The course with this name, or else the only one that has students."""
-        names = [name] if name is not None else sorted({split(key)[0] for key in store.students()})
-        if len(names) > 1:
+        if name in recorded_courses(store):
+            return cls(store, name)
+        held = sorted({split(key)[0] for key in store.students()})
+        if name is None and len(held) > 1:
             raise InputError(
-                f"the store holds the courses {listed(names)}: say which", option="course"
+                f"the store holds the courses {listed(held)}: say which", option="course"
             )
-        return cls(store, *names)
+        if name is not None and held and name not in held:
+            raise UnknownIdError(f"unknown course {shown(name)}: the store holds {listed(held)}")
+        return cls(store, held[0] if name is None and held else name)
 
     def key(self, student: str) -> str:
         validation.identifier(student, "student")

@@ -127,7 +127,7 @@ class Ledger:
         while snapshot.first is None:
             before = tracing.caught_up(snapshot)
             state, update = self.tracer.apply(before, event)
-            record = Record(event, None if event.event_id is None else update)
+            record = Record(event, update if event.event_id or update.retry else None)
             self.enrol()
             try:
                 if self.store.commit(key, snapshot.version, record, tracing.stamped(state)):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ckt_adapters.stores.exports import export
 from ckt_engine import Engine, Lesson, MemoryStore, Model, Params, Standard
 from ckt_engine.errors import InputError, ModelError
 from ckt_engine.maintenance import (
@@ -145,3 +146,12 @@ def test_a_second_copy_brings_the_content_changes_made_since_the_first(store):
     last = taught(model("a b", {"q": "a"}), source, "q", student="bob")
     copy_students(source, Engine(last.model, store=store))
     assert Engine(last.model, store=store).mastery("ada") == {"a": 0.3, "b": THRICE_RIGHT}
+
+
+def test_a_misspelt_course_is_named_and_not_taken_for_an_empty_one(store, tmp_path):
+    algebra = taught(subject("x", "algebra"), store, "q0")
+    with pytest.raises(InputError, match="unknown course 'algbera': the store holds 'algebra'"):
+        export(store, tmp_path / "answers.csv", course="algbera")
+    with pytest.raises(InputError, match="unknown course 'algbera'"):
+        copy_students(store, Engine(algebra.model), from_course="algbera")
+    assert not (tmp_path / "answers.csv").exists()

@@ -50,6 +50,7 @@ def test_format_1_answers_without_views_all_count_as_they_did(place, opened, sql
     restore(place)
     sql("UPDATE ckt_events SET amendment = NULL WHERE student = 'ada'")
     sql("""UPDATE ckt_events SET event = replace(event, '"view": "1"', '"view": null')""")
+    sql("""UPDATE ckt_events SET result = replace(result, '"retry": true', '"retry": false')""")
     engine = Engine(MODEL, store=opened())
     assert engine.progress("ada")["multiply"].attempts == 3
     engine.regrade("ada", "retracted", score=0.25)

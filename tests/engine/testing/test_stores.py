@@ -3,7 +3,7 @@ import pytest
 from ckt_engine import Engine, Event, MemoryStore, Model, Params
 from ckt_engine.errors import StoreError
 from ckt_engine.live.storage.batch import observe_all
-from ckt_engine.maintenance import answers, copy_students, erase_student
+from ckt_engine.maintenance import answers, copy_students, erase_student, rebuild_all
 from ckt_engine.testing.stores import check_store
 
 
@@ -86,13 +86,28 @@ def test_a_store_with_no_optional_method_conforms_and_keeps_courses_apart():
         assert erase_student(target, "ada")
 
 
-def test_a_store_with_columns_for_plain_answers_only_conforms_and_loses_nothing_silently():
+def with_columns_for_plain_answers():
     def commit(student, version, record, state):
         plain = record and record._replace(event=Event(*record.event[:8]))
         return whole(student, version, plain, state)
 
     store = SevenMethods()
     whole, store.commit = store.commit, commit
+    return store
+
+
+def test_a_retry_stays_one_when_a_store_of_plain_answers_is_rebuilt():
+    engine = Engine(
+        Model(default=Params(0.3, 0.1, 0.2, 0.1)), store=with_columns_for_plain_answers()
+    )
+    first = engine.observe("ada", "p", "s", False, kcs=["x"])
+    assert engine.observe("ada", "p", "s", True, kcs=["x"]).retry
+    rebuild_all(engine, force=True)
+    assert engine.mastery("ada") == first.after
+
+
+def test_a_store_with_columns_for_plain_answers_only_conforms_and_loses_nothing_silently():
+    store = with_columns_for_plain_answers()
     check_store(store)
     engine = Engine(Model(default=Params(0.3, 0.1, 0.2, 0.1)), store=store)
     first = engine.observe("ada", "p", "s", True, kcs=["x"])

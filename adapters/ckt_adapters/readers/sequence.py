@@ -10,6 +10,11 @@ from ckt_engine.log.order import ordering
 from ckt_engine.numeric.arrays import Floats, run_starts, stable_order
 
 _SAMPLE = slice(2**16)
+_DAY = 86_400
+
+_FEW_RECURRENCES = 0.05
+"""A true order may have this share by accident."""
+
 _ENOUGH_FALLS = 10
 """So many would hardly come in a row by chance."""
 
@@ -21,11 +26,17 @@ def counts_afresh(rows: Rows) -> bool:
     at = ordering(attrs.evolve(rows, time=None))
     same = ~run_starts(rows.student.codes[at])[1:]
     waits, recurs = np.diff(rows.time[at])[same], np.diff(rows.order[at])[same] == 0
-    return bool((waits[~recurs] < 0).any() and (np.abs(waits[recurs]) > 0).any())
+    often = (np.abs(waits[recurs]) > 0).sum() > _FEW_RECURRENCES * len(waits)
+    return bool(often and (waits[~recurs] < 0).any())
 
 
 def is_newest_first(rows: Rows) -> bool:
-    """Whether the file runs back in time, and has ties, which then run backwards too."""
+    """Whether the file runs back in time, and has ties, which then run backwards too.
+
+    Days or small numbers show nothing: a spreadsheet that sorts by those leaves ties as they were.
+    """
+    if rows.time is None or not (rows.time[rows.time >= EARLIEST_REAL_TIME][_SAMPLE] % _DAY).any():
+        return False
     waits = _waits(rows)
     return bool((waits < 0).sum() >= _ENOUGH_FALLS and not (waits > 0).any() and 0 in waits)
 

@@ -37,3 +37,14 @@ def test_durations_that_are_titled_time_do_not_reorder_the_answers():
         read_log(rows)
     assert read_log(rows, columns={"time": ""}).line[:2].tolist() == [1, 2]
     assert read_log(rows, time_unit="s").line[:2].tolist() == [4, 10]
+
+
+def test_one_repeat_and_a_slow_clock_do_not_unseat_an_order():
+    times = [1_700_000_000 + second for second in (9, 0, *range(10, 38))]
+    log = read_log(answers(order=[*range(29), 28], time=times))
+    assert log.line.tolist() == list(range(1, 31))
+
+
+def test_ties_keep_their_order_in_a_file_sorted_by_day_downwards():
+    log = read_log(answers(date=[f"2024-05-{28 - row // 2}" for row in range(24)]))
+    assert log.line[:2].tolist() == [23, 24]

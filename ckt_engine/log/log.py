@@ -174,6 +174,11 @@ def nothing_to_trace(skipped: Mapping[str, int]) -> LogError:
     return LogError(f"the log has no first attempt with a KC{by_reason(skipped)}{advice}")
 
 
+def tally(skipped: Mapping[str, int]) -> str:
+    """The counts of skipped rows, for a line on how a file was read."""
+    return ", ".join(f"{rows:,} ({reason})" for reason, rows in skipped.items())
+
+
 def by_reason(skipped: Mapping[str, int]) -> str:
     """The counts of skipped rows, to end a message with."""
     reasons = "; ".join(f"{reason}: {rows:,}" for reason, rows in skipped.items())

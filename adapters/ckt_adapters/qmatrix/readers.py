@@ -14,6 +14,7 @@ from ckt_adapters.readers import ReadOptions, header, outcomes, values
 from ckt_adapters.readers.formats import SYNONYMS, likeness
 from ckt_adapters.tables import NotATableError, Table, at_line, error_at, open_table
 from ckt_engine.errors import InputError, listed, shown
+from ckt_engine.log.log import tally
 from ckt_engine.log.rows import RIGHT, UNGRADED, WRONG
 from ckt_engine.refinement import QMatrix, Responses, StepMap
 
@@ -76,7 +77,7 @@ def response_table(source: Any, items: Collection[str], options: ReadOptions) ->
         raise InputError(f"{table.source}: {outcomes.not_a_score(outcomes.NO_RESPONSE, [])}")
     columns = _matched(table, len(grid.columns), list(items)) if by_position else grid.columns
     students = grid.rows or [f"line {line}" for line in grid.lines]
-    skipped = ", ".join(f"{n:,} ({why})" for why, n in quiz.skipped.items()) if quiz else ""
+    skipped = tally(quiz.skipped) if quiz else ""
     return ResponseTable(
         Responses(students, columns, np.where(grid.entries < 0, np.nan, grid.entries)),
         f"Read as {quiz.format if quiz else 'a table of responses'}: items matched by "

@@ -18,7 +18,7 @@ from ckt_engine.display.progress import silent
 from ckt_engine.errors import LogError, listed, shown
 from ckt_engine.log import Log, Rows
 from ckt_engine.log.assemble import answers, first_attempts
-from ckt_engine.log.log import NO_KC, by_reason
+from ckt_engine.log.log import NO_KC, by_reason, tally
 from ckt_engine.log.shards import LocalShards, Shards
 
 _MOST_NOTES = 5
@@ -149,13 +149,12 @@ def _line(
         return listed(list(filter(None, dict.fromkeys(map(describe, readings)))), 3, str)
 
     retries = "a repeat of a problem after an error" if resubmissions else each(_retries)
-    counts = ", ".join(f"{rows:,} ({reason})" for reason, rows in skipped.items())
     said = [
         f"ordered by {each(_order)}",
         f"retries marked by {retries}",
         each(lambda reading: reading.outcomes),
         *clauses,
-        f"skipped {counts or 'nothing'}",
+        f"skipped {tally(skipped) or 'nothing'}",
     ]
     return f"Read as {each(lambda reading: reading.format)}: {'; '.join(filter(None, said))}."
 

@@ -22,6 +22,8 @@ _SURE = 4.0
 """As z-scores, among students who had no part in choosing the cut."""
 _FIRST_GAP, _FURTHER_GAP = math.log(3), math.log(2)
 """Steps are never equally hard, so a gap alone must multiply a side's odds by this much."""
+_LONE_GAP, _USUAL_DIVIDE = math.log(4), 0.6
+"""And by this much, where the answers rule out a divide as large as two skills usually leave."""
 _WIDE = 0.4  # With answers enough, any slight misfit is sure. A dip or divide must be this large.
 _WORTH_A_REFIT = 3.0  # Nats, for a factor to cut again what has been cut before.
 _EXPLAINS = 0.7  # A factor that finds less than this much of a divide only happens to go with it.
@@ -49,7 +51,8 @@ class Cut(NamedTuple):
     def borne_out(self, *, first: bool) -> bool:
         if self.question and not first:
             return self.signs.gain() >= _WORTH_A_REFIT
-        wide = self.gap >= (_FIRST_GAP if first else _FURTHER_GAP)
+        least = _LONE_GAP if self.signs.divide.most() < _USUAL_DIVIDE else _FIRST_GAP
+        wide = self.gap >= (least if first else _FURTHER_GAP)
         return (wide and self.signs.gap.z() >= _SURE_GAP) or _clear(self.signs.dip) or self.divides
 
 

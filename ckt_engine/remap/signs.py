@@ -33,6 +33,10 @@ class Sign(NamedTuple):
         """The effect, in log-odds."""
         return float(self.score.sum() / (self.variance.sum() + 1e-9))
 
+    def most(self) -> float:
+        """The largest effect that the answers allow: three standard errors more."""
+        return self.size() + 3 / math.sqrt(self.variance.sum() + 1e-9)
+
     def z(self, folds: Flags = EVERY_FOLD) -> float:
         return float(self.score[folds].sum() / math.sqrt(self.variance[folds].sum() + 1e-6))
 

@@ -43,8 +43,11 @@ class Pieces(Shards[T]):
 
 
 class Sample(NamedTuple):
+    """`entries` counts a step once for each of its KCs."""
+
     pieces: Shards[Planned]
     steps: int
+    entries: int
     of_large_log: bool
 
 
@@ -78,7 +81,12 @@ class Samples:
 
 def _sample(logs: Shards[Log], steps: int, kcs: list[str], of_large_log: bool) -> Sample:
     pieces = Pieces(logs, partial(_planned, kcs=kcs))
-    return Sample(pieces.map(_itself) if steps <= KEPT else pieces, steps, of_large_log)
+    entries = sum(logs.each(_entries))
+    return Sample(pieces.map(_itself) if steps <= KEPT else pieces, steps, entries, of_large_log)
+
+
+def _entries(log: Log) -> int:
+    return int(log.widths.sum())
 
 
 def _some_students(log: Log, share: float) -> Log:

@@ -25,6 +25,9 @@ _REFRESH = 6  # Iterations from one measurement of the curvature to the next.
 _PATIENCE = 3
 _TOLERANCE, _LARGE_LOG_TOLERANCE = 0.005, 0.1
 """In log-likelihood for each KC. The noise in its estimates costs half a unit a parameter."""
+_ENTRY_TOLERANCE = 1e-5
+"""The same for each KC of each step. Thin KCs move together, along a ridge where every iteration
+gains little, so a count of KCs would end the search early just where its passes are cheapest."""
 
 
 class Point(NamedTuple):
@@ -104,9 +107,8 @@ class _Solver:
 
     def __call__(self, gradient: Floats) -> Floats:
         step: Floats = np.einsum("kab,kb->ka", self.inverse, gradient)
-        for (
-            at
-        ) in self.shared:  # Each KC takes the common step there, and makes up for it elsewhere.
+        # Each KC takes the common step in a shared parameter, and makes up for it elsewhere.
+        for at in self.shared:
             precision = 1 / self.inverse[:, at, at]
             common = np.average(step[:, at], weights=precision)
             step += self.inverse[:, at] * ((common - step[:, at]) * precision)[:, None]
@@ -131,9 +133,7 @@ class Search:
 
     def run(self, sample: Sample, max_iterations: int) -> None:
         """Go on until a step would gain under the tolerance, or the last few together did."""
-        tolerance = len(self._position) * (
-            _LARGE_LOG_TOLERANCE if sample.of_large_log else _TOLERANCE
-        )
+        tolerance = _tolerance(sample, kcs=len(self._position))
         far, descent, gains = not self._steps, Descent(cautious=sample.of_large_log), list[float]()
         point = self._at(self._position, sample, curvature=far)
         information = (
@@ -173,3 +173,9 @@ class Search:
             self._progress(f"{stage}, iteration {self.iterations}, steps", done, total)
 
         return self.objective.at(free, sample, progress, curvature)
+
+
+def _tolerance(sample: Sample, kcs: int) -> float:
+    if sample.of_large_log:
+        return kcs * _LARGE_LOG_TOLERANCE
+    return min(kcs * _TOLERANCE, sample.entries * _ENTRY_TOLERANCE)

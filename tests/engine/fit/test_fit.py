@@ -11,7 +11,7 @@ from ckt_adapters.readers import read_log
 from ckt_engine import Event, Model, Params, Standard, Tracer, model_from_json, model_to_json
 from ckt_engine.errors import InputError
 from ckt_engine.evaluate import evaluate
-from ckt_engine.fit import calibrate, fit, samples
+from ckt_engine.fit import calibrate, fit, samples, search
 from ckt_engine.fit.space import USUAL as DECLARED
 from ckt_engine.fit.space import Space, settling_point
 from ckt_engine.log import log_of_events, shards
@@ -293,3 +293,10 @@ def test_held_out_auc_and_mastery_on_public_logs(
     mastery = scored.mastery
     assert mastery.share >= max(share, mastery.three_in_a_row.share)
     assert mastery.success >= max(success, mastery.three_in_a_row.success)
+
+
+def test_a_search_on_many_thin_kcs_ends_where_a_far_longer_one_does(monkeypatch):
+    log, _ = mixed_log([60] * 15, kcs=120, items=200, widest=1, seed=0)
+    found = fit(log, calibration=False)
+    monkeypatch.setattr(search, "_TOLERANCE", 1e-7)
+    assert found.pooled == pytest.approx(fit(log, calibration=False).pooled, abs=0.01)

@@ -39,8 +39,11 @@ def after_shared_error(update: Updater, kcs: Sequence[KC]) -> list[Number]:
 
     Otherwise KCs that share the blame for every error would learn their way toward mastery.
     """
-    alone = [update([kc], False)[0] for kc in kcs]
-    return list(map(capped, update(kcs, False), [kc.known for kc in kcs], alone))
+    values = list(update(kcs, False))
+    for at, kc in enumerate(kcs):
+        if not (isinstance(kc.known, float) and values[at] <= kc.known):  # A fall needs no cap.
+            values[at] = capped(values[at], kc.known, update([kc], False)[0])
+    return values
 
 
 def capped(shared: Number, before: Number, alone: Number) -> Number:

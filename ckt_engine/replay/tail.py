@@ -24,14 +24,15 @@ def trace_singly(trace: "Trace", first: int) -> None:
     source, start = plan.source[span], plan.kc_count + span.start
     earlier = source < start
     known, *memories = kept = trace.values[:, source[earlier]].tolist()
-    ready, step = len(known), list[KC]()
+    ready, top, step = len(known), 1 - margin, list[KC]()
     local = np.where(earlier, np.cumsum(earlier) - 1, source - start + ready).tolist()
     remembered = list(zip(rule.declared.memory, memories, strict=True))
     columns = _records(trace, span), _fading(trace, span), *_ways(trace, nodes)
     for at, kc, left, formula, answer in zip(local, *columns, strict=False):
         kc.known = known[at] if left is None else held(known[at] * left, margin)
-        if formula:
-            known.append(held(formula(kc), margin))
+        if formula:  # A call of `held` here would add a fifth to a long history's time.
+            value = formula(kc)
+            known.append(margin if value < margin else top if value > top else value)
             continue
         step.append(kc)
         if remembered:

@@ -1,13 +1,13 @@
 """A replay as CSV. The csv module alone would take ten times as long as the replay itself."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ckt_adapters.files import FilePath, written_whole
 from ckt_adapters.writers import csv_lines
-from ckt_engine.numeric.arrays import CHUNK, Flags, Floats
+from ckt_engine.numeric.arrays import CHUNK, Flags, Floats, chunks
 from ckt_engine.replay import COLUMNS, Replay
 
 DECIMALS = 12
@@ -18,8 +18,19 @@ _NUMBER = np.dtype(
 _LINE_END = np.dtype([("correct", "u1"), ("numbers", _NUMBER, 3), ("newline", "S2")])
 
 
-def write_replay(replay: Replay, path: FilePath) -> None:
-    """Write a row for each step and KC. Each distinct name is quoted once, and numbers in bulk."""
+def write_replays(replays: Iterable[Replay], path: FilePath) -> int:
+    """Write a row for each step and KC, and say how many there were."""
+    rows = 0
+    with written_whole(path) as file:
+        file.buffer.write(",".join(COLUMNS).encode() + b"\r\n")
+        for replay in replays:
+            file.buffer.writelines(_lines(replay))
+            rows += len(replay.entries)
+    return rows
+
+
+def _lines(replay: Replay) -> Iterator[bytes]:
+    """Many lines at a time. Each distinct name is quoted once, and numbers in bulk."""
     log, entries = replay.log, replay.entries
     names = [
         (_cells(log.student.values), log.student.codes),
@@ -27,17 +38,12 @@ def write_replay(replay: Replay, path: FilePath) -> None:
         (_cells(log.step.values), log.step.codes),
     ]
     kcs = _cells(entries.kcs)
-    with written_whole(path) as file:
-        file.buffer.write(",".join(COLUMNS).encode() + b"\r\n")
-        for start in range(0, len(entries), CHUNK):
-            span = slice(start, start + CHUNK)
-            row = entries.row[span]
-            numbers = np.column_stack(
-                [replay.predicted[row], replay.before[span], replay.after[span]]
-            )
-            pieces = [*(cells[codes[row]] for cells, codes in names), kcs[entries.kc[span]]]
-            pieces.append(_line_ends(log.correct[row], numbers))
-            file.buffer.write(b"".join(np.column_stack(pieces).ravel().tolist()))
+    for span in chunks(len(entries), CHUNK):
+        row = entries.row[span]
+        numbers = np.column_stack([replay.predicted[row], replay.before[span], replay.after[span]])
+        pieces = [*(cells[codes[row]] for cells, codes in names), kcs[entries.kc[span]]]
+        pieces.append(_line_ends(log.correct[row], numbers))
+        yield b"".join(np.column_stack(pieces).ravel().tolist())
 
 
 def _cells(names: Iterable[str]) -> NDArray[np.object_]:

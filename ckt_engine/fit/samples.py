@@ -8,13 +8,11 @@ from typing import Any, NamedTuple, Self, TypeVar
 import attrs
 
 from ckt_engine.log import Log
-from ckt_engine.log.shards import Census, Shards, sharded, whole_students
+from ckt_engine.log.shards import Census, Shards, sharded
 from ckt_engine.model import Model
 from ckt_engine.replay import Planned
 from ckt_engine.selection import stable_hash
 
-PIECE = 500_000
-"""The steps, or their KCs, that are worked on at once. Memory follows this, not the log."""
 SMALLEST_SAMPLE = 125_000
 KEPT = 2_000_000
 """Up to this many steps, plans are kept from pass to pass. Beyond it they are made again."""
@@ -80,7 +78,7 @@ class Samples:
 
 
 def _sample(logs: Shards[Log], steps: int, kcs: list[str], of_large_log: bool) -> Sample:
-    pieces = Pieces(logs, partial(_planned, kcs=kcs))
+    pieces = Pieces(logs, partial(Planned.pieces, kcs=kcs))
     entries = sum(logs.each(_entries))
     return Sample(pieces.map(_itself) if steps <= KEPT else pieces, steps, entries, of_large_log)
 
@@ -91,17 +89,6 @@ def _entries(log: Log) -> int:
 
 def _some_students(log: Log, share: float) -> Log:
     return log.take(log.student.where(lambda name: stable_hash("sample", name) < share * 2**64))
-
-
-def _planned(log: Log, kcs: list[str]) -> Iterator[Planned]:
-    # Single-KC steps weigh half, since many of them are traced as one.
-    widths = log.widths
-    pieces = -(-(2 * int(widths.sum()) - int((widths == 1).sum())) // (2 * PIECE))
-    if pieces == 1:
-        yield Planned.of(log, kcs)
-    elif pieces:
-        for rows in whole_students(log, -(-len(log) // pieces)):
-            yield Planned.of(log.take(rows), kcs)
 
 
 def _applied(

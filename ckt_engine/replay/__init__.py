@@ -1,5 +1,5 @@
 """Tracing whole logs with numpy, from the same rule code as the live path."""
 
-from ckt_engine.replay.replaying import COLUMNS, Planned, Replay, replay
+from ckt_engine.replay.replaying import COLUMNS, Planned, Replay, replay, replays
 
-__all__ = ["COLUMNS", "Planned", "Replay", "replay"]
+__all__ = ["COLUMNS", "Planned", "Replay", "replay", "replays"]

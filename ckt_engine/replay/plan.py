@@ -30,6 +30,7 @@ from ckt_engine.numeric.arrays import (
 from ckt_engine.replay.entries import Entries
 
 SMALLEST_ROUND = 12
+SMALLEST_BLOCK = 4096  # Nodes. Each of a block's positions has a cost in Python to repay.
 _WIDE = 4  # So many of a step's KCs take about as long singly as a step does.
 ERROR, RIGHT, PARTIAL = 0, 1, 2
 """A node's outcome. With partial credit it is `PARTIAL`, plus 1 if the score passes."""
@@ -161,7 +162,7 @@ class Plan:
         blocks = []
         for alike in np.split(order, np.flatnonzero(run_starts(shape[order])))[1:]:
             width = self.widths[alike[0]]
-            for part in chunks(len(alike), max(CHUNK // width, 1024)):
+            for part in chunks(len(alike), max(CHUNK // width, SMALLEST_BLOCK)):
                 nodes = alike[part]
                 blocks.append(Block(nodes, self.starts[nodes] + np.arange(width)[:, None]))
         return blocks

@@ -1,7 +1,8 @@
 """A traced log, and `replay`, which makes one."""
 
-from collections.abc import Sequence
-from functools import cached_property
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any, Self
 
 import attrs
@@ -10,7 +11,7 @@ import numpy as np
 from ckt_engine.live.evidence import proven_after
 from ckt_engine.live.fingerprint import calibration_for, rule_for
 from ckt_engine.log import Coded, Log
-from ckt_engine.log.shards import sharded
+from ckt_engine.log.shards import Census, sharded, whole_students
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Flags, Floats, clipped_along
 from ckt_engine.replay.arrays import ArrayRule
@@ -18,10 +19,12 @@ from ckt_engine.replay.calibrated import Effects
 from ckt_engine.replay.entries import Entries, days_between
 from ckt_engine.replay.forward import Trace
 from ckt_engine.replay.parameters import FORGET, Parameters
-from ckt_engine.replay.plan import Plan
+from ckt_engine.replay.plan import SMALLEST_BLOCK, Plan
 from ckt_engine.rules import KC, Rule
 
 COLUMNS = ("student", "problem", "step", "kc", "correct", "predicted", "before", "after")
+PIECE = 500_000
+"""The steps, or their KCs, that are worked on at once. Memory follows this, not the log."""
 
 
 @attrs.frozen(eq=False)
@@ -34,6 +37,18 @@ class Planned:
     @classmethod
     def of(cls, log: Log, kcs: Sequence[str] | None = None) -> Self:
         return cls(log, Entries.of(log, log.kc_names if kcs is None else kcs))
+
+    @classmethod
+    def pieces(cls, log: Log, kcs: Sequence[str] | None = None) -> Iterator[Self]:
+        """The log a few students at a time."""
+        # Single-KC steps weigh half, since many of them are traced as one.
+        size = log.widths.sum() - np.sum(log.widths == 1) / 2
+        count = min(math.ceil(size / PIECE), math.ceil(len(log) / (2 * SMALLEST_BLOCK)))
+        if count == 1:
+            yield cls.of(log, kcs)
+        elif count:
+            for rows in whole_students(log, math.ceil(len(log) / count)):
+                yield cls.of(log.take(rows), kcs)
 
     @cached_property
     def plan(self) -> Plan:
@@ -190,3 +205,11 @@ def replay(log: Log, model: Model, rule: Rule | None = None) -> Replay:
     """Trace a whole log as the live engine would have, under `rule` or else the model's."""
     [whole] = sharded(log, model, split=False)[0].gather(Planned.of)
     return whole.replay(model, rule_for(model, rule))
+
+
+def replays(log: Log, model: Model, rule: Rule) -> tuple[Iterator[Replay], Census]:
+    """As `replay`, but a few students at a time, which takes far less memory on a large log."""
+    shards, census = sharded(log, model, split=False)
+    shards.gather(partial(Log.check_kcs, model=model))  # Before any result is used.
+    [pieces] = shards.gather(Planned.pieces)
+    return (piece.replay(model, rule) for piece in pieces), census

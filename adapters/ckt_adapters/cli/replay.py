@@ -5,9 +5,9 @@ import argparse
 from ckt_adapters.cli.log_options import add_log_options, log_from
 from ckt_adapters.cli.model_options import add_model_options, add_rule_option, model_from, rule_from
 from ckt_adapters.cli.output import add_json_option, emit, skipped_rows
-from ckt_adapters.replay_csv import write_replay
+from ckt_adapters.replay_csv import write_replays
 from ckt_engine.live.fingerprint import rule_name
-from ckt_engine.replay import replay
+from ckt_engine.replay import replays
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,15 +22,14 @@ def run(args: argparse.Namespace) -> None:
     model = model_from(args)
     assert model is not None
     rule = rule_from(args, model)
-    traced = replay(log_from(args, model), model, rule)
-    write_replay(traced, args.out)
-    log, rows = traced.log, len(traced.entries)
-    result = {"rule": rule_name(rule), "students": len(log.student.values), "steps": len(log)}
+    traced, census = replays(log_from(args, model), model, rule)
+    rows = write_replays(traced, args.out)
+    result = {"rule": rule_name(rule), "students": census.students, "steps": census.steps}
     emit(
         args,
-        {**result, "rows": rows, "skipped": log.skipped, "out": args.out},
+        {**result, "rows": rows, "skipped": census.skipped, "out": args.out},
         lambda: (
-            f"Wrote {args.out}: {rows:,} rows for {len(log):,} steps, traced under the "
-            f"{rule_name(rule)} rule.\n{skipped_rows(log.skipped)}"
+            f"Wrote {args.out}: {rows:,} rows for {census.steps:,} steps, traced under the "
+            f"{rule_name(rule)} rule.\n{skipped_rows(census.skipped)}"
         ),
     )

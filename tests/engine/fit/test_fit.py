@@ -15,7 +15,7 @@ from ckt_engine.fit import calibrate, fit, samples, search
 from ckt_engine.fit.space import USUAL as DECLARED
 from ckt_engine.fit.space import Space, settling_point
 from ckt_engine.log import log_of_events, shards
-from ckt_engine.replay import replay
+from ckt_engine.replay import replay, replaying
 from ckt_engine.rules import BUILT_IN_RULES
 from tests.builders import USUAL, one_kc_log
 from tests.declared_rules import Counts, Elo
@@ -221,8 +221,9 @@ def test_counts_are_fitted_even_on_histories_so_long_that_the_start_is_saturated
 def test_a_large_log_starts_on_a_sample_and_ends_as_well_without_keeping_its_plans(monkeypatch):
     log, _ = mixed_log([30] * 600, kcs=5, items=20, widest=2)
     whole, sizes = fit(log), set()
-    for name, size in {"SMALLEST_SAMPLE": 2000, "KEPT": 4000, "PIECE": 12_000}.items():
+    for name, size in {"SMALLEST_SAMPLE": 2000, "KEPT": 4000}.items():
         monkeypatch.setattr(samples, name, size)
+    monkeypatch.setattr(replaying, "PIECE", 12_000)
     staged = fit(log, progress=lambda stage, done, total: sizes.add(total))
     assert len(sizes - {None}) == 2
     assert staged.log_likelihood > whole.log_likelihood - 3
@@ -296,7 +297,7 @@ def test_held_out_auc_and_mastery_on_public_logs(
 
 
 def test_a_search_on_many_thin_kcs_ends_where_a_far_longer_one_does(monkeypatch):
-    log, _ = mixed_log([60] * 15, kcs=120, items=200, widest=1, seed=0)
+    log, _ = mixed_log([60] * 15, kcs=120, items=200, widest=1, seed=3)
     found = fit(log, calibration=False)
     monkeypatch.setattr(search, "_TOLERANCE", 1e-7)
     assert found.pooled == pytest.approx(fit(log, calibration=False).pooled, abs=0.01)

@@ -37,13 +37,14 @@ class Forecasts(NamedTuple):
         replay, calibration = Planned.of(log).replay(model, rule), calibration_for(model, rule)
         entries = replay.entries
         unlisted = [any(kc not in model.kcs for kc in kcs) for kcs in log.kcs.values]
+        unseen = np.isnan(offsets(log, calibration)) if calibration else np.zeros(len(log), bool)
         return cls(
             correct=log.correct,
             multi_kc=log.widths > 1,
             tracer=replay.predicted,
             calibrated=replay.calibrated if calibration else np.full(len(log), np.nan),
             unseen_kc=np.array(unlisted, bool)[log.kcs.codes],
-            unseen_step=np.isnan(offsets(log, calibration)) if calibration else log.widths < 0,
+            unseen_step=unseen,
             mastered=entries.on_all(replay.mastered_at(entries.previous, entries.kc)),
             three_in_a_row=entries.on_all(_after_three_right(log, entries)),
         )

@@ -38,17 +38,18 @@ def diagnose(
 ) -> tuple[list[dict[str, Any]], list[dict[str, str]]]:
     """A record for each KC, and one for each warning."""
     space, rule, kcs = search.objective.space, search.objective.rule.rule, samples.census.kcs
-    counts = sum(samples.whole.pieces.each(_evidence), np.zeros((len(kcs), 3), int))
+    counts = sum(samples.whole.pieces.each(_evidence), np.zeros((len(kcs), 3)))
     masters = np.zeros((len(kcs), 2), int)
     if model.min_success and calibration_for(model, rule):
         count = partial(_masters, model=model, rule=rule, thresholds=space.thresholds)
         masters = sum(samples.handy.pieces.each(count), masters)
     records, warnings = [], []
     ceiling = space.ceiling(search.point.values)
-    for at, (kc, (steps, students, correct)) in enumerate(zip(kcs, counts.tolist(), strict=True)):
+    for at, (kc, (steps, students, credit)) in enumerate(zip(kcs, counts.tolist(), strict=True)):
         ends = zip(space.names, space.low[at], ceiling[at], strict=True)
         bounds = {name: (low, high) for name, low, high in ends if name != SPEED}
-        record = {"kc": kc, "steps": steps, "students": students, "success": correct / steps}
+        record: dict[str, Any] = {"kc": kc, "steps": int(steps), "students": int(students)}
+        record["success"] = credit / steps
         record |= {name: getattr(model.kcs[kc], name) for name in bounds}
         information = dict(zip(space.names, search.information[at].diagonal(), strict=True))
         concerns = [
@@ -63,11 +64,11 @@ def diagnose(
     return records, warnings
 
 
-def _evidence(planned: Planned) -> Codes:
-    """For each KC, its numbers of steps, students and right answers."""
+def _evidence(planned: Planned) -> Floats:
+    """For each KC, its numbers of steps and students, and the credit that they earned."""
     entries, size = planned.entries, len(planned.entries.kcs)
-    chosen = slice(None), entries.previous < 0, planned.log.correct[entries.row]
-    return np.array([np.bincount(entries.kc[rows], minlength=size) for rows in chosen]).T
+    amounts = None, entries.previous < 0, planned.log.credit[entries.row]
+    return np.array([np.bincount(entries.kc, each, size) for each in amounts], float).T
 
 
 def _masters(planned: Planned, model: Model, rule: Rule, thresholds: Floats) -> Codes:

@@ -12,13 +12,13 @@ from ckt_engine.fit.diagnosis import diagnose
 from ckt_engine.fit.forgetting import Forgetting
 from ckt_engine.fit.job import TYPICAL, Job
 from ckt_engine.fit.samples import Samples
-from ckt_engine.fit.space import Bounds, Target
+from ckt_engine.fit.space import Bounds, Target, name_in
 from ckt_engine.live.fingerprint import rule_for
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards
 from ckt_engine.model import Model
 from ckt_engine.replay.arrays import ArrayRule
-from ckt_engine.replay.parameters import SPEED
+from ckt_engine.replay.parameters import FORGET, SPEED
 from ckt_engine.rules import Rule
 
 UNFITTED = Model(default=TYPICAL)
@@ -99,6 +99,9 @@ def fit(
     census, (first, *larger) = samples.census, samples.growing
     held = {target: (value, value) for target, value in (fixed or {}).items()}
     asked = {**(bounds or {}), **held}
+    if [*map(name_in, asked)].count(FORGET) == 1 and held.get(FORGET) == (0, 0):
+        forgetting = False  # Holding it at 0 turns it off, also where there are no times.
+        del asked[FORGET]
     # Fitted through the safeguard for shared errors, the parameters would only make up for it.
     unguarded = ArrayRule(rule, start.evolve(promote_on_error=True))
     job = Job(start, unguarded, census.kcs, asked, max_iterations, progress)

@@ -180,23 +180,19 @@ def _add_fisher(fisher: Floats, trace: Trace, locals_: list[Local]) -> None:
     moves = [_moves(trace, locals_, field, len(fisher[0])) for field in fields]
     for local in locals_:
         nodes, entries = local.block
-        scale = np.sqrt(
-            plan.weights[nodes] / np.maximum(local.predicted * (1 - local.predicted), 1e-9)
-        )
+        variance = np.maximum(local.predicted * (1 - local.predicted), 1e-9)
         on_prediction = np.zeros((len(fisher[0]), *entries.shape))
         for position, source in enumerate(plan.source[entries]):
             for field in fields:
-                on_prediction[:, position] += local.slope(0, field, position) * moves[field].take(
-                    source, axis=1
-                )
+                moved = moves[field].take(source, axis=1)
+                on_prediction[:, position] += local.slope(0, field, position) * moved
             for rate, name in enumerate(range(local.fields, local.inputs), 1):
                 on_prediction[rate, position] += local.slope(0, name, position)
-        on_prediction *= scale
+        on_prediction *= np.sqrt(plan.weights[nodes] / variance)
         kc = plan.kc[entries].ravel()
         for a, b in zip(*np.triu_indices(len(on_prediction)), strict=True):
-            fisher[:, a, b] += np.bincount(
-                kc, (on_prediction[a] * on_prediction[b]).ravel(), len(fisher)
-            )
+            products = on_prediction[a] * on_prediction[b]
+            fisher[:, a, b] += np.bincount(kc, products.ravel(), len(fisher))
             fisher[:, b, a] = fisher[:, a, b]
 
 

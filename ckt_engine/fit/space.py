@@ -138,6 +138,8 @@ def _locate(target: Target, kcs: Sequence[str], names: list[str]) -> tuple[int |
 
 def _range(ends: tuple[float, float], target: Target, declared: Parameter) -> tuple[float, float]:
     name, what = name_in(target), f"a bound or value of {shown(target)}"
+    if np.shape(ends) != (2,):
+        raise InputError(f"the bounds of {shown(target)} must be (low, high), not {shown(ends)}")
     read = validation.probability if name in PARAMETERS else validation.number
     low, high = (read(end, what) for end in ends)
     if low > high:

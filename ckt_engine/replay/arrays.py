@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+import attrs
 import numpy as np
 
 from ckt_engine.live.checked_rule import CheckedRule, check_count, within_margin
@@ -17,7 +18,7 @@ MAIN_RULES = (Standard, Conjunctive)
 """They treat each KC of a step alike, which allows short cuts."""
 
 _TRIAL_STEPS = 8
-_TRIAL_RANGES = (0.02, 0.98), (0.05, 0.4), (0.05, 0.4), (0.05, 0.4)
+_TRIAL_RANGES = (0.02, 0.98), (0.05, 0.4), (0.05, 0.4), (0.05, 0.4)  # Of a `KC`'s fields.
 
 
 class ArrayRule(CheckedRule):
@@ -112,7 +113,7 @@ def sealed(kc: KC) -> KC:
 def singly(kc: KC) -> Iterator[KC]:
     """A record of arrays, as a record of floats for each of their values."""
     columns = {name: field.tolist() for name, field in vars(kc).items()}
-    if len(columns) == len(_TRIAL_RANGES):
+    if len(columns) == len(attrs.fields(KC)):  # Nothing is declared, so no names are needed.
         return map(KC, *columns.values())
     rows = zip(*columns.values(), strict=True)
     return (KC(**dict(zip(columns, row, strict=True))) for row in rows)

@@ -123,13 +123,9 @@ def _tracks(
         added = signals(predicted[rows], log.credit[rows])
         first, last = entries.starts[[rows.start, rows.stop]]
         by_cell = first + stable_order(entries.kc[first:last]).astype(np.intp)
-        row, opens = (
-            entries.row[by_cell].astype(np.intp) - rows.start,
-            entries.previous[by_cell] < 0,
-        )
-        student = _features(
-            added, run_starts(log.student.codes[rows]), STUDENT_MEMORIES, longest[0]
-        )
+        row = entries.row[by_cell].astype(np.intp) - rows.start
+        new_student, opens = run_starts(log.student.codes[rows]), entries.previous[by_cell] < 0
+        student = _features(added, new_student, STUDENT_MEMORIES, longest[0])
         kc = _features([signal[row] for signal in added], opens, KC_MEMORIES, longest[1])
         yield _Tracks(rows, student, by_cell, kc)
 

@@ -91,15 +91,12 @@ class Trace:
 
     def predictions_alone(self) -> Floats:
         """Just after each entry, the rule's chance of a right answer to a step with only its KC."""
-        predicted, slots = (
-            np.empty(len(self.plan.kc)),
-            np.arange(self.plan.kc_count, self.values.shape[1]),
-        )
+        predicted = np.empty(len(self.plan.kc))
+        slots = self.plan.kc_count + np.arange(len(predicted))
         for entries in chunks(len(predicted), CHUNK):
             slot, kc = slots[entries], self.plan.kc[entries]
-            predicted[entries] = self.predict(
-                [self.shown(self.inputs(slot, kc), np.zeros(len(kc)))]
-            )
+            alone = self.shown(self.inputs(slot, kc), days=np.zeros(len(kc)))
+            predicted[entries] = self.predict([alone])
         return predicted
 
     def judged(self) -> Flags:

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 
 from ckt_adapters.cli.cluster_options import add_cluster_options, opened_log
 from ckt_adapters.cli.log_options import add_log_options
-from ckt_adapters.cli.model_options import add_model_options, add_rule_option, model_from, rule_from
+from ckt_adapters.cli.model_options import (
+    add_model_options,
+    add_rule_option,
+    model_from,
+    rule_from,
+    with_settings,
+)
 from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, skipped_rows, table
 from ckt_engine.evaluate import (
     Accuracy,
@@ -16,6 +22,7 @@ from ckt_engine.evaluate import (
     cross_validate,
     evaluate,
 )
+from ckt_engine.fit import UNFITTED
 
 _SCORE_HEADER = ["steps", "AUC", "RMSE", "log loss"]
 _SCOPES = {"all": "all steps", "multi_kc": "steps with several KCs"}
@@ -45,7 +52,8 @@ def run(args: argparse.Namespace) -> None:
             result, text = scored.to_dict(), _evaluation(scored)
         else:
             folds = 5 if args.folds is None else args.folds
-            compared = cross_validate(log, folds, start=model, rules=[rule], progress=progress)
+            start = model or with_settings(UNFITTED, args)
+            compared = cross_validate(log, folds, start=start, rules=[rule], progress=progress)
             result, text = compared.to_dict(), _cross_validation(compared)
     emit(args, result, lambda: "\n\n".join(text))
 
@@ -58,17 +66,7 @@ def _evaluation(scored: Evaluation) -> Iterator[str]:
     yield table(["", *_SCORE_HEADER], rows)
     yield _mastery({"this model": scored.mastery}, scored.mastery)
     for name, scores in _layers(scored):
-        yield table(
-            [name, "steps", "predicted", "observed"],
-            (
-                [
-                    f"{b['from']:.1f} to {b['to']:.1f}",
-                    b["steps"],
-                    *_numbers(b["predicted"], b["observed"]),
-                ]
-                for b in scores.calibration
-            ),
-        )
+        yield table([name, "steps", "predicted", "observed"], _tenths(scores))
     notes = [
         f"Steps with a KC on the model's default parameters: {scored.fallbacks['default_kc']:,}."
     ]
@@ -124,6 +122,12 @@ def _score_rows(label: str, scored: Evaluation | Accuracy) -> Iterator[list[obje
             scored.steps,
             *_numbers(scores.auc, scores.rmse, scores.log_loss),
         ]
+
+
+def _tenths(scores: Scores) -> Iterator[list[object]]:
+    for tenth in scores.calibration:
+        label = f"{tenth['from']:.1f} to {tenth['to']:.1f}"
+        yield [label, tenth["steps"], *_numbers(tenth["predicted"], tenth["observed"])]
 
 
 def _numbers(*values: float | None) -> list[str | None]:

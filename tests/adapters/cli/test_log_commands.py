@@ -62,6 +62,12 @@ def test_cross_validation_leads_with_its_verdict(ckt, demo):
     assert ckt("evaluate", "log.csv", "--folds", 2).out.startswith("On steps with several KCs")
 
 
+def test_cross_validation_without_parameters_heeds_the_threshold(ckt, demo):
+    words = "evaluate", "log.csv", "--folds", 2, "--textbook", "--threshold"
+    low, high = (ckt(*words, k, "--json").json()["mastery"]["share"] for k in (0.7, 0.99))
+    assert low > high
+
+
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda words: words[0])
 @pytest.mark.parametrize(
     ("text", "options", "cause"),

@@ -2,6 +2,7 @@ import math
 import subprocess
 import sys
 
+import attrs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -114,6 +115,8 @@ def test_a_fixed_value_that_is_unsafe_is_obeyed_and_reported():
         ({"fixed": {("nope", "slip"): 0.1}}, "KC 'nope'"),
         ({"fixed": {"slip": math.nan}}, "finite number"),
         ({"bounds": {"slip": (0.3, 0.1)}}, "wrong way round"),
+        ({"bounds": {"slip": 0.1}}, r"must be \(low, high\)"),
+        ({"bounds": {"slip": (0, 0.1, 0.2)}}, r"must be \(low, high\)"),
         ({"bounds": {"guess": (0, 0.8)}}, "must stay under 1"),
     ],
 )
@@ -301,3 +304,10 @@ def test_a_search_on_many_thin_kcs_ends_where_a_far_longer_one_does(monkeypatch)
     found = fit(log, calibration=False)
     monkeypatch.setattr(search, "_TOLERANCE", 1e-7)
     assert found.pooled == pytest.approx(fit(log, calibration=False).pooled, abs=0.01)
+
+
+def test_scores_that_all_pass_but_differ_are_not_called_alike():
+    score = np.where(LOG.correct, 1.0, 0.6)
+    fitted = fit(attrs.evolve(LOG, score=score, correct=score > 0), calibration=False)
+    assert "every answer alike" not in kinds(fitted)
+    assert all(0.6 < kc["success"] < 1 for kc in fitted.by_kc)

@@ -45,6 +45,11 @@ def test_it_can_be_turned_off_or_held_at_a_value(fading):
     assert (model.kcs["k0000"].forget, model.forget_speed) == (0.25, 2)
 
 
+def test_holding_it_at_zero_turns_it_off_even_without_times():
+    fitted = fit(STEPS, start=forgetful(TRUTH), fixed={"forget": 0}, calibration=False)
+    assert "no forgetting: it was turned off" in fitted.summary
+
+
 def test_it_is_not_tried_under_the_textbook_or_where_the_rule_does_not_predict_from_k(fading):
     assert fit(fading, start=TRUTH.textbook(), calibration=False).forgetting.gain is None
     assert fit(fading, Counts(), calibration=False).forgetting.gain is None

@@ -25,7 +25,8 @@ USUAL = {
     "slip": Parameter(0.1, 1e-3, 0.499),
 }
 """`start` is also what the pooled values lean on when a whole log says little."""
-FORGETTING = {FORGET: Parameter(0.1, 0.0, 2.0), SPEED: Parameter(10.0, 0.01, 10_000.0)}
+FORGETTING = {FORGET: Parameter(0.1, 0.0, 2.0), SPEED: Parameter(100.0, 0.01, 10_000.0)}
+"""Real logs have speeds near 1,000. From 10, a search can end on a plateau near 1 instead."""
 _ROUNDING = 0.999  # Room for the rounding of the fitted values.
 _NEAREST = 0.002  # To a bound, as a share of the range, that a search starts.
 

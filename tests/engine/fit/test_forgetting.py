@@ -71,3 +71,9 @@ def test_held_out_auc_on_public_logs_with_times(real_logs, name, tracer, calibra
     assert scored.calibrated.auc >= calibrated
     late = Planned.of(test).elapsed >= 1
     assert abs((replay(test, model).predicted - test.credit)[late].mean()) < 0.05
+
+
+def test_quick_forgetting_is_not_mistaken_for_slow(real_logs):
+    log = read_log(real_logs / "kdd/ct.csv")
+    kept = np.random.default_rng(0).random(len(log.student.values)) < 0.7
+    assert fit(log.take(kept[log.student.codes]), calibration=False).model.forget_speed > 100

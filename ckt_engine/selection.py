@@ -4,7 +4,6 @@ import hashlib
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from itertools import compress
 from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
 
 import attrs
@@ -13,9 +12,6 @@ from ckt_engine.errors import RuleError, listed, shown
 
 Score: TypeAlias = float | tuple[float, ...]
 """Higher is better. A tuple is compared element by element."""
-
-_BLOCK = 512
-"""Candidates are sifted and scored this many at a time, while they are in the processor's cache."""
 
 
 @attrs.frozen
@@ -154,23 +150,19 @@ def choose(
     """The best-scored eligible candidate for an unmastered KC (one of `goals`, if given)."""
     wanted = frozenset(student.known if goals is None else goals) - student.mastered
     student = student if goals is None else attrs.evolve(student, goals=frozenset(goals))
-    leaders: dict[Score, list[Problem]] = {}
-    count = 0
-    for start in range(0, len(candidates), _BLOCK):
-        block = sift(candidates[start : start + _BLOCK], student, wanted, repeats=repeats).eligible
-        scores = [selector.score(problem, student) for problem in block]
-        count += len(block)
-        if (high := highest(scores, selector)) is not None:
-            leaders.setdefault(high, []).extend(compress(block, [it == high for it in scores]))
-    if (best := highest(list(leaders), selector)) is None:
-        return _nothing(student, candidates, wanted, repeats)
+    sifted = sift(candidates, student, wanted, repeats=repeats)
+    scores = [selector.score(problem, student) for problem in sifted.eligible]
+    if (best := highest(scores, selector)) is None:
+        return _nothing(student, candidates, wanted, sifted)
 
-    tied = leaders[best]
+    tied = [
+        problem for problem, score in zip(sifted.eligible, scores, strict=True) if score == best
+    ]
     chosen = _break_tie(tied, student, seed)
     kcs = chosen.kcs & wanted
     explain = getattr(selector, "explain", None)
     why = explain(chosen, student) if explain else f"it has the highest score, {best}"
-    among = f"{count} eligible" + (f", {len(tied)} tied" if len(tied) > 1 else "")
+    among = f"{len(scores)} eligible" + (f", {len(tied)} tied" if len(tied) > 1 else "")
     return Decision(chosen.id, "selected", f"it practises {_names(kcs)}; {why} ({among})", kcs)
 
 
@@ -190,9 +182,8 @@ def stable_hash(*parts: object) -> int:
 
 
 def _nothing(
-    student: Student, candidates: Sequence[Problem], wanted: Set[str], repeats: bool
+    student: Student, candidates: Sequence[Problem], wanted: Set[str], sifted: Sifted
 ) -> Decision:
-    sifted = sift(candidates, student, wanted, repeats=repeats)
     if not sifted.useful:
         done = _kcs_of(candidates) & student.mastered
         return Decision(None, "mastered", "nothing is left to learn among the candidates", done)

@@ -7,10 +7,12 @@ from typing import Any, Self
 import attrs
 
 from ckt_engine.errors import listed
+from ckt_engine.selectors import DEFAULT_SELECTOR, selector_name
 from ckt_engine.simulate.estimates import Estimate, means_of
 from ckt_engine.simulate.learners import LEARNERS
 from ckt_engine.simulate.runs import TOLERATED, Run, Tally, savings
 
+_FEWER_STEPS = 0.9  # A rival is worth naming if it takes under this share of the steps.
 _STOPS = {
     "limit": "reached the limit on problems",
     "exhausted": "had been served every problem",
@@ -45,6 +47,16 @@ class Policy:
         return fmean(self.served)
 
     @property
+    def steps(self) -> float:
+        return fmean(run.steps.mean for run in self.runs)
+
+    @property
+    def departures(self) -> int:
+        """How many of its selector and rule are not an engine's defaults."""
+        run = self.runs[0]
+        return (run.selector != selector_name(DEFAULT_SELECTOR)) + (run.rule != "conjunctive")
+
+    @property
     def most_false(self) -> Run:
         return max(self.runs, key=lambda run: run.false_mastery.mean)
 
@@ -72,8 +84,8 @@ class Policy:
 
 
 def ranked(policies: Sequence[Policy]) -> tuple[Policy, ...]:
-    """The safe policies by fewest problems, and then the others by least excess."""
-    return tuple(sorted(policies, key=lambda policy: (policy.excess, policy.problems)))
+    """The safe ones by fewest problems, then the others by least excess. Defaults win a tie."""
+    return tuple(sorted(policies, key=lambda one: (one.excess, one.problems, one.departures)))
 
 
 @attrs.frozen
@@ -127,15 +139,24 @@ def _doubts(ranking: Sequence[Policy]) -> Iterator[str]:
     ends = [share.high for run in best.runs for share in (run.false_mastery, run.unfinished)]
     if not best.excess and any(high is None or high > TOLERATED for high in ends):
         yield "It may be safe only by luck: simulate more students."
-    if others and not others[0].excess:
-        [lead] = means_of(savings(others[0].served, best.served))
+    safe = [other for other in others if not other.excess]
+    if tied := [other for other in safe if other.served == best.served]:
+        yield f"It ties with {tied[0].name}: these problems do not tell them apart."
+    if behind := [other for other in safe if other.served != best.served]:
+        [lead] = means_of(savings(behind[0].served, best.served))
         if lead.low is None or lead.low <= 0:
-            yield f"Its lead over {others[0].name} may be luck: simulate more students."
+            yield f"Its lead over {behind[0].name} may be luck: simulate more students."
+    shortest = min(safe, key=lambda other: other.steps, default=best)
+    if shortest.steps < _FEWER_STEPS * best.steps:
+        yield (
+            f"Its problems are long: it takes {best.steps:,.1f} steps a student, where "
+            f"{shortest.name} takes {shortest.steps:,.1f}."
+        )
     untried = [name for name in LEARNERS if all(run.learner != name for run in best.runs)]
     if untried:
         yield f"Learners not tried: {listed(untried, spell=str)}."
 
 
 def _share(estimate: Estimate) -> str:
-    upper = "" if estimate.high is None else f" (up to {estimate.high:.1%})"
+    upper = "" if estimate.high in (None, estimate.mean) else f" (up to {estimate.high:.1%})"
     return f"{estimate.mean:.1%}{upper}"

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import attrs
 
 from ckt_engine.display.notebook import notebook_html
+from ckt_engine.display.notes import unfitted_rules
 from ckt_engine.display.progress import Progress, silent
 from ckt_engine.errors import InputError, listed
 from ckt_engine.live.fingerprint import calibration_for, rule_for, rule_name
@@ -155,6 +156,7 @@ def _notes(classroom: Classroom, rules: Mapping[str, Rule]) -> Iterator[str]:
             f"Mastery is not confirmed under {listed(bare)}, since the model's calibration layer "
             "was fitted for another rule."
         )
+    yield from unfitted_rules(model, rules)
     if truth.rule is not None and truth.rule not in BUILT_IN_RULES:
         yield (
             "The built-in learners answer by prior, learn, guess and slip, which a fit under a "

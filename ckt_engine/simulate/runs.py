@@ -87,8 +87,7 @@ class Run:
             steps=steps,
             wasted=wasted,
             success=means_of(tally.right, per=tally.steps)[0] if steps.mean else None,
-            # With no case at all there is no spread to go by, yet the true share need not be 0.
-            false_mastery=false_mastery if false_mastery.mean else share_of(0, students),
+            false_mastery=_allowing_for_few(false_mastery, students),
             unfinished=share_of(tally.stops.total(), students),
             stopped_by=max(tally.stops, key=tally.stops.__getitem__, default=None),
         )
@@ -106,6 +105,14 @@ class Run:
         means = {name: value.mean for name, value in measures.items()}
         intervals = {name: [value.low, value.high] for name, value in measures.items()}
         return {**fields, **means, "warnings": self.warnings, "intervals": intervals}
+
+
+def _allowing_for_few(share: Estimate, students: int) -> Estimate:
+    """A few cases have little spread to go by, yet they cannot rule out more than none would."""
+    none = share_of(0, students)
+    if not share.mean:
+        return none
+    return share._replace(high=share.high and max(share.high, none.high or 0))
 
 
 def savings(before: Iterable[float], now: Iterable[float]) -> Sequence[float]:

@@ -9,10 +9,12 @@ from ckt_engine import Conjunctive, Engine, Lesson, Model, Parameter, Params, St
 from ckt_engine.errors import InputError, RuleError
 from ckt_engine.fit import calibrate
 from ckt_engine.log import log_of_events
-from ckt_engine.selectors import ExpectedGain, FewestUnmastered, MaximizeUnmastered
+from ckt_engine.selectors import ExpectedGain, FewestUnmastered, MaximizeUnmastered, Random
 from ckt_engine.simulate import Classroom, Independent, demo_model, simulate
 from ckt_engine.simulate.estimates import means_of, share_of
+from ckt_engine.simulate.runs import Run, Tally
 from tests.curricula import generated_curriculum
+from tests.declared_rules import Counts
 
 POLICY = Conjunctive(), FewestUnmastered()
 
@@ -220,9 +222,45 @@ def test_the_recommendation_is_the_quickest_policy_that_is_safe_for_every_learne
 
 
 def test_a_recommendation_says_when_its_lead_or_its_safety_may_be_luck():
-    found = simulate(drill(Params(0.3, 0.3, 0.1, 0.05)), students=20)
+    selectors = {"one": Random(1), "another": Random(2)}
+    found = simulate(
+        demo_model(), [Conjunctive()], selectors, "independent", students=8, baseline=False
+    )
     assert any("Its lead over" in risk for risk in found.recommendation.risks)
     assert any("safe only by luck" in risk for risk in found.recommendation.risks)
+
+
+def test_where_all_policies_tie_the_defaults_are_recommended_and_it_says_so():
+    best = simulate(drill(Params(0.3, 0.3, 0.1, 0.05)), students=20).recommendation
+    assert (best.selector, best.rule) == ("expected-gain", "conjunctive")
+    assert any("It ties with" in risk for risk in best.risks)
+    assert not any("Its lead over" in risk for risk in best.risks)
+
+
+def test_a_policy_that_wins_by_serving_long_problems_is_told_of_its_steps():
+    long = {str(step): ["a"] for step in range(12)}
+    model = Model({"a": Params(0.3, 0.3, 0.1, 0.05)}, {"long": long, "short": {"s": ["a"]}})
+
+    class Shortest:
+        def score(self, problem, student):
+            return -len(problem.steps)
+
+    found = simulate(model, [Conjunctive()], [ExpectedGain(), Shortest()], students=20)
+    assert found.recommendation.selector == "expected-gain"
+    assert any("Its problems are long" in risk for risk in found.recommendation.risks)
+
+
+def test_one_false_master_rules_out_no_more_than_none_would():
+    found = Tally([1] * 10, [1] * 10, [1] * 10, [0] * 10, false_mastery=[0.1] + [0.0] * 9)
+    run = Run.of(found, found, learner="l", selector="s", rule="r")
+    assert run.false_mastery == pytest.approx((0.01, 0, share_of(0, 10).high))
+
+
+def test_a_rule_whose_own_parameters_were_never_fitted_gets_a_note():
+    few = {"students": 1, "max_problems": 1}
+    [note] = simulate(demo_model(), {"counts": Counts()}, **few).notes
+    assert "not fitted under 'counts'" in note
+    assert simulate(drill(Params(0.3, 0.3, 0.1, 0.05, gain=0.5)), [Counts()], **few).notes == ()
 
 
 @pytest.mark.parametrize("answer", [None, "yes", 1.5, float("nan")])

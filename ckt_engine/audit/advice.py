@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ckt_engine.audit.basis import TOO_LITTLE_DATA
+from ckt_engine.audit.basis import FEWEST_STEPS, TOO_LITTLE_DATA
 from ckt_engine.audit.findings import Advice, Audit, Records, ranked
 from ckt_engine.audit.tally import Tally
 from ckt_engine.audit.wording import percent
@@ -21,8 +21,8 @@ def advice(audit: Audit, whole: Tally) -> list[Advice]:
     if audit.unconfirmed != TOO_LITTLE_DATA:
         return found
     reason = (
-        f"Cut nothing yet. It takes at least {FEWEST_STUDENTS} students to judge each by the "
-        "others, or else a model that was fitted to another class."
+        f"Cut nothing yet. It takes {FEWEST_STUDENTS} students and {FEWEST_STEPS} first attempts "
+        "to judge each student by the others, or else a model that was fitted to another class."
     )
     return [Advice("collect", "Audit a larger log", reason, audit.steps, []), *found]
 

@@ -14,6 +14,7 @@ from ckt_engine.audit.ranking import Ranking
 from ckt_engine.audit.records import Recorder, share, share_intervals
 from ckt_engine.audit.tally import Job, Tally
 from ckt_engine.audit.wording import caution, finding
+from ckt_engine.display.notes import unfitted_rules
 from ckt_engine.display.progress import Progress, silent
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.fit import UNFITTED
@@ -21,7 +22,7 @@ from ckt_engine.live.fingerprint import compared_rules
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Census, Shards, sharded
 from ckt_engine.model import Model
-from ckt_engine.rules import Rule
+from ckt_engine.rules import BUILT_IN_RULES, Rule
 from ckt_engine.selection import Selector
 
 
@@ -42,20 +43,21 @@ def audit(
         model: Without one, the parameters are first fitted to the log. A `Basis` also settles
             who judges what is skippable.
         by: One of the log's tags, by whose values to split the counts.
-        rules: More rules to report on, beside standard and conjunctive.
+        rules: More rules to report on, beside standard and conjunctive. Without a model, each
+            that declares parameters gets a fit of its own.
         selectors: Those whose ranking of the served problems to report, by name. By default they
             are fewest-unmastered and maximize-unmastered.
         repeats: Whether problems that a student has had compete in that ranking.
         rank_all: Rank every serving, however long it takes, and not a sample of a large log.
     """
-    named = compared_rules(rules)
+    rules = list(compared_rules(rules).values())
     if by is not None:
         _check_tag(log, by)
-    basis = Basis.of(log, model, progress)
+    basis = Basis.of(log, model, rules, progress)
     shards, census = sharded(log, basis.model)
     catalogue = Catalogue.of(shards, basis.model)
     ranking = Ranking.of(catalogue, basis.model, selectors, repeats=repeats, rank_all=rank_all)
-    job = Job(basis.own, basis.judges, named, catalogue.kcs, ranking, by)
+    job = Job(basis.accounts(rules), basis.judges, catalogue.kcs, ranking, by)
     whole = Tally.merged(_tallies(shards, job, census.steps, progress))
     found = _findings(whole, census, catalogue, job, basis)
     return attrs.evolve(
@@ -135,8 +137,20 @@ def _findings(whole: Tally, census: Census, catalogue: Catalogue, job: Job, basi
         by_problem=recorder.rows("problem", "unit", "problem", all_rows=False),
         by_step=recorder.steps(catalogue),
         stuck_pairs=recorder.stuck(),
+        notes=list(_notes(basis, job)),
         basis=basis,
     )
+
+
+def _notes(basis: Basis, job: Job) -> Iterator[str]:
+    for name, (model, rule) in job.rules.items():
+        yield from unfitted_rules(model, {name: rule})
+    if basis.model.rule not in (None, *BUILT_IN_RULES):
+        yield (
+            f"The model was fitted under {shown(basis.model.rule)}, which may not have estimated "
+            "prior, learn, guess and slip. Standard and conjunctive tracing go by those, and so "
+            "does all that is put down to equal blame."
+        )
 
 
 def _skippable(whole: Tally) -> Skippable:

@@ -4,10 +4,10 @@ A model that was fitted to a student's answers has seen how their problems went,
 So the students are dealt into two halves by their ids, and each is judged by a fit to the other.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -16,11 +16,12 @@ from ckt_engine.display.progress import Progress, silent
 from ckt_engine.errors import ModelError
 from ckt_engine.fit import UNFITTED, Fit, calibrate, fit
 from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
-from ckt_engine.live.fingerprint import calibration_for
+from ckt_engine.live.declarations import Declared
+from ckt_engine.live.fingerprint import calibration_for, compared_rules
 from ckt_engine.log import Coded, Log
 from ckt_engine.log.shards import Shards, sharded
 from ckt_engine.model import Model
-from ckt_engine.rules import Conjunctive
+from ckt_engine.rules import Conjunctive, Rule
 from ckt_engine.selection import stable_hash
 
 FEWEST_STEPS = 100
@@ -30,6 +31,13 @@ _ITERATIONS = 6  # The layer makes up for the rest: further ones hardly change w
 
 TOO_LITTLE_DATA = "too little data"
 TURNED_OFF = "turned off"
+
+
+class Account(NamedTuple):
+    """A rule, and the model under which it gives its own account, with nothing confirmed."""
+
+    model: Model
+    rule: Rule
 
 
 @attrs.frozen(eq=False)
@@ -49,23 +57,39 @@ class Judges:
 
 @attrs.frozen(eq=False, repr=False)
 class Basis:
-    """The model of an audit, the fit that it came from if any, and the judges or why not."""
+    """The model of an audit, the fit that it came from if any, and the judges or why not.
+
+    Attributes:
+        by_rule: With a fit, a model for each rule that declares parameters, fitted under it.
+    """
 
     model: Model
     judges: Judges = attrs.Factory(Judges)
     unconfirmed: str | None = TURNED_OFF
     fit: Fit | None = None
+    by_rule: Mapping[str, Model] = attrs.Factory(dict)
 
     @classmethod
     def fitted(
-        cls, log: Log | Shards[Log], start: Model = UNFITTED, *, progress: Progress = silent
+        cls,
+        log: Log | Shards[Log],
+        start: Model = UNFITTED,
+        *,
+        rules: Iterable[Rule] = (),
+        progress: Progress = silent,
     ) -> Self:
         """Fit the parameters to the log under the conjunctive rule. `start` gives the settings."""
         # Even a textbook model is fitted with the usual margin: the search can stall without it.
         safe = start.evolve(margin=max(start.margin, min(UNFITTED.margin, 1 - start.threshold)))
-        found = fit(log, Conjunctive(), start=safe, calibration=False, progress=progress)
+        fit_under = partial(fit, log, start=safe, calibration=False, progress=progress)
+        found = fit_under(Conjunctive())
+        by_rule = {
+            name: fit_under(rule).model.evolve(margin=start.margin)
+            for name, rule in compared_rules(rules).items()
+            if Declared.of(rule).parameters
+        }
         given = cls.given(log, found.model.evolve(margin=start.margin), progress=progress)
-        return attrs.evolve(given, fit=found)
+        return attrs.evolve(given, fit=found, by_rule=by_rule)
 
     @classmethod
     def given(
@@ -95,16 +119,24 @@ class Basis:
 
     @classmethod
     def of(
-        cls, log: Log | Shards[Log], model: "Model | Basis | None", progress: Progress = silent
+        cls,
+        log: Log | Shards[Log],
+        model: "Model | Basis | None",
+        rules: Iterable[Rule] = (),
+        progress: Progress = silent,
     ) -> "Basis":
         if model is None:
-            return cls.fitted(log, progress=progress)
+            return cls.fitted(log, rules=rules, progress=progress)
         return cls.given(log, model, progress=progress) if isinstance(model, Model) else model
 
-    @property
-    def own(self) -> Model:
-        """The model under which each rule gives its own account, with nothing confirmed."""
-        return self.model.evolve(min_success=0, calibration=None)
+    def accounts(self, rules: Iterable[Rule] = ()) -> dict[str, Account]:
+        """Those of standard, conjunctive and these rules, by name."""
+        return {
+            name: Account(
+                self.by_rule.get(name, self.model).evolve(min_success=0, calibration=None), rule
+            )
+            for name, rule in compared_rules(rules).items()
+        }
 
 
 def _cross_fitted(shards: Shards[Log], model: Model, progress: Progress) -> Judges:

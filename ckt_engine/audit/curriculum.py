@@ -47,6 +47,8 @@ def _most_affected(found: Audit, served: Counter[ProblemName]) -> list[ProblemNa
     blame: Counter[ProblemName] = Counter()
     for row in *found.by_problem, *found.by_step:
         blame[ProblemName(row["problem"], row["unit"])] += row["blame_caused"]
-    in_unit = [problem for problem in served if (problem.unit or None) == found.by_unit[0]["unit"]]
+    # A simulation compares the rules, which only part where there is blame to share.
+    unit = max(found.by_unit, key=lambda row: row["blame_caused"])["unit"]
+    in_unit = [problem for problem in served if (problem.unit or None) == unit]
     in_unit.sort(key=lambda problem: (-blame[problem], -served[problem], problem.name))
     return in_unit[:LESSON_PROBLEMS]

@@ -80,6 +80,7 @@ class Audit:
 
     finding: str = ""
     caution: str | None = None
+    notes: list[str]
     advice: list[Advice] = attrs.Factory(list)
     students: int
     steps: int
@@ -158,7 +159,7 @@ class Audit:
         tables = "by_group", "by_threshold", "by_kc", "by_step", "by_problem"
         advice = (f"{one.title}. {one.reason}" for one in self.advice)
         return notebook_html(
-            filter(None, [self.finding, self.caution, *advice]),
+            filter(None, [self.finding, self.caution, *self.notes, *advice]),
             {name: getattr(self, name) for name in tables},
         )
 

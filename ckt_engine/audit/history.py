@@ -11,7 +11,6 @@ from ckt_engine.audit.basis import Basis
 from ckt_engine.audit.servings import Servings, blame_caused
 from ckt_engine.display.notebook import notebook_html
 from ckt_engine.errors import UnknownIdError, counted, shown
-from ckt_engine.live.fingerprint import compared_rules
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards, sharded
 from ckt_engine.model import Model
@@ -39,7 +38,7 @@ class Movement:
 
 @attrs.frozen
 class Served:
-    """One serving. `kcs` maps each of its KCs, then each rule, to a change.
+    """One serving. `kcs` maps each of its KCs, then each rule, to its movement.
 
     `skippable` is None where nothing can be confirmed.
     """
@@ -108,10 +107,12 @@ class Traced:
 
     @classmethod
     def of(cls, own: Log, basis: Basis, rules: Iterable[Rule] = ()) -> Self:
-        [(log, judge)], model = basis.judges.divide(own), basis.own
-        servings = Servings.of(log, model)
+        [(log, judge)] = basis.judges.divide(own)
+        servings = Servings.of(log, basis.model)
         planned = servings.planned
-        replays = {name: planned.replay(model, r) for name, r in compared_rules(rules).items()}
+        replays = {
+            name: planned.replay(*account) for name, account in basis.accounts(rules).items()
+        }
         unnecessary = {name: servings.unnecessary(replay) for name, replay in replays.items()}
         skippable = servings.skippable(planned.replay(judge, Conjunctive())) if judge else None
         return cls(servings, replays, unnecessary, skippable)
@@ -121,7 +122,8 @@ def history(
     log: Log | Shards[Log], model: Model | Basis | None, student: str, *, rules: Iterable[Rule] = ()
 ) -> History:
     """The student's servings in order, marked as the audit under that `model` counts them."""
-    basis = Basis.of(log, model)
+    rules = list(rules)
+    basis = Basis.of(log, model, rules)
     traced = Traced.of(own_logs(log, basis.model, [student])[0], basis, rules)
     served, order = _served(traced), np.argsort(traced.servings.first_row)
     return History(student, basis.model.threshold, [served[at] for at in order])

@@ -24,9 +24,7 @@ class Table:
     def total(self, column: str) -> int:
         return int(self.columns[column].sum())
 
-    def largest(self, column: str, most: int) -> Self:
-        """The rows with the most in this column, the largest first. Ties keep their order."""
-        rows = np.argsort(-self.columns[column], kind="stable")[:most]
+    def take(self, rows: Codes) -> Self:
         keys = [self.keys[row] for row in rows.tolist()]
         return type(self)(keys, {name: values[rows] for name, values in self.columns.items()})
 

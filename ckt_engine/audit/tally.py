@@ -5,15 +5,16 @@ from collections.abc import Iterable, Mapping
 from typing import Self
 
 import attrs
+import numpy as np
 
-from ckt_engine.audit.basis import Judges
+from ckt_engine.audit.basis import Account, Judges
 from ckt_engine.audit.counting import Counting
 from ckt_engine.audit.ranking import Ranking
 from ckt_engine.audit.servings import Servings, blame_caused, relapses
 from ckt_engine.audit.table import Table
 from ckt_engine.log import Log
 from ckt_engine.model import Model
-from ckt_engine.rules import Conjunctive, Rule
+from ckt_engine.rules import Conjunctive
 
 OTHER_THRESHOLDS = (0.90, 0.95, 0.98)
 MOST_STUCK_PAIRS = 10_000
@@ -34,20 +35,25 @@ class Tally:
         for one in tallies:
             held = [*held, one] if len(held) < _MOST_UNMERGED else [cls.merged(held), one]
         tables = {by: Table.merged([one.tables[by] for one in held]) for by in held[0].tables}
-        tables["stuck"] = tables["stuck"].largest("steps_stuck", MOST_STUCK_PAIRS)
+        stuck = tables["stuck"].columns
+        worst_first = np.lexsort([stuck["correct"] / stuck["steps"], -stuck["steps_stuck"]])
+        tables["stuck"] = tables["stuck"].take(worst_first[:MOST_STUCK_PAIRS])
         return cls(tables, sum((one.totals for one in held), Counter()))
 
 
 @attrs.frozen(eq=False)
 class Job:
-    """What each shard is counted under. `model` confirms nothing: that is left to the judges."""
+    """What each shard is counted under."""
 
-    model: Model
+    rules: Mapping[str, Account]
     judges: Judges
-    rules: Mapping[str, Rule]
     kcs: list[str]
     ranking: Ranking
     by: str | None
+
+    @property
+    def model(self) -> Model:
+        return self.rules["conjunctive"].model
 
     @property
     def thresholds(self) -> list[float]:
@@ -60,7 +66,7 @@ class Job:
     def _tally(self, log: Log, judge: Model | None) -> Tally:
         servings = Servings.of(log, self.model, self.kcs)
         planned, counting = servings.planned, Counting(servings, self.by)
-        replays = {name: planned.replay(self.model, rule) for name, rule in self.rules.items()}
+        replays = {name: planned.replay(*account) for name, account in self.rules.items()}
         proven = {name: servings.proven(replay) for name, replay in replays.items()}
         unnecessary = {name: least >= self.model.threshold for name, least in proven.items()}
         caused = blame_caused(unnecessary)
@@ -81,9 +87,8 @@ class Job:
             counting.count_skippable(servings.skippable(judged), caused)
         del judged, replays
 
-        textbook = self.model.textbook()
-        for name, rule in self.rules.items():
-            replay = planned.replay(textbook, rule)
+        for name, (model, rule) in self.rules.items():
+            replay = planned.replay(model.textbook(), rule)
             unnecessary[name] = servings.unnecessary(replay)
             counting.totals["textbook", "relapses", name] = len(relapses(replay))
         counting.count_variant("textbook", unnecessary)

@@ -21,15 +21,21 @@ def finding(audit: Audit) -> str:
 
 def caution(audit: Audit) -> str | None:
     """A warning where students often failed what the model says that they had mastered."""
+    fair = audit.rules["conjunctive"]
     successes = {
-        "the problems that it calls unnecessary": audit.rules["conjunctive"].success,
-        "the problems that it puts down to equal blame": audit.blame_caused_success,
+        f"the {counted(fair.unnecessary, 'problem')} that it calls unnecessary": fair.success,
+        f"the {counted(audit.blame_caused, 'problem')} that it puts down to equal blame": (
+            audit.blame_caused_success
+        ),
     }
+    remedy = "Do not cut practice on its word alone."
+    if audit.skippable is not None:
+        remedy = "That is why the finding counts only the problems whose mastery was confirmed."
     for problems, success in successes.items():
         if success is not None and success < audit.min_success:
             return (
-                f"Unconfirmed, the model grants mastery too early: on {problems}, students got "
-                f"only {percent(success)} right. Do not cut practice on its word alone."
+                f"Without confirmation, the model grants mastery too early: on {problems}, "
+                f"students got only {percent(success)} right. {remedy}"
             )
     return None
 

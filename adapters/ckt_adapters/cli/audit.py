@@ -18,7 +18,7 @@ from ckt_adapters.plugins import load_rule
 from ckt_adapters.selectors import selectors_by_name
 from ckt_engine import Rule, model_to_json
 from ckt_engine.audit import Audit, Basis, audit, history, with_problems
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, listed
 from ckt_engine.fit import UNFITTED
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards
@@ -94,7 +94,8 @@ def run(args: argparse.Namespace) -> None:
             keep = [] if args.by is None else [args.by]
             log = cluster.enter_context(opened_log(args, model, progress, keep=keep))
             if model is None:
-                basis = Basis.fitted(log, with_settings(UNFITTED, args), progress=progress)
+                start = with_settings(UNFITTED, args)
+                basis = Basis.fitted(log, start, rules=rules, progress=progress)
             else:
                 basis = Basis.given(log, model, held_out=args.held_out, progress=progress)
         if args.student is not None:
@@ -179,6 +180,8 @@ def _parameters(basis: Basis, args: argparse.Namespace) -> dict[str, Any]:
     if fit is not None:
         source, also = "fitted", {"fit": fit.to_dict()}
         said = "fitted to this log under the conjunctive rule, and used for both rules"
+        if basis.by_rule:
+            said += f"; fitted afresh for {listed(basis.by_rule, spell=str)}"
         if not fit.converged:
             said += "; the fit did NOT converge"
         if flagged := len({warning["kc"] for warning in fit.warnings}):

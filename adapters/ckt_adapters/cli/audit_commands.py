@@ -11,6 +11,8 @@ from ckt_engine.audit import Audit
 from ckt_engine.audit.curriculum import LESSON_PROBLEMS, MOST_AFFECTED
 from ckt_engine.audit.findings import Records, ranked
 
+_CLASS = "--students", "100"  # With under 73, no simulation can show that a policy is safe.
+
 
 @attrs.frozen
 class Rerun:
@@ -55,10 +57,12 @@ class Rerun:
             return self._audit(f"--student={students[0]['student']}") if students else []
 
         simulation = self._simulation(found, page("simulation.html"))
+        # The findings are the conjunctive rule's, whatever the model was fitted under.
+        rule = [] if found.basis.model.rule in (None, "conjunctive") else ["--rule", "conjunctive"]
         commands = {
             "blame": simulation,
-            "cut": self._on_log("fit", "--out", free_name("fitted.json")),
-            "repair": self._on_log("refine", *page("refinement.html")),
+            "cut": self._on_log("fit", *self.settings, *rule, "--out", free_name("fitted.json")),
+            "repair": self._on_log("refine", *rule, *page("refinement.html")),
             "help": look_at(found.stuck_pairs),
             "extend": look_at(ranked(found.by_student, "under_practised")),
         }
@@ -70,16 +74,20 @@ class Rerun:
 
     def _simulation(self, found: Audit, page: list[str]) -> list[str]:
         """One command if a model file can be simulated; else first one that saves such a file."""
-        model, lesson, few = found.basis.model, ("--lesson", MOST_AFFECTED), ("--students", "50")
+
+        def simulate(*words: str) -> list[str]:
+            return [command("simulate", *words, *_CLASS, *page)]
+
+        model, lesson = found.basis.model, ("--lesson", MOST_AFFECTED)
         if self.saved is not None:
-            return [command("simulate", "--model", self.saved, *lesson, *few, *page)]
+            return simulate("--model", self.saved, *lesson)
         if MOST_AFFECTED in model.lessons:
-            return [command("simulate", *self.parameters, *self.settings, *lesson, *few, *page)]
+            return simulate(*self.parameters, *self.settings, *lesson)
         if 0 < len(model.problems) <= LESSON_PROBLEMS:
-            return [command("simulate", *self.parameters, *self.settings, *few, *page)]
+            return simulate(*self.parameters, *self.settings)
         saved = free_name("for-simulation.json")
         saving = self._audit("--save-model", saved)
-        return saving and [*saving, command("simulate", "--model", saved, *lesson, *few, *page)]
+        return saving and [*saving, *simulate("--model", saved, *lesson)]
 
     def _audit(self, *words: str) -> list[str]:
         return self._on_log("audit", *self.settings, *self.held_out, *words)

@@ -29,7 +29,7 @@ def audit_text(
     about = [f"Parameters: {parameters}. Mastery is at {audit.threshold}.", _read(audit)]
     parts = [
         *(_filled(words) for words in (audit.finding, audit.caution, gaps(audit)) if words),
-        "\n".join(map(_filled, about)),
+        "\n".join(map(_filled, [*about, *audit.notes])),
         "\n".join([_rules(audit, details), *(_footnotes(audit) if details else [])]),
         *_groups(audit),
         *(_breakdowns(audit, top, details) if top > 0 else []),
@@ -51,6 +51,7 @@ def history_text(history: History) -> str:
             table(["#", "problem", "answers", "KC", *rules, ""], rows, longest=32),
             "Answers: + right, x wrong. Values run from before the problem to after it; "
             f"* is mastered (at {history.threshold}).\n"
+            "Time can lower a value between problems, but it takes no mastery away.\n"
             "Unnecessary: all its KCs were mastered under conjunctive. Blame: but not under "
             "standard.\nSkippable: a fit to other students confirms it, and expects success.",
         ]
@@ -164,7 +165,7 @@ def _figure(value: object) -> object:
 def _advice(audit: Audit, commands: Mapping[str, list[str]]) -> Iterator[str]:
     yield "What to do first" if audit.advice else "What to do first: this log calls for no change."
     for number, advice in enumerate(audit.advice, 1):
-        start = f" Most concerned: {listed(advice.kcs)}." if advice.kcs else ""
+        start = f" Most affected: {listed(advice.kcs)}." if advice.kcs else ""
         yield _filled(f"{advice.title}. {advice.reason}{start}", f"{number}. ", "   ")
         yield from (f"   $ {command}" for command in commands[advice.action])
 

@@ -53,10 +53,10 @@ def skipped_rows(skipped: Mapping[str, int]) -> str:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], longest: int = 48) -> str:
     """Aligned columns, with numbers to the right. Long cells lose their middle."""
-    cells = [[_cell(value, longest) for value in row] for row in rows]
+    cells = [list(map(_cell, row)) for row in rows]
     columns = []
     for at, title in enumerate(header):
-        column = [row[at] for row in cells]
+        column = _shortened([row[at] for row in cells], longest)
         align = str.rjust if at and all(map(_NUMBER.fullmatch, column)) else str.ljust
         width = max(map(len, [title, *column]))
         columns.append([align(cell, width) for cell in [title, *column]])
@@ -90,11 +90,19 @@ class ProgressLine:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
-def _cell(value: object, longest: int) -> str:
+def _cell(value: object) -> str:
     text = f"{value:,}" if type(value) is int else "-" if value is None else str(value)
-    text = text.replace("\n", "\\n")
-    half = (longest - 3) // 2
-    return text if len(text) <= longest else f"{text[:half]}...{text[-half:]}"
+    return text.replace("\n", "\\n")
+
+
+def _shortened(texts: list[str], longest: int) -> list[str]:
+    """Where two names would then look alike, all keep up to twice as much."""
+    for most in range(longest, 2 * longest + 1, 2):
+        half = (most - 3) // 2
+        cut = [text if len(text) <= most else f"{text[:half]}...{text[-half:]}" for text in texts]
+        if len(set(cut)) == len(set(texts)):
+            break
+    return cut
 
 
 def _write(text: str, stream: TextIO) -> None:

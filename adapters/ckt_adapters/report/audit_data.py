@@ -11,6 +11,7 @@ from ckt_engine.audit import Audit, curves, timelines
 from ckt_engine.audit.advice import NAMED
 from ckt_engine.audit.findings import ranked
 from ckt_engine.audit.wording import COVERED, gaps
+from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards
 
@@ -19,7 +20,6 @@ ROWS = 100
 UNITS, ROWS_IN_A_UNIT = 40, 8
 TIMELINES = 6
 CURVES = 120
-FEW_STUDENTS = 10
 
 Record: TypeAlias = dict[str, Any]
 
@@ -57,7 +57,7 @@ def audit_data(
         "timed": found.timed >= COVERED * found.problems,
         "labels": {f"Student {n}": row["student"] for n, row in enumerate(found.by_student, 1)},
         "errors_promote": model.promote_on_error,
-        "few_students": FEW_STUDENTS,
+        "few_students": FEWEST_STUDENTS,
         "kcs": len(checked.by_kc),
         "kcs_with_warnings": len(_grouped(warnings, "kc")),
         "parts": _parts(found),

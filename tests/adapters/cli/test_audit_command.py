@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from ckt_adapters.cli.spelling import command
-from ckt_adapters.files import save_model
+from ckt_adapters.files import load_model, save_model
 from ckt_adapters.writers import write_log
-from ckt_engine import Event
+from ckt_engine import Event, Model, Params
 from tests.adapters.report.reading import parsed, text
 from tests.builders import PUBLISHED, random_answers
 
@@ -34,7 +34,7 @@ def demo(ckt):
 def run_as_printed(ckt, line):
     program, words = shlex.split(command()), shlex.split(line)
     assert words[: len(program)] == program
-    # A class of 50 would take seconds, and the last option wins.
+    # A whole class would take seconds, and the last option wins.
     done = ckt(*words[len(program) :], *["--students", 1] * ("simulate" in words))
     assert done.code == 0, f"{line}\n{done.err}"
 
@@ -122,6 +122,22 @@ def test_every_suggested_command_runs_as_printed(ckt, where):
         assert str(Path.cwd()) not in line
         run_as_printed(ckt, line)
     assert Path("fitted.json").read_text() == "mine"
+
+
+def test_the_suggested_fit_keeps_the_threshold_and_runs_for_a_plug_ins_model(ckt, demo):
+    save_model(Model(default=Params(0.3, 0.2, 0.2, 0.1, gain=0.5), rule="mine:PFA"), "pfa.json")
+    found = ckt("audit", "log.csv", "--model", "pfa.json", "--threshold", 0.9, "--json").json()
+    [[line]] = [one["commands"] for one in found["advice"] if one["action"] == "cut"]
+    run_as_printed(ckt, line)
+    assert load_model("fitted.json").threshold == 0.9
+
+
+def test_long_names_that_differ_only_in_the_middle_are_told_apart(ckt):
+    kcs = [f"[SkillRule: Select the step, {verb}, with no fraction in it]" for verb in "ab"]
+    rows = [f'ada,{n},"{kcs[n % 2]}",1\n' for n in range(20)]
+    Path("log.csv").write_text("student,view,kcs,correct\n" + "".join(rows))
+    shown = ckt("audit", "log.csv", *PARAMS).out
+    assert len(set(re.findall(r"^\[SkillRule.*\]", shown, re.MULTILINE))) == 2
 
 
 def test_the_demos_commands_first_write_the_files_that_they_need(ckt):

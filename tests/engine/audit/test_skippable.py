@@ -15,6 +15,7 @@ from ckt_engine.errors import InputError, ModelError
 from ckt_engine.fit import fit
 from ckt_engine.log import Coded, log_of_events, shards
 from tests.builders import USUAL, one_kc_log, random_answers
+from tests.declared_rules import Counts
 from tests.synthetic import mixed_log
 
 HASTY = Model(default=Params(0.5, 0.4, 0.1, 0.2))
@@ -197,6 +198,25 @@ def test_a_late_lapse_weighs_less_than_never_mastering():
     never, lapsed = found.stuck_pairs
     assert (never["steps"], never["steps_stuck"], lapsed["steps"]) == (20, 11, 46)
     assert lapsed["steps_stuck"] < 6
+
+
+def test_of_two_students_stuck_as_long_the_less_successful_comes_first():
+    found = audit(one_kc_log([1] + [0] * 11, [0] * 12), Model(default=USUAL))
+    assert [row["student"] for row in found.stuck_pairs] == ["s1", "s0"]
+
+
+def test_a_rule_with_parameters_of_its_own_is_fitted_too_or_a_note_says_that_it_was_not():
+    log, name = drilled({"easy": 0.98}, students=6, each=15), "tests.declared_rules:Counts"
+    found = audit(log, rules=[Counts()])
+    alone = audit(log, fit(log, Counts()).model, rules=[Counts()])
+    assert found.rules[name] == alone.rules[name]
+    assert found.rules[name].unnecessary > 0
+    assert found.rules["conjunctive"] == audit(log).rules["conjunctive"]
+    servings = history(log, found.basis, "s0", rules=[Counts()]).servings
+    assert servings[-1].unnecessary[name]
+    assert found.notes == []
+    assert "may not have estimated prior" in alone.notes[0]
+    assert "starting values" in audit(log, HASTY, rules=[Counts()]).notes[0]
 
 
 def test_groups_are_counted_from_their_own_rows(simulated):

@@ -115,3 +115,16 @@ def test_the_most_affected_lesson_is_small_and_has_both_ends_of_the_blame():
     lesson = with_problems(log, PUBLISHED, audit(log, PUBLISHED)).lessons[MOST_AFFECTED]
     assert len(lesson.problems) == LESSON_PROBLEMS
     assert lesson.problems[:2] == ("easy", "hard")
+
+
+def test_the_most_affected_lesson_is_where_the_blame_is_and_not_merely_the_most_practice():
+    drills = [Event("drill", "a", True, ("add",), str(n), unit="plain") for n in range(9)]
+    blamed = [
+        Event("hard", "a", False, ("add", "multiply"), unit="mixed"),
+        Event("easy", "a", True, ("add",), unit="mixed"),
+    ]
+    log = log_of_events([*(("bo", one) for one in drills), *(("ada", one) for one in blamed)])
+    found = audit(log, PUBLISHED)
+    assert found.by_unit[0]["unit"] == "plain"
+    lessons = with_problems(log, PUBLISHED, found).lessons
+    assert set(lessons[MOST_AFFECTED].problems) == set(lessons["mixed"].problems)

@@ -16,9 +16,10 @@ from ckt_engine.audit.tally import Job, Tally
 from ckt_engine.audit.wording import caution, finding
 from ckt_engine.display.notes import unfitted_rules
 from ckt_engine.display.progress import Progress, silent
-from ckt_engine.errors import InputError, listed, shown
+from ckt_engine.errors import InputError, counted, listed, shown
 from ckt_engine.fit import UNFITTED
 from ckt_engine.live.fingerprint import compared_rules
+from ckt_engine.live.validation import PASS_MARK
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Census, Shards, sharded
 from ckt_engine.model import Model
@@ -137,12 +138,17 @@ def _findings(whole: Tally, census: Census, catalogue: Catalogue, job: Job, basi
         by_problem=recorder.rows("problem", "unit", "problem", all_rows=False),
         by_step=recorder.steps(catalogue),
         stuck_pairs=recorder.stuck(),
-        notes=list(_notes(basis, job)),
+        notes=list(_notes(whole, basis, job)),
         basis=basis,
     )
 
 
-def _notes(basis: Basis, job: Job) -> Iterator[str]:
+def _notes(whole: Tally, basis: Basis, job: Job) -> Iterator[str]:
+    if partly := whole.totals["partly right",]:
+        yield (
+            f"A score of {PASS_MARK} or more counts as right here, which takes in "
+            f"{counted(partly, 'first attempt')} short of full marks."
+        )
     for name, (model, rule) in job.rules.items():
         yield from unfitted_rules(model, {name: rule})
     if basis.model.rule not in (None, *BUILT_IN_RULES):

@@ -62,6 +62,7 @@ class Counting:
         self._count_answers("", np.ones(len(log), bool))
         self.tables["unit"].count("students", self.visited)
         kcs.count("multi_kc_errors", entries.kc[shared_errors(log)[entries.row]])
+        self.totals["partly right",] = int((log.correct & (log.credit < 1)).sum())
         steps.count("steps", self.step_key)
         steps.count("errors", self.step_key, ~log.correct[self.shared])
 

@@ -18,7 +18,7 @@ from ckt_adapters.plugins import load_rule
 from ckt_adapters.selectors import selectors_by_name
 from ckt_engine import Rule, model_to_json
 from ckt_engine.audit import Audit, Basis, audit, history, with_problems
-from ckt_engine.errors import InputError, listed
+from ckt_engine.errors import InputError, counted, listed
 from ckt_engine.fit import UNFITTED
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards
@@ -176,20 +176,19 @@ def show_audit(
 
 def _parameters(basis: Basis, args: argparse.Namespace) -> dict[str, Any]:
     """Where the parameters came from."""
-    fit, default, also = basis.fit, basis.model.default, {}
+    fit, default = basis.fit, basis.model.default
+    how = ", without the safeguards" if args.textbook else ""
     if fit is not None:
-        source, also = "fitted", {"fit": fit.to_dict()}
-        said = "fitted to this log under the conjunctive rule, and used for both rules"
+        said = [f"fitted to this log under the conjunctive rule, and used for both rules{how}"]
         if basis.by_rule:
-            said += f"; fitted afresh for {listed(basis.by_rule, spell=str)}"
+            said.append(f"fitted afresh for {listed(basis.by_rule, spell=str)}")
         if not fit.converged:
-            said += "; the fit did NOT converge"
+            said.append("the fit did NOT converge")
         if flagged := len({warning["kc"] for warning in fit.warnings}):
-            said += f"; the fit warns about {flagged} of {len(fit.by_kc)} KCs (see `ckt fit`)"
-    elif default is None or args.model is not None:
-        source, said = "model", f"from {args.model}"
-    else:
-        values = ", ".join(f"{name} {value}" for name, value in default.to_dict().items())
-        source, said = "params", f"{values} for every KC"
-    said += ", without the safeguards" if args.textbook else ""
-    return {"source": source, "description": said, **also}
+            kcs = counted(len(fit.by_kc), "KC")
+            said.append(f"the fit warns about {flagged:,} of {kcs} (see `ckt fit`)")
+        return {"source": "fitted", "description": "; ".join(said), "fit": fit.to_dict()}
+    if default is None or args.model is not None:
+        return {"source": "model", "description": f"from {args.model}{how}"}
+    values = ", ".join(f"{name} {value}" for name, value in default.to_dict().items())
+    return {"source": "params", "description": f"{values} for every KC{how}"}

@@ -205,6 +205,13 @@ def test_of_two_students_stuck_as_long_the_less_successful_comes_first():
     assert [row["student"] for row in found.stuck_pairs] == ["s1", "s0"]
 
 
+def test_a_note_counts_the_partial_credit_that_is_taken_as_right():
+    scores = 1.0, 0.6, 0.7, 0.2
+    answers = [Event("p", "a", one > 0.5, ("k",), str(one), score=one) for one in scores]
+    [note] = audit(log_of_events(("ada", one) for one in answers), HASTY).notes
+    assert "2 first attempts short of full marks" in note
+
+
 def test_a_rule_with_parameters_of_its_own_is_fitted_too_or_a_note_says_that_it_was_not():
     log, name = drilled({"easy": 0.98}, students=6, each=15), "tests.declared_rules:Counts"
     found = audit(log, rules=[Counts()])

@@ -12,6 +12,7 @@ from ckt_adapters.plugins import load_selector
 from ckt_adapters.server import TOKEN_VARIABLE, create_app, listen, serve
 from ckt_adapters.server.service import Service
 from ckt_adapters.stores import open_store
+from ckt_adapters.stores.sql import SQLStore
 from ckt_engine import Engine
 from ckt_engine.errors import CktError
 from ckt_engine.live.fingerprint import plug_in_name
@@ -62,10 +63,18 @@ def run(args: argparse.Namespace) -> None:
         if hasattr(signal, "SIGHUP"):
             reloading = partial(Thread, target=_reload, args=[app.state.service], daemon=True)
             signal.signal(signal.SIGHUP, lambda *_: reloading().start())
+        signal.signal(signal.SIGTERM, lambda *_: _stop(store))
         host, port, *_ = listener.getsockname()
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         note(f"serving on {url} (the routes are described at /docs)")
         serve(app, listener)
+
+
+def _stop(store: SQLStore) -> None:
+    """Uvicorn passes SIGTERM on once it has stopped. Closing moves SQLite's WAL into the file."""
+    store.close()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # An exit would wait for a locked request.
+    signal.raise_signal(signal.SIGTERM)
 
 
 def _reload(service: Service) -> None:

@@ -33,7 +33,7 @@ def serving(*options):
             server.kill()
 
 
-def test_sighup_takes_a_new_model_and_sigterm_waits_for_no_stalled_client():
+def test_sighup_takes_a_new_model_and_sigterm_closes_the_store_despite_a_stalled_client():
     save_model(PUBLISHED, "model.json")
     with serving("serve", "--model", "model.json", "--store", "tutor.db") as (server, client):
         Path("model.json").write_text("{")
@@ -48,6 +48,7 @@ def test_sighup_takes_a_new_model_and_sigterm_waits_for_no_stalled_client():
             assert client.get("/students/ada/mastery").json()["mastery"]["add"] == USUAL.prior
             server.terminate()
             assert server.communicate(timeout=30)[1] == ""  # Not cut short by the time limit.
+    assert not Path("tutor.db-wal").exists()  # So a copy of the one file has every answer.
 
 
 def test_it_serves_on_loopback_and_an_answer_outlives_a_kill(ckt):

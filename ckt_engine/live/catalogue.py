@@ -61,7 +61,8 @@ class Catalogue:
                     "add it to the model"
                 ) from None
         if not problems:
-            raise InputError("there is no problem to select from: list some in the model")
+            where = "in the model" if names is None else "as candidates, or in the lesson"
+            raise InputError(f"there is no problem to select from: list some {where}")
         return problems
 
 

@@ -89,7 +89,7 @@ def reset(model: Model, kcs: Iterable[str] | None) -> Event:
     """With no KCs, it stands for all."""
     names = () if kcs is None else model.successors(validation.identifiers(kcs, "kcs"))
     if kcs is not None and not names:
-        raise InputError("name at least one KC to reset, or leave kcs out to reset them all")
+        raise InputError("name at least one KC to reset, or give None (null) to reset them all")
     return Event("", "", False, names, kind="reset")
 
 

@@ -141,7 +141,7 @@ def test_a_lesson_has_its_own_problems_goals_and_thresholds():
     [
         ({"candidates": ["x"]}, "unknown problem 'x'"),
         ({"candidates": "p"}, "must be a list"),
-        ({"candidates": []}, "no problem to select from"),
+        ({"candidates": []}, "no problem to select from: list some as candidates"),
         ({"lesson": "x"}, "unknown lesson 'x'"),
     ],
 )

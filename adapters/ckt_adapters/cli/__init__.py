@@ -75,7 +75,8 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        sentence = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(name, help=summary, description=sentence)
         if name == chosen:  # Only the chosen command's imports are paid for.
             module = importlib.import_module(f"{__name__}.{name}")
             command.set_defaults(run=module.run)

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, table
+from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, first_rows
 from ckt_adapters.cli.store_options import add_store_option
 from ckt_adapters.files import load_model
 from ckt_adapters.plugins import load_rule
@@ -11,8 +11,6 @@ from ckt_adapters.stores import open_store
 from ckt_engine import Engine
 from ckt_engine.errors import listed
 from ckt_engine.maintenance import diff
-
-_SHOWN = 20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,15 +40,10 @@ def _text(result: dict[str, Any]) -> str:
     parts = [f"Warning: {warning}." for warning in result["warnings"]]
     parts += [_dropped(result["dropped"]), head.format_map(result)]
     kcs = [(kc, n["gained"], n["lost"]) for kc, n in result["kcs"].items()]
-    students = [
-        (name, ", ".join(c["gained"]) or None, ", ".join(c["lost"]) or None)
-        for name, c in result["changes"].items()
-    ]
-    for header, rows in (["KC", "gained", "lost"], kcs), (["student", "gains", "loses"], students):
-        if rows:
-            more = f"\nand {len(rows) - _SHOWN:,} more; --json lists all" * (len(rows) > _SHOWN)
-            parts.append(table(header, rows[:_SHOWN]) + more)
-    return "\n\n".join(parts)
+    students = [(name, c["gained"], c["lost"]) for name, c in result["changes"].items()]
+    parts.append(first_rows(["KC", "gained", "lost"], kcs))
+    parts.append(first_rows(["student", "gains", "loses"], students))
+    return "\n\n".join(filter(None, parts))
 
 
 def _dropped(dropped: dict[str, Any]) -> str:

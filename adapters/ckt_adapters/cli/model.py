@@ -7,15 +7,13 @@ from collections.abc import Mapping, Sequence
 import attrs
 
 from ckt_adapters import oatutor
-from ckt_adapters.cli.output import add_json_option, emit
+from ckt_adapters.cli.output import SHOWN, add_json_option, emit, not_shown
 from ckt_adapters.files import load_model, save_model
 from ckt_adapters.plugins import load_rule
 from ckt_adapters.pybkt import import_pybkt
 from ckt_engine import Model
 from ckt_engine.errors import listed
 from ckt_engine.maintenance.coverage import coverage
-
-_SHOWN = 20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -92,13 +90,9 @@ def _sizes(model: Model) -> dict[str, int]:
 
 
 def _counts(sizes: dict[str, int]) -> str:
-    return (
-        "KCs: {kcs:,}; problems: {problems:,}; steps: {steps:,}; lessons: {lessons:,}".format_map(
-            sizes
-        )
-    )
+    line = "KCs: {kcs:,}; problems: {problems:,}; steps: {steps:,}; lessons: {lessons:,}"
+    return line.format_map(sizes)
 
 
 def _section(title: str, names: Sequence[str]) -> str:
-    more = [f"and {len(names) - _SHOWN:,} more; --json lists all"] if len(names) > _SHOWN else []
-    return "\n  ".join([f"{title}: {len(names) or 'none'}", *names[:_SHOWN], *more])
+    return "\n  ".join([f"{title}: {len(names) or 'none'}", *names[:SHOWN], *not_shown(names)])

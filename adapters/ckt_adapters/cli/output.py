@@ -9,13 +9,14 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
-from ckt_engine.errors import InputError
+from ckt_engine.errors import InputError, listed
 
 # A name from a log must not be able to move the cursor, recolour or reorder the terminal.
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # A database URL in the wrong place would be quoted back. As a path, it loses a slash.
 _CREDENTIALS = re.compile(r"(\w://?)[^\s:/]*:\S*@")
 _NUMBER = re.compile(r"[-+]?[\d.,]+%?( .*)?|-?")
+SHOWN = 20
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +54,7 @@ def skipped_rows(skipped: Mapping[str, int]) -> str:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], longest: int = 48) -> str:
     """Aligned columns, with numbers to the right. Long cells lose their middle."""
-    cells = [list(map(_cell, row)) for row in rows]
+    cells = [[_cell(value, longest) for value in row] for row in rows]
     columns = []
     for at, title in enumerate(header):
         column = _shortened([row[at] for row in cells], longest)
@@ -61,6 +62,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], longest: int 
         width = max(map(len, [title, *column]))
         columns.append([align(cell, width) for cell in [title, *column]])
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def first_rows(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """A table of the first rows, and how many more there are. Without rows, it is empty."""
+    return "\n".join([table(header, rows[:SHOWN]), *not_shown(rows)]) if rows else ""
+
+
+def not_shown(rows: Sequence[object]) -> list[str]:
+    return [f"and {len(rows) - SHOWN:,} more; --json lists all"] if len(rows) > SHOWN else []
 
 
 class ProgressLine:
@@ -90,7 +100,9 @@ class ProgressLine:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, longest: int) -> str:
+    if isinstance(value, list):  # Cut as one name, a long list would splice two of them.
+        value = listed(value, len(value) if len(", ".join(value)) <= longest else 1, str) or None
     text = f"{value:,}" if type(value) is int else "-" if value is None else str(value)
     return text.replace("\n", "\\n")
 

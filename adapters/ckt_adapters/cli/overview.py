@@ -6,14 +6,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ckt_adapters.cli.html_option import add_html_option
-from ckt_adapters.cli.output import emit, note, table
+from ckt_adapters.cli.output import emit, first_rows, note
 from ckt_adapters.cli.store_options import add_action, opened_engine
 from ckt_adapters.files import write_all
-from ckt_engine.errors import listed
 from ckt_engine.live import validation
 from ckt_engine.maintenance.overview import STATUSES, summary
-
-_SHOWN = 20
 
 
 def add_overview(actions: Any) -> None:
@@ -48,21 +45,14 @@ def _text(result: dict[str, Any]) -> str:
         "Students: {students:,}; stuck: {stuck:,}; due for review: {due:,}; finished: {finished:,}"
     )
     students = [
-        (row["student"], row["mastered"], _names(row["stuck"]), _names(row["due"]))
+        [row[name] for name in ("student", "mastered", "stuck", "due")]
         for row in result["by_student"]
     ]
     neediest = sorted(result["by_kc"], key=lambda kc: (-kc["stuck"], -kc["due"], kc["new"]))
     kcs = [[kc[name] for name in ("kc", *STATUSES)] for kc in neediest]
-    parts = [head.format_map(result)]
-    for header, rows in (
-        (["student", "mastered", "stuck on", "due"], students),
-        (["KC", *STATUSES], kcs),
-    ):
-        if rows:
-            more = f"\nand {len(rows) - _SHOWN:,} more; --json lists all" * (len(rows) > _SHOWN)
-            parts.append(table(header, rows[:_SHOWN]) + more)
-    return "\n\n".join(parts)
-
-
-def _names(kcs: list[str]) -> str | None:
-    return listed(kcs, 1, str) or None
+    parts = [
+        head.format_map(result),
+        first_rows(["student", "mastered", "stuck on", "due"], students),
+        first_rows(["KC", *STATUSES], kcs),
+    ]
+    return "\n\n".join(filter(None, parts))

@@ -49,7 +49,8 @@ def ordering(rows: Rows) -> Codes:
         student = Coded(student.codes[at], student.values)
     if rows.time is not None or rows.order is not None:
         for block in blocks(student):
-            at[block] = _ordered(rows, at[block].astype(np.intp), run_starts(student.codes[block]))
+            _check_dates(rows, at[block])
+            at[block] = _sorted(rows, at[block].astype(np.intp), run_starts(student.codes[block]))
     return at
 
 
@@ -89,24 +90,23 @@ def sittings(rows: Rows, block: slice) -> Codes:
     return np.cumsum(np.diff(rows.time[block], prepend=np.nan) > SITTING_GAP)
 
 
-def _ordered(rows: Rows, at: Codes, starts: Flags) -> Codes:
-    ordered = _sorted(rows, at, starts, rows.time)
-    if rows.time is not None and rows.day_first_time is not None:
-        other = _sorted(rows, at, starts, rows.day_first_time)
-        waits = _gaps(rows.time[ordered], starts), _gaps(rows.day_first_time[other], starts)
-        differs = (ordered != other) | ~np.isclose(*waits, atol=1e-3, equal_nan=True)
-        if differs.any():
-            raise LogError(
-                f"{rows.place(ordered[differs.argmax()])}: the dates fit both day first and month "
-                "first, and the choice changes the order of the answers or the time they took; "
-                "say which is meant",
-                option="dates",
-            )
-    return ordered
+def _check_dates(rows: Rows, at: Codes) -> None:
+    """The two readings of the dates may differ only by moving all of a student's rows alike."""
+    if rows.time is None or rows.day_first_time is None:
+        return
+    at = at[~np.isnan(rows.time[at])]
+    shift = rows.day_first_time[at] - rows.time[at]
+    differs = (np.abs(np.diff(shift)) > 1e-3) & ~run_starts(rows.student.codes[at])[1:]
+    if differs.any():
+        raise LogError(
+            f"{rows.place(at[differs.argmax() + 1])}: the dates fit both day first and month "
+            "first, and the choice changes the time between answers; say which is meant",
+            option="dates",
+        )
 
 
-def _sorted(rows: Rows, at: Codes, starts: Flags, time: Floats | None) -> Codes:
-    key = np.zeros(len(at)) if time is None else _carried(time[at], starts)
+def _sorted(rows: Rows, at: Codes, starts: Flags) -> Codes:
+    key = np.zeros(len(at)) if rows.time is None else _carried(rows.time[at], starts)
     if rows.order is not None:
         order = rows.order[at]
         blank = np.isnan(order)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from ckt_adapters.readers import ReadOptions, header, outcomes, values
 from ckt_adapters.tables.delimited import SEPARATORS
 from ckt_adapters.tables.table import Batch, Table, at_line, error_at
 from ckt_engine.errors import InputError, listed, shown
+from ckt_engine.log.rows import UNGRADED
 from ckt_engine.numeric.arrays import Codes
 from ckt_engine.refinement.tables import MAX_CELLS
 
@@ -24,6 +26,7 @@ class Layout(NamedTuple):
         titles: The usual titles of the column that names the rows, with spaces between them.
         entry: A cell's meaning: 1, 0 or UNGRADED.
         expected: The columns' names, where they are known beforehand.
+        may_be_empty: Whether a row without entries says something, if it has a name.
     """
 
     row: str
@@ -31,6 +34,7 @@ class Layout(NamedTuple):
     titles: str
     entry: Callable[[str], int]
     expected: Collection[str] = ()
+    may_be_empty: bool = False
 
     def reads(self, cell: str) -> bool:
         try:
@@ -48,12 +52,13 @@ class Layout(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """`rows` is None where no column names them."""
+    """`rows` is None where no column names them. `empty` counts the rows that were left out."""
 
     rows: list[str] | None
     columns: list[str]
     entries: Codes
     lines: list[int]
+    empty: int = 0
 
 
 def read_grid(table: Table, layout: Layout) -> Grid:
@@ -79,8 +84,13 @@ def read_grid(table: Table, layout: Layout) -> Grid:
         return Grid(None, columns, entries, lines)
     if not titled and table.header[0] and len(names) > 2 and (first := _as_entries(names)):
         return Grid(None, [table.header[0], *columns], np.column_stack([first, entries]), lines)
+    kept = (entries != UNGRADED).any(axis=1)
+    if layout.may_be_empty:
+        kept |= [any(map(str.isalnum, name)) for name in names]
+    kept |= not kept.any()  # The caller can say best what is wrong with a table of nothing.
+    names, lines = list(compress(names, kept)), list(compress(lines, kept))
     _check_names(table, names, lines, layout.row)
-    return Grid(names, columns, entries, lines)
+    return Grid(names, columns, entries[kept], lines, len(kept) - len(names))
 
 
 def _as_entries(names: list[str]) -> list[int] | None:

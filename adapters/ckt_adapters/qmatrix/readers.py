@@ -1,5 +1,6 @@
 """Response tables and Q-matrices, as people have them."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -77,7 +78,7 @@ def response_table(source: Any, items: Collection[str], options: ReadOptions) ->
         raise InputError(f"{table.source}: {outcomes.not_a_score(outcomes.NO_RESPONSE, [])}")
     columns = _matched(table, len(grid.columns), list(items)) if by_position else grid.columns
     students = grid.rows or [f"line {line}" for line in grid.lines]
-    skipped = tally(quiz.skipped) if quiz else ""
+    skipped = tally(Counter(quiz.skipped if quiz else ()) + Counter({"no answers": grid.empty}))
     return ResponseTable(
         Responses(students, columns, np.where(grid.entries < 0, np.nan, grid.entries)),
         f"Read as {quiz.format if quiz else 'a table of responses'}: items matched by "
@@ -96,7 +97,7 @@ def read_q(source: Any, **options: Any) -> StepMap:
 
 
 def read_q_or_export(source: Any, options: ReadOptions) -> QMatrix | KCModelExport:
-    layout = Layout("item", "KC", ITEM_TITLES, _needed)
+    layout = Layout("item", "KC", ITEM_TITLES, _needed, may_be_empty=True)
     with open_table(source, encoding=options.encoding, is_header=layout.is_header) as table:
         if is_kc_model_export(table.header):
             return KCModelExport.of(table)

@@ -149,7 +149,7 @@ class Times:
 
     Attributes:
         to_the_second: Whether they are real times, fine enough to tell two answers apart.
-        manner: How they were taken, where there was a choice. Known after `readings`.
+        manner: How they were taken, where there was a choice. Both are known after `readings`.
     """
 
     def __init__(
@@ -199,6 +199,7 @@ class Times:
         bare, dates = self._bare.array(), self._options.dates
         month_first = self._in_seconds(self._month_first.array(), bare, lines, usual_unit)
         if self._day_first is None:
+            self.to_the_second &= times.tells_seconds(month_first, bare)
             return month_first, None
         day_first = self._in_seconds(self._day_first.array(), bare, lines, usual_unit)
         read = {MONTH_FIRST: month_first, DAY_FIRST: day_first}
@@ -211,6 +212,7 @@ class Times:
             )
             advice = "check --dates" if dates else "write all dates in one order"
             raise LogError(f"{self._source}: {', and '.join(causes)}; {advice}")
+        self.to_the_second &= times.tells_seconds(read[fitting[0]], bare)
         self.manner = fitting[0] + (", though day-first fits too" if len(fitting) == 2 else "")
         return read[fitting[0]], day_first if len(fitting) == 2 else None
 
@@ -219,6 +221,8 @@ class Times:
             return column
         low, high = column.min(where=bare, initial=np.inf), column.max(where=bare, initial=-np.inf)
         named = self._options.time_unit or (usual if low < times.EARLIEST_REAL_TIME else None)
+        if not named and times.are_compact(column[bare]):
+            return self._from_digits(column, bare, lines)
         fractions = high < 1e5 and bool((column[bare] % 1).any())
         unit = times.Unit(named) if named else times.unit_of(low, high, fractions)
         if unit is None:
@@ -232,3 +236,16 @@ class Times:
         np.subtract(column, unit.epoch, out=column, where=bare)
         np.divide(column, TIME_UNITS[unit.name], out=column, where=bare)
         return column.round(3) if unit.epoch else column
+
+    def _from_digits(self, column: Floats, bare: Any, lines: Codes) -> Floats:
+        numbers, which = np.unique(column[bare], return_inverse=True)
+        seconds = np.array(list(map(times.compact_seconds, numbers.tolist())))[which]
+        if np.isnan(seconds).any():
+            row = np.flatnonzero(bare)[np.isnan(seconds).argmax()]
+            cause = (
+                f"the times look like dates, but {column[row]:.15g} is none with its year first; "
+                "write it as 2024-01-31, or name the unit of such numbers with --time-unit"
+            )
+            raise error_at(self._source, lines[row], cause)
+        column[bare], self.manner = seconds, "dates without separators"
+        return column

@@ -77,7 +77,9 @@ def _is_fine(batch: Batch, at: int) -> bool:
 
 def _is_small(cell: str) -> bool:
     number = values.number(cell)
-    return number is not None and abs(number) < times.EARLIEST_REAL_TIME
+    return (
+        number is not None and abs(number) < times.EARLIEST_REAL_TIME and not times.is_real(number)
+    )
 
 
 def _is_clock(words: str, cell: str) -> bool:
@@ -93,5 +95,5 @@ def _is_dated(words: str, cell: str) -> bool:
     except InputError:
         return False
     if bare:
-        return bool(_COUNTED.search(words) or (_TIME.search(words) and times.is_unix(seconds)))
+        return bool(_COUNTED.search(words) or (_TIME.search(words) and times.is_real(seconds)))
     return bool(_TIME.search(words) or re.search(r"\d:\d\d|(19|20)\d\d", cell))

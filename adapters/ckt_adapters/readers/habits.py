@@ -16,7 +16,15 @@ from ckt_engine.log.merging import merged
 from ckt_engine.log.order import blocks
 from ckt_engine.log.rows import LATER, UNSTATED, WRONG
 from ckt_engine.log.servings import repeats
-from ckt_engine.numeric.arrays import Codes, Flags, first_alike, place_in_run, run_starts
+from ckt_engine.numeric.arrays import (
+    Codes,
+    Flags,
+    Floats,
+    Texts,
+    first_alike,
+    place_in_run,
+    run_starts,
+)
 
 MOST_DISAGREEMENT = 0.02
 """Rows of one answer share its outcome. Separate answers differ far more often than this."""
@@ -119,6 +127,22 @@ def _has_varying_kcs(rows: Rows, block: slice) -> Flags:
     latest[slot] = kcs
     varies[slot[latest[slot] != kcs]] = True
     return varies[slot]
+
+
+def further_rows(rows: Rows, ids: Texts | Floats) -> Codes:
+    """The rows after an answer's first, if the ids join a row for each KC. Any order will do."""
+    is_text = ids.dtype.kind == "T"
+    at = np.flatnonzero((rows.outcome >= WRONG) & (ids != "" if is_text else ~np.isnan(ids)))
+    keys = np.fromiter(map(hash, ids), np.int64, len(ids))[at] if is_text else ids[at]
+    if np.diff(np.sort(keys)).all():
+        return at[:0]
+    first = first_alike(rows.student.codes[at], keys)
+    later = first != np.arange(len(at))
+    adds_kcs = later & (first_alike(first, rows.kcs.codes[at]) == np.arange(len(at)))
+    columns = rows.outcome, rows.problem.codes, rows.step.codes
+    differs = np.any([column[at] != column[at[first]] for column in columns], axis=0)
+    joins = 2 * adds_kcs.sum() > later.sum() and differs.sum() <= MOST_DISAGREEMENT * later.sum()
+    return at[later] if joins else at[:0]
 
 
 def may_resubmit(rows: Rows) -> bool:

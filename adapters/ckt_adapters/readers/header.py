@@ -31,7 +31,7 @@ def has(header: Iterable[str], *groups: str) -> bool:
 
 def find_roles(table: Table, synonyms: Synonyms, chosen: Mapping[str, str]) -> dict[str, int]:
     """The position of each role that has a column. The user's choices come first."""
-    found = {role: named(table, name, f"--column {role}") for role, name in chosen.items() if name}
+    found = {role: chosen_for(table, role, name)[0] for role, name in chosen.items() if name}
     keys = {at: key(name) for at, name in enumerate(table.header) if not name.startswith(META)}
     for role, at in found.items():  # A column that is given a new role loses its usual one.
         if not has([table.header[at]], " ".join(synonyms.get(role, []))):
@@ -54,6 +54,13 @@ def find_roles(table: Table, synonyms: Synonyms, chosen: Mapping[str, str]) -> d
         if role not in found:
             raise missing(table, what, f"name it with --column {role}=NAME")
     return found
+
+
+def chosen_for(table: Table, role: str, name: str) -> list[int]:
+    """The column that the user named. The KCs may have several, with commas between them."""
+    several = role == "kcs" and not has(table.header, key(name))
+    names = name.split(",") if several else [name]
+    return [named(table, each, f"--column {role}") for each in names]
 
 
 def named(table: Table, name: str, option: str) -> int:

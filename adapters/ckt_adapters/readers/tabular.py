@@ -35,11 +35,15 @@ def read_table(table: Table, form: Format, request: Request) -> Part:
     chosen = None
     if models and (options.kc_model is not None or "kcs" not in at):
         chosen = kc_models.choose_model(table.source, models, options.kc_model)
-    own = at.pop("kcs", None)
-    kc_columns = models[chosen] if chosen else [] if own is None else [own]
+    own, family = kc_models.own_columns(
+        table, at.pop("kcs", None), request, form.exact or bool(models)
+    )
+    kc_columns = models[chosen] if chosen else own
     undecided = not kc_columns and request.needs_kcs
     if undecided and not models:
-        way_out = "name it with --column kcs=NAME, or pass a model that maps the steps"
+        way_out = (
+            "name it with --column kcs=NAME (or NAME,NAME), or pass a model that maps the steps"
+        )
         raise header.missing(table, "the KCs ('kcs')", way_out)
 
     has_levels = form.datashop and "unit" not in at and "unit" not in options.columns
@@ -50,15 +54,18 @@ def read_table(table: Table, form: Format, request: Request) -> Part:
     columns = _Columns(table, form, request, at)
     columns.named("unit", levels)
     kcs = columns.kcs(kc_columns) if kc_columns else None
+    together = columns.kcs(family) if family else None
     surveyed = {name: columns.kcs(models[name]) for name in models if undecided or request.survey}
     tagged = {name: Repeated(table, place, columns.name) for name, place in tags.items()}
     line = gather(
         table,
-        [*columns.all, kcs, *surveyed.values(), *tagged.values(), *suspects],
+        [*columns.all, kcs, together, *surveyed.values(), *tagged.values(), *suspects],
         request.progress,
     )
 
     rows = columns.rows(line, Coded.constant((), len(line)) if kcs is None else kcs.coded())
+    if together and any(every != own for every, own in together.coded().beside(rows.kcs).values):
+        raise kc_models.join_or_choose(table, family)
     every_model = kc_model_tags({name: column.coded() for name, column in surveyed.items()})
     rows = attrs.evolve(
         rows, tags={name: tag.coded() for name, tag in tagged.items()} | every_model
@@ -148,6 +155,8 @@ class _Columns:
         def parse(cells: Sequence[str]) -> tuple[str, ...]:
             self.has_lists |= bool(re.match(LIST_START, cells[0].lstrip()))
             present = [cell for cell in cells if not (by_r and cell == "NA")]
+            if not self._form.datashop:  # Spare columns are often filled with NA or the like.
+                present[1:] = [c for c in present[1:] if c.strip().lower() not in values.MISSING]
             return self._form.kcs(present, self._request.options.kc_separator, self._text)
 
         if len(at) == 1:

@@ -14,7 +14,7 @@ import numpy as np
 from ckt_adapters.readers import values
 from ckt_adapters.readers.options import TIME_UNITS
 from ckt_engine.errors import InputError, shown
-from ckt_engine.numeric.arrays import Floats
+from ckt_engine.numeric.arrays import Flags, Floats
 
 NO_FIT = math.inf
 """Stands for a date that cannot be read with its day and month in the order tried."""
@@ -22,6 +22,7 @@ NO_FIT = math.inf
 EARLIEST_REAL_TIME = 1e8
 """1973, in Unix seconds. Smaller numbers count from some other start, or are no times at all."""
 
+_SAMPLE = 2**16
 _EPOCH = datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
 _UNIX_UNITS = "s", "ms", "us", "ns"
@@ -38,6 +39,8 @@ _MOMENT = re.compile(
     r"(?P<date>(?:\d+|[a-z]+)(?:st|nd|rd|th)?[-/.\s]+(?:\d+|[a-z]+)(?:st|nd|rd|th)?[-/.,\s]+\d+)"
     rf"(?:(?:t|,?\s+(?:at\s+)?){_CLOCK})?"
 )
+_COMPACT = re.compile(r"(199|20\d)\d{5}(\d\d|\d{4}|\d{6}|\d{9})?")
+_YEAR_LAST = re.compile(r"[0-3]?\d[0-3]\d20[1-9]\d\.0")
 _CLOCK_ALONE = re.compile(rf"\s*{_CLOCK}", re.IGNORECASE)
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -86,11 +89,42 @@ def is_unix(number: float) -> bool:
     return any(1 <= number / TIME_UNITS[unit] / EARLIEST_REAL_TIME < 41 for unit in _UNIX_UNITS)
 
 
+def compact_seconds(number: float) -> float:
+    """The time that digits such as 20240131 or 20240131140500 spell, or NaN."""
+    if number % 1 or not _COMPACT.fullmatch(digits := f"{number:.0f}"):
+        return math.nan
+    moment = iso_seconds([f"{digits[:8]}T{digits[8:14]:0<6}.{digits[14:]}0"])
+    return math.nan if moment is None else moment[0]
+
+
+def are_compact(numbers: Floats) -> bool:
+    """Whether most of the numbers are dates without separators, with the year first or last."""
+    some = np.unique(numbers[:: 1 + len(numbers) // 200]).tolist()
+    dated = [not math.isnan(compact_seconds(n)) or bool(_YEAR_LAST.fullmatch(str(n))) for n in some]
+    return sum(dated) > len(dated) / 2
+
+
+def is_real(number: float) -> bool:
+    """Whether a bare number can be a time on the calendar."""
+    return is_unix(number) or not math.isnan(compact_seconds(number))
+
+
 def has_seconds(cell: str) -> bool:
-    """Whether a time is real, and so fine that a student's answers seldom share it."""
+    """Whether a time is real, and written so finely that a student's answers seldom share it."""
     if (number := values.number(cell)) is not None:
-        return is_unix(number) and number % 3600 != 0
+        return is_real(number) and number > EARLIEST_REAL_TIME and number % 3600 != 0
     return re.search(r"(?<![-+\d])(?!00:00:00)\d\d?:\d\d:\d\d", cell[:80]) is not None
+
+
+def tells_seconds(column: Floats, bare: Flags) -> bool:
+    """Whether a clock that is written to the second runs so too, and not by whole minutes.
+
+    One moment alone shows nothing, so its written seconds are believed.
+    """
+    moments = np.unique(column[~np.isnan(column)][:_SAMPLE])
+    if len(moments) == 1 and not bare.any():
+        return True
+    return bool(np.count_nonzero(moments % 60) > len(moments) / 10)
 
 
 class Unit(NamedTuple):
@@ -105,7 +139,7 @@ def unit_of(low: float, high: float, fractions: bool) -> Unit | None:
     if fractions and _SPREADSHEET_DAYS[0] <= low and high < _SPREADSHEET_DAYS[1]:
         return Unit("d", _SPREADSHEET_EPOCH)
     size = max(high, -low)
-    if 1e13 <= size < 1e14:  # No Unix time, but 20240131140500 or the like.
+    if 1e13 <= size < 1e14:  # Too late in milliseconds, and too early in microseconds.
         return None
     return next((Unit(unit) for unit in _UNIX_UNITS if size < 1e10 * TIME_UNITS[unit]), None)
 

@@ -1,28 +1,29 @@
-"""Columns that have no role by name, yet look like a time, an order, an attempt or a scaffold.
+"""Columns that have no role by name, yet look like a time, an order, an attempt or the like.
 
-One that is plainly the time of the answer, or that counts attempts, is used. Any other that would
-change the result stops the read.
+One that is plainly the time of the answer, counts attempts or joins the rows of an answer is used.
+Any other that would change the result stops the read.
 """
 
 import re
 import shlex
 from collections.abc import Collection
 from contextlib import suppress
+from typing import cast
 
 import attrs
 import numpy as np
 
-from ckt_adapters.readers import attempts, values
-from ckt_adapters.readers.columns import Numbers, Times
+from ckt_adapters.readers import attempts, habits, values
+from ckt_adapters.readers.columns import Ids, Numbers, Times
 from ckt_adapters.readers.finding_times import cells_of, settle_time
 from ckt_adapters.readers.options import ReadOptions
-from ckt_adapters.tables.table import Batch, Table
+from ckt_adapters.tables.table import Batch, Table, integers
 from ckt_adapters.writers import META
 from ckt_engine.errors import InputError, LogError, shown
 from ckt_engine.log import Rows
 from ckt_engine.log.order import ordering
 from ckt_engine.log.rows import FIRST, UNSTATED, WRONG
-from ckt_engine.numeric.arrays import Codes, Floats, first_alike, run_starts
+from ckt_engine.numeric.arrays import Codes, Floats, Texts, first_alike, run_starts
 
 _MOST_COLUMNS = 200
 
@@ -32,6 +33,10 @@ _ORDER = re.compile(
     r"( id| no| num\w*)?$"
     r"|^(\w+ )?(log|answer|response|attempt|submission|interaction|action|transaction|record|event)"
     r" ?(id|no|nr|num\w*)$|^id$"
+)
+_ID = re.compile(
+    r"(^|answer|response|attempt|submission|interaction|action|record|event|\blog|\btx) ?"
+    r"(id|[ug]uid|key)$|^(answer|response) (no|nr|num\w*)$"
 )
 _NO_ORDER = re.compile(r"(question|problem|item|skill|kc|user|student|attempt) (index|idx|n)")
 _PLACE = re.compile(r"(question|problem|item) (index|idx|no|num\w*)$")
@@ -52,7 +57,7 @@ class Suspect:
 
     role: str
     at: int
-    column: Numbers | Times | None
+    column: Ids | Numbers | Times | None
     named: bool = False
 
     def add(self, batch: Batch) -> None:
@@ -69,6 +74,9 @@ class Suspect:
             if isinstance(self.column, Times):
                 return self.column.readings(lines)[0]
         return self.column.array() if isinstance(self.column, Numbers) else None
+
+    def ids(self, lines: Codes) -> Texts | Floats | None:
+        return self.column.texts() if isinstance(self.column, Ids) else self.numbers(lines)
 
 
 def survey(
@@ -101,6 +109,13 @@ def survey(
                 for place, words in free.items()
                 if pattern.search(words) and not (role == "order" and _NO_ORDER.search(words))
             ]
+    if "event_id" not in at and "event_id" not in options.columns:
+        ids = free | ({at["order"]: _words(table.header[at["order"]])} if "order" in at else {})
+        found += [
+            Suspect("event_id", place, _ids(table, batch, place))
+            for place, words in ids.items()
+            if _ID.search(words)
+        ]
     if "attempt" in at and False in map(values.flag, set(batch.column(at["attempt"]))):
         place = at.pop("attempt")  # It counts from 0, or is a flag.
         found.insert(0, Suspect("attempt", place, Numbers(table, place, _number), named=True))
@@ -108,12 +123,19 @@ def survey(
 
 
 def judged(table: Table, rows: Rows, at: dict[str, int], suspects: list[Suspect]) -> Rows:
-    """The rows, with the attempts that a suspect counts. `at` is given that column too."""
-    columns = [(suspect, suspect.numbers(rows.line)) for suspect in suspects]
+    """The rows, with the ids and attempts that suspects hold. `at` is given those columns too."""
+    counts = rows.outcome >= WRONG
+    for suspect in suspects:
+        ids = suspect.ids(rows.line) if suspect.role == "event_id" else None
+        if ids is not None and len(further := habits.further_rows(rows, ids)):
+            rows, at["event_id"] = attrs.evolve(rows, event_id=_texts(ids)), suspect.at
+            counts[further] = False
+            break
+    columns = [(each, each.numbers(rows.line)) for each in suspects if each.role != "event_id"]
     if all(numbers is None for _, numbers in columns):
         return rows
     ordered = ordering(rows)
-    answers = ordered[rows.outcome[ordered] >= WRONG]
+    answers = ordered[counts[ordered]]
     for suspect, numbers in columns:
         role, title = suspect.role, table.header[suspect.at]
         if numbers is None or not len(answers) or (role == "attempt" and "attempt" in at):
@@ -145,6 +167,20 @@ def _choice(role: str, title: str) -> str:
 
 def _words(title: str) -> str:
     return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", title[:100])).lower()
+
+
+def _ids(table: Table, batch: Batch, at: int) -> Ids | Numbers:
+    """Numbers are far quicker to gather, as long as a float holds them exactly."""
+    whole = integers(cells) if (cells := cells_of(batch, at)) else None
+    if whole is not None and whole.max() < 1e14:
+        return Numbers(table, at, _number)
+    return Ids(table, at, table.text)
+
+
+def _texts(ids: Texts | Floats) -> Texts:
+    if ids.dtype.kind == "T":
+        return ids
+    return cast(Texts, np.where(np.isnan(ids), "", np.strings.mod("%.15g", ids)).astype("T"))
 
 
 def _number(cell: str) -> float:

@@ -23,6 +23,8 @@ from ckt_adapters.qmatrix import (
     read_q,
     read_responses,
 )
+from ckt_adapters.qmatrix.readers import response_table
+from ckt_adapters.readers import ReadOptions
 from ckt_engine import CktError, InputError
 from ckt_engine.refinement import Change, Evidence, QMatrix, Responses
 
@@ -251,3 +253,14 @@ def test_published_tables_load(reference_data, name, shape, missing):
     q = read_q(reference_data / "qmatrix" / f"{name}_q.csv")
     answers = read_responses(reference_data / "qmatrix" / f"{name}_responses.csv").aligned_with(q)
     assert (answers.shape, np.isnan(answers).sum()) == (shape, missing)
+
+
+@pytest.mark.parametrize("stray", ["```", "---\n---", "Exported on 3 May,,,"])
+def test_a_stray_line_is_no_student(stray):
+    found = response_table(text(f"```csv\n{R_TEXT}{stray}\n"), Q.items, ReadOptions())
+    assert found.responses == R
+    assert "no answers" in found.reading
+
+
+def test_a_fence_is_no_item_but_an_item_may_need_nothing():
+    assert read_q(text("```\nitem,add,carry\ni1,x,x\ni2,,\n```\n")).items == ("i1", "i2")

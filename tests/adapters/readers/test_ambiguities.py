@@ -46,3 +46,16 @@ def test_a_header_without_an_outcome_is_still_the_header(tmp_path):
     path = saved(tmp_path, "Anon Student Id\tKC List\nann\ta, b, c, d, e\n")
     with pytest.raises(LogError, match=r"no column for the outcome .* 'KC List'"):
         read_log(path)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("skill1", "skill2"), ("kc", "kc_2"), ("skill", "secondary_skill")]
+)
+def test_a_second_column_of_kcs_is_asked_about(read, first, second):
+    text = f"student,correct,{first},{second}\ns,1,a,b\ns,0,b,NA\n"
+    for columns in ({}, {"kcs": first}):
+        with pytest.raises(LogError, match=f"kcs={first},{second}, .*--kc-model {first}$"):
+            read(text, columns=columns)
+    assert read(text, columns={"kcs": f"{first},{second}"}).kcs.tolist() == [("a", "b"), ("b",)]
+    assert read(text, kc_model=first).kcs.tolist() == [("a",), ("b",)]
+    assert read(text.replace("a,b", "a,")).kcs.tolist() == [("a",), ("b",)]

@@ -91,3 +91,22 @@ def test_a_pass_mark_does_not_hide_resubmissions_for_a_better_score():
 
 def test_a_drill_in_which_nobody_has_full_marks_is_still_a_drill():
     assert len(read_log(submissions(*[("p", 0.3), ("p", 0.9)] * 15))) == 30
+
+
+@pytest.mark.parametrize(
+    ("early", "late"),
+    [
+        (f"{AT}00", "2024-05-06 09:31:00"),
+        ("16/05/2024 9:30:00", "16/05/2024 9:31:00"),
+        (1714987800, 1714987860),
+        (20240506093000, 20240506093100),
+    ],
+)
+def test_a_clock_that_runs_by_minutes_makes_no_duplicates(read, early, late):
+    assert len(read(TIMED + "".join(f"s,p,a,1,{time}\n" for time in (early, early, late)))) == 3
+
+
+@pytest.mark.parametrize("seconds", [("00", "00"), ("00", "00", "17")])
+def test_a_duplicate_may_fall_on_a_whole_minute(read, seconds):
+    log = read(TIMED + "".join(f"s,p,a,1,{AT}{second}\n" for second in seconds))
+    assert log.skipped == {"duplicate": 1}

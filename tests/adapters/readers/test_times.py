@@ -20,6 +20,7 @@ def timed(*times):
         *("3/14/24 13:30", "14/03/2024 1:30 PM", "14.03.2024 13:30:00,0", "14-Mar-24 1:30pm"),
         "March 14th, 2024 at 1:30 p.m.",
         *("1710423000", "1710423000,0", "1710423000000", "1710423000000000000", "45365.5625"),
+        *("202403141330", "20240314133000", "20240314133000000", "20240314T133000"),
     ],
 )
 def test_every_spelling_of_a_time_gives_the_same_moment(read, spelling):
@@ -41,12 +42,18 @@ def test_one_late_date_settles_the_order_of_the_whole_column(read):
 
 
 @pytest.mark.parametrize(
-    "times", [("01/02/2024", "02/01/2024"), ("01/02/2024 23:59", "02/02/2024 00:01")]
+    "times",
+    [
+        ("01/02/2024", "02/01/2024"),
+        ("01/02/2024 23:59", "02/02/2024 00:01"),
+        ("01/02/2024", "01/03/2024"),
+        ("01/02/2024", "", "01/03/2024"),
+    ],
 )
-def test_a_date_order_that_would_change_the_order_or_the_time_spent_must_be_given(read, times):
+def test_a_date_order_that_would_change_the_time_between_answers_must_be_given(read, times):
     with pytest.raises(LogError, match=r"line \d: .*--dates day-first"):
         read(timed(*times))
-    assert len(read(timed(*times), dates="day-first")) == 2
+    assert len(read(timed(*times), dates="day-first")) == len(times)
 
 
 def test_the_given_date_order_is_followed(read):
@@ -71,7 +78,9 @@ def test_the_date_order_can_matter_between_files(save):
         (["5", "yesterday"], "line 3: cannot read the time 'yesterday'"),
         (["31/31/2024"], "line 2: cannot read the time"),
         (["13/01/2024", "01/13/2024"], "line 2 .* not month-first, and line 3 .* not day-first"),
-        (["20240314133000"], "line 2: the time 20240314133000 is not a Unix time"),
+        (["50240314133000"], "line 2: the time 50240314133000 is not a Unix time"),
+        (["20240313", "20240314", "20241315"], "line 4: .* 20241315 is none .*--time-unit"),
+        (["13032024"], "line 2: .* year first"),
     ],
 )
 def test_a_time_that_cannot_be_read_is_named(read, times, message):
@@ -81,3 +90,14 @@ def test_a_time_that_cannot_be_read_is_named(read, times, message):
 
 def test_an_empty_column_is_no_times_at_all(read):
     assert read(timed("", "NA")).seconds is None
+
+
+@pytest.mark.parametrize("title", ["time", "date", "answered_on"])
+def test_a_date_without_separators_is_a_date(read, title):
+    log = read(timed("20240401", "", "20240331").replace("time", title))
+    assert log.time[1] - log.time[0] == 86_400
+
+
+def test_numbers_that_only_happen_to_spell_a_date_stay_numbers(read):
+    assert read(timed("0", "5000", "20240313")).time[2] == 20240313
+    assert read(timed("20240313"), time_unit="s").time[0] == 20240313

@@ -146,3 +146,30 @@ def test_a_questions_number_matters_only_where_the_file_is_out_of_time_order():
     assert len(read_log([rows[0] | early, rows[1] | early, rows[2] | late])) == 3
     with pytest.raises(LogError, match="--column order=problem_number"):
         read_log([rows[2] | late, rows[0] | early, rows[1] | early])
+
+
+@pytest.mark.parametrize("title", ["answer_id", "ResponseUUID", "id"])
+@pytest.mark.parametrize("problem", ["problem", "unrelated"])
+def test_rows_for_each_kc_that_share_an_id_are_one_answer(read, title, problem):
+    text = f"user,{problem},kc,correct,{title}\ns,p,a,0,1\ns,q,a,1,2\ns,p,b,0,1\nt,p,b,1,1\n"
+    assert read(text).kcs.tolist() == [("a", "b"), ("a",), ("b",)]
+    assert len(read(text, columns={"event_id": "", "order": ""})) == 4
+
+
+@pytest.mark.parametrize("name", ["9f-c2", "17", "123456789012345678"])
+def test_an_id_that_joins_rows_is_the_events_id_and_a_blank_joins_nothing(read, name):
+    log = read(f"user,kc,correct,answer_id\ns,a,0,{name}\ns,b,0,{name}\ns,a,1,\ns,b,1,\n")
+    assert log.event_id.tolist() == [name, "", ""]
+
+
+def test_an_id_that_joins_rows_may_order_the_answers_too(read):
+    text = "user,kc,correct,answer_id\ns,a,0,2\ns,b,0,2\ns,a,1,1\ns,b,1,1\n"
+    with pytest.raises(LogError, match="--column order=answer_id"):
+        read(text)
+    assert read(text, columns={"order": "answer_id"}).correct.tolist() == [True, False]
+
+
+@pytest.mark.parametrize("rows", ["a,0,7 b,1,7", "a,1,7 b,1,7 a,1,7 b,1,7"])
+def test_the_id_of_a_quiz_or_of_a_chosen_option_joins_nothing(read, rows):
+    text = "user,kc,correct,answer_id\n" + "".join(f"s,{row}\n" for row in rows.split())
+    assert len(read(text)) == len(rows.split())

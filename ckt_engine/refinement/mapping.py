@@ -177,12 +177,12 @@ class StepMap:
             return model
         return model.evolve(problems=problems, calibration=None)
 
-    def _check_name(self, name: str) -> None:
+    def _check_name(self, name: str, replaced: Sequence[str] = ()) -> None:
         """A name that differs from a KC's only in case or spacing is a slip, not a new KC."""
         spelling = validation.identifier(name, "a KC's name").casefold().split()
         if name not in self.kcs:
             for kc in self.kcs:
-                if kc.casefold().split() == spelling:
+                if kc.casefold().split() == spelling and kc not in replaced:
                     raise InputError(f"{shown(name)} is nearly the KC {shown(kc)}: spell it alike")
 
     def _check_regrouping(self, change: Change) -> None:
@@ -192,7 +192,7 @@ class StepMap:
         if change.action == "merge" and len(change.into) != 1:
             raise InputError(f"{what}: give one name for the result")
         for name in change.into:
-            self._check_name(name)
+            self._check_name(name, change.kcs if change.action == "merge" else ())
             if name in self.kcs and (change.action == "split" or name not in change.kcs):
                 raise InputError(
                     f"{what} into {shown(name)}, which is a KC already: use a new name"

@@ -23,7 +23,7 @@ from ckt_adapters.qmatrix.inputs import read_inputs
 from ckt_engine.errors import InputError
 from ckt_engine.fit import UNFITTED
 from ckt_engine.qmatrix import METHODS, Auto
-from ckt_engine.refinement import APPLIED, TRACER, Lock, StepMap, applied, refine
+from ckt_engine.refinement import APPLIED, TRACER, Change, Lock, StepMap, applied, refine
 from ckt_engine.remap.editing import MIN_CONFIDENCE
 
 _SEARCH = ("method", "factors", "unit", "min_confidence")
@@ -131,6 +131,7 @@ def run(args: argparse.Namespace) -> None:
         say_how_read(given.reading)
         outputs.rehearse(given)
         locks = _locks(args, given.mapping)
+        declined: list[Change] = []
         if args.apply is None and given.answers is not None:
             result = refine(
                 given.answers,
@@ -150,8 +151,9 @@ def run(args: argparse.Namespace) -> None:
             result = applied(given.mapping, accepted, locked=locks, declined=len(declined))
         if args.accept:
             accepted = result.chosen(args.accept)
-            result = applied(given.mapping, accepted, declined=len(result.changes) - len(accepted))
-        files, notes = outputs.render(given, result, progress)
+            declined += (change for change in result.changes if change not in accepted)
+            result = applied(given.mapping, accepted, declined=len(declined))
+        files, notes = outputs.render(given, result, declined, progress)
     result = attrs.evolve(result, notes=(*result.notes, *notes))
     report = {**result.to_dict(), "outputs": outputs.paths}
     if result.method != APPLIED:

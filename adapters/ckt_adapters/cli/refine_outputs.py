@@ -17,7 +17,7 @@ from ckt_engine.display.progress import Progress
 from ckt_engine.errors import InputError, listed
 from ckt_engine.live.fingerprint import rule_for
 from ckt_engine.log import Log
-from ckt_engine.refinement import Refinement
+from ckt_engine.refinement import Change, Refinement
 from ckt_engine.remap import refined_model
 
 KINDS = {
@@ -75,7 +75,7 @@ class Outputs:
             self.template.filled(given.mapping, self.args.name, self.args.kc_model)
 
     def render(
-        self, given: Inputs, result: Refinement, progress: Progress
+        self, given: Inputs, result: Refinement, declined: Iterable[Change], progress: Progress
     ) -> tuple[dict[FilePath, Iterable[str]], list[str]]:
         """Each file's lines, and notes on them."""
         refined, paths = result.refined, self.paths
@@ -96,7 +96,7 @@ class Outputs:
             if made.unmatched:
                 notes.append(f"The export has no row for {listed(made.unmatched, 3)}.")
         if "proposals" in paths:
-            files[paths["proposals"]] = proposals_csv(result.changes)
+            files[paths["proposals"]] = proposals_csv(result.changes, declined)
         return files, notes
 
     def _log_to_fit(self, given: Inputs) -> Log | None:

@@ -60,14 +60,14 @@ def _edits(changes: Sequence[Change], given: Sequence[str]) -> Iterator[str]:
 
 def _regrouping(change: Change) -> Iterator[str]:
     by = f" by {change.factor}" if change.factor else ""
-    yield f"{change.action} {' and '.join(change.kcs)}{by}  {_evidence(change.evidence)}"
+    verb = "rename" if change.action == "merge" and not change.partners else change.action
+    yield f"{verb} {' and '.join(change.kcs)}{by}  {_evidence(change.evidence)}"
     if change.evidence.reason:
         yield f"  {change.evidence.reason}"
     for side in change.sides:
         right = "" if side.success is None else f", {side.success:.0%} right"
-        yield f"  > {side.kc}" + (
-            f": {counted(len(side.items), 'step')}{right}" if side.items else ""
-        )
+        steps = counted(len(side.items), "step") if side.items else "the other steps"
+        yield f"  > {side.kc}: {steps}{right}" if change.action == "split" else f"  > {side.kc}"
         if side.when is None:
             yield from (f"      {item}" for item in side.items[:_ITEMS_SHOWN])
             if rest := side.items[_ITEMS_SHOWN:]:

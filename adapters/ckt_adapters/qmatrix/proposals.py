@@ -30,9 +30,9 @@ class Decisions(NamedTuple):
     declined: list[Change]
 
 
-def proposals_csv(changes: Iterable[Change]) -> Iterator[str]:
-    """The lines of a table of proposals, each marked as accepted. The splits' steps come last."""
-    changes = list(changes)
+def proposals_csv(accepted: Iterable[Change], declined: Iterable[Change] = ()) -> Iterator[str]:
+    """The lines of a table of proposals. The splits' steps come last."""
+    changes = dict.fromkeys(accepted, "yes") | dict.fromkeys(declined, "no")
     steps = (
         {"action": _STEP, "item": item, "kc": change.kc, "side": number}
         for change in changes
@@ -40,7 +40,7 @@ def proposals_csv(changes: Iterable[Change]) -> Iterator[str]:
         for item in side.items
     )
     yield from csv_lines([_COLUMNS])
-    for rows in map(_row, changes), steps:
+    for rows in map(_row, changes, changes.values()), steps:
         yield from csv_lines(list(map(row.get, _COLUMNS)) for row in rows)
 
 
@@ -121,11 +121,11 @@ def _levels(cells: dict[str, str]) -> dict[str, str]:
     return {item: f"{number:.15g}" if number == number else "" for item, number in numbers.items()}
 
 
-def _row(change: Change) -> dict[str, object]:
+def _row(change: Change, accept: str) -> dict[str, object]:
     record = change.record()
     figures = {name: round(record[name], 4) for name in _FIGURES if record[name] is not None}
     names = {"kc": KC_SEPARATOR.join(change.kcs), "into": KC_SEPARATOR.join(change.into) or None}
-    return record | figures | names | {"accept": "yes", "agreeing": " ".join(record["votes"])}
+    return record | figures | names | {"accept": accept, "agreeing": " ".join(record["votes"])}
 
 
 def _change(row: Mapping[str, str], mapping: StepMap) -> Change:

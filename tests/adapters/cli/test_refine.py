@@ -238,12 +238,20 @@ class TestSplits:
         assert "Applied 1 change" in ckt(*words[words.index("refine") :]).out
         assert sorted(load_model("refined.json").renamed["lump0"]) == sorted(split["into"])
 
+    def test_the_table_keeps_the_proposals_that_accept_passes_over(self, ckt):
+        ckt(*self.SEARCH, "--proposals", "p.csv")
+        Path("p.csv").write_text(Path("p.csv").read_text() + "yes,rename,,k0002,,,,third,,,\n")
+        ckt(*self.APPLY[:4], "--accept", "k0002", "--proposals", "rest.csv")
+        Path("p.csv").write_text(Path("rest.csv").read_text().replace("no,split", "yes,split"))
+        assert "no,split" in Path("rest.csv").read_text()
+        assert "Applied 2 changes" in ckt(*self.APPLY).out
+
     def test_users_write_splits_and_renamings_of_their_own(self, ckt):
         item = next(line for line in Path("export.txt").read_text().splitlines() if "lump0" in line)
         item = item.split("\t")[1]
         rows = f"yes,split,,lump0,one~~rest\n,step,{item},lump0,\nyes,rename,,k0002,third\n"
         Path("p.csv").write_text("accept,action,item,kc,into\n" + rows)
-        assert ckt(*self.APPLY).code == 0
+        assert "  > rest: the other steps\n\nrename k0002\n  > third\n" in ckt(*self.APPLY).out
         model = load_model("m.json")
         assert (model.kcs.keys(), model.mapped(item, "answer")) == (
             {"one", "rest", "third"},

@@ -2,7 +2,7 @@ import json
 
 from ckt_adapters.report import refinement_page
 from ckt_engine.fit import UNFITTED
-from ckt_engine.refinement import Ambiguity, Change, Evidence, QMatrix, Refinement
+from ckt_engine.refinement import Ambiguity, Change, Evidence, QMatrix, Refinement, Side
 from ckt_engine.remap import mapping_of
 from tests.adapters.report.reading import by_id, check_figures, parsed, text
 from tests.faults import lumped
@@ -45,6 +45,12 @@ def test_a_split_shows_its_steps_its_curves_and_the_command_that_accepts_it(page
     assert captions == ["lump0", *split["into"]]
     assert [text(command) for command in shown.iter("pre")] == [split["command"]]
     check_figures(page.tree, page.json)
+
+
+def test_a_sides_condition_is_given_only_where_its_name_does_not_say_it():
+    sides = Side("a (n = 1)", ("<b>one",), "n = 1"), Side("a (part 2)", ("two",), "n = 0")
+    page = text(parsed(refinement_page(refinement(Change("", "a", "split", sides=sides)))))
+    assert ("where n = 1" in page, "where n = 0" in page) == (False, True)
 
 
 def test_a_result_without_changes_says_so():

@@ -68,6 +68,11 @@ def test_sides_can_be_renamed_and_those_named_alike_are_joined():
     assert GIVEN.changed([three.named("p", "q", "q")]).renamed == {"sum": ("p", "q")}
 
 
+def test_a_renaming_may_mend_only_the_case_of_a_name():
+    model = GIVEN.changed([Change.merge(["area"], "Area")]).into(MODEL)
+    assert (model.renamed, model.kcs["Area"]) == ({"area": ("Area",)}, EASY)
+
+
 def test_a_kc_that_is_added_may_be_new_and_is_then_named():
     result = applied(GIVEN, [Change("other", "carry", "add")])
     assert result.refined.to_mapping()["other"] == ["carry", "sum"]
@@ -90,6 +95,7 @@ def test_a_kc_that_is_added_may_be_new_and_is_then_named():
         ([Change.merge(["add", "typo"], "plus")], "no KC 'typo'"),
         ([MERGE, Change.merge(["sum"], "total")], "only one split or merge .* 'sum'"),
         ([MERGE, SPLIT.named("plus", "disc")], "only one split or merge .* 'plus'"),
+        ([Change.merge(["add"], "Area")], "nearly the KC 'area'"),
         ([Change("other", "Area ", "add")], "nearly the KC 'area'"),
     ],
 )

@@ -79,9 +79,9 @@ def run_starts(codes: Codes) -> Flags:
 
 def spans(starts: Codes, lengths: Codes) -> Codes:
     """`range(start, start + length)` for each pair, end to end."""
-    ends = np.cumsum(lengths)
+    ends = lengths.cumsum()
     total = int(ends[-1]) if len(ends) else 0
-    positions: Codes = np.repeat(starts - (ends - lengths), lengths) + np.arange(total)
+    positions: Codes = (starts - (ends - lengths)).repeat(lengths) + np.arange(total)
     return positions
 
 

@@ -123,12 +123,14 @@ class Trace:
             after[span] = known
 
     def _after_errors(self, kc: KC, nodes: slice) -> Number:
-        widths, alone = self.plan.widths[nodes], after_error(kc)
-        if type(self.rule.rule) is Standard or len(widths) == len(alone):
-            return alone
+        widths = self.plan.widths[nodes]
+        if type(self.rule.rule) is Standard or len(widths) == len(kc.known):
+            return after_error(kc)
         own, starts = success(kc), self.plan.starts[nodes]
         shared = after_error(kc, np.multiply.reduceat(own, starts - starts[0]).repeat(widths) / own)
-        return capped(shared, kc.known, alone) if self.rule.guards_errors else shared
+        if self.rule.guards_errors and (shared > kc.known).any():
+            return capped(shared, kc.known, after_error(kc))
+        return shared
 
     def _trace_even(self) -> None:
         plan = self.plan

@@ -8,7 +8,6 @@ import re
 import shlex
 from collections.abc import Collection
 from contextlib import suppress
-from typing import cast
 
 import attrs
 import numpy as np
@@ -180,7 +179,7 @@ def _ids(table: Table, batch: Batch, at: int) -> Ids | Numbers:
 def _texts(ids: Texts | Floats) -> Texts:
     if ids.dtype.kind == "T":
         return ids
-    return cast(Texts, np.where(np.isnan(ids), "", np.strings.mod("%.15g", ids)).astype("T"))
+    return np.where(np.isnan(ids), "", np.strings.mod("%.15g", ids)).astype("T")
 
 
 def _number(cell: str) -> float:

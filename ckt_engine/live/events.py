@@ -21,12 +21,13 @@ def step_kcs(
     model: Model, problem: str, step: str, unit: str | None, given: Iterable[str] | None
 ) -> tuple[str, ...]:
     """A step's KCs: the model's, else those given, under today's names; else none."""
-    validation.identifier(problem, "problem")
-    validation.identifier(step, "step")
     if unit is not None:
         validation.identifier(unit, "unit")
-    if kcs := model.mapped(problem, step, unit):
-        return kcs
+    named = isinstance(problem, str) and isinstance(step, str)
+    if named and (kcs := model.mapped(problem, step, unit)):
+        return kcs  # The model's own ids have been checked already.
+    validation.identifier(problem, "problem")
+    validation.identifier(step, "step")
     return () if given is None else model.successors(validation.kc_set(given))
 
 
@@ -57,6 +58,7 @@ def answer(
 ) -> Event:
     """An unknown step gets no KCs and is no error yet, since this may be a redelivery."""
     correct, score = validation.outcome(correct, score)
+    may_retry = True
     return Event(
         problem,
         step,
@@ -69,7 +71,7 @@ def answer(
         score,
         validation.flag(learn, "learn"),
         None if meta is None else validation.tags(meta),
-        may_retry=True,
+        may_retry,
     )
 
 

@@ -104,22 +104,9 @@ def scale(args: argparse.Namespace, folder: Path) -> Rows:
     yield ["`ckt audit`", "one file", *_whole_cost(ckt("audit", whole))]
 
 
-def workers(args: argparse.Namespace, folder: Path) -> Rows:
-    yield ["command", "workers", "CPU", "wall", "largest process"]
-    job("write_mixed", folder, 10_000_000)
-    files = sorted(folder.glob("part-*.csv"))
-    for command, options in {"fit": ("--out", folder / "out"), "audit": ()}.items():
-        for count in 0, 2:
-            cost = ckt(command, *files, *options, *(["--workers", count] if count else []))
-            yield [f"`ckt {command}`", str(count or "none"), *_whole_cost(cost)]
-
-
 SECTIONS: dict[str, Callable[[argparse.Namespace, Path], Rows]] = {
     section.__name__: section
-    for section in (
-        *(peers, live, shapes, accuracy, mastery, forgetting),
-        *(release, wide, scale, workers),
-    )
+    for section in (peers, live, shapes, accuracy, mastery, forgetting, release, wide, scale)
 }
 
 

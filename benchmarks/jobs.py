@@ -12,7 +12,6 @@ from benchmarks.measure import seconds
 from ckt_adapters.files import load_model, save_model
 from ckt_adapters.readers import read_log
 from ckt_engine import KC, Conjunctive, Engine, Model, Params, Tracer
-from ckt_engine.fit import fit
 from ckt_engine.log import Log
 from ckt_engine.replay import Planned, replay
 from tests.synthetic import mixed_log, single_kc_log, wide_log, write_plain
@@ -66,6 +65,8 @@ def after_a_day(path: str, model_path: str) -> dict[str, float]:
 
 
 def fit_in_memory(path: str, out: str) -> dict[str, float]:
+    from ckt_engine.fit import fit  # The other jobs are timed whole, and do not need it.
+
     log = read_log(path)
     fitted = fit(log, calibration=False)
     save_model(fitted.model, out)

@@ -68,6 +68,10 @@ class PostgresSession(Session):
 
     words: ClassVar = {
         "records": "ckt_events",
+        # OFFSET makes it a look-up for each student. For a class, a plain join scans every event.
+        "pending": """LATERAL (
+            SELECT * FROM ckt_events
+            WHERE student = s.student AND position >= coalesce(c.covered, 0) OFFSET 0)""",
         "name": 'student COLLATE "C"',
         "secret": "NULL",
         "length": f"version & {MAX_LENGTH}",

@@ -16,7 +16,7 @@ _LOAD = """
         e.event, e.result, e.amendment, f.event, f.result, f.amendment
     FROM ckt_roster s
     LEFT JOIN ckt_states c ON c.student = s.student AND c.fingerprint = $2
-    LEFT JOIN {records} e ON e.student = s.student AND e.position >= coalesce(c.covered, 0)
+    LEFT JOIN {pending} e ON e.student = s.student AND e.position >= coalesce(c.covered, 0)
     LEFT JOIN {records} f ON f.student = s.student AND f.event_id = $3
     WHERE s.student TEST ORDER BY e.position"""
 LOAD_ONE, LOAD_MANY = _LOAD.replace("TEST", "= $1"), _LOAD.replace("TEST", "{among}")

@@ -61,6 +61,7 @@ _STRIKE_OFF = """
 class SQLiteSession(Session):
     words: ClassVar = {
         "records": "ckt_records",
+        "pending": "ckt_records",
         "name": "name",
         "secret": "s.secret",
         "length": f"version & {MAX_LENGTH}",

@@ -18,6 +18,8 @@ from psycopg_pool import ConnectionPool
 
 from ckt_adapters.postgres import PostgresStore
 from ckt_adapters.stores import open_store
+from ckt_adapters.stores.postgres_tables import PostgresSession
+from ckt_adapters.stores.snapshots import LOAD_MANY
 from ckt_engine import Engine, Standard
 from ckt_engine.errors import StoreError, StoreUnavailableError
 from ckt_engine.testing.stores import check_store
@@ -207,3 +209,12 @@ def test_a_host_that_is_suspended_in_a_models_first_write_holds_up_no_other(mode
         suspended.rollback()
         engine.observe("bob", "sum", "answer", True)
         assert (engine.students(), list(store.courses())) == (["bob"], [""])
+
+
+def test_a_class_is_read_by_looking_up_each_students_new_events_whatever_the_planner(postgres_url):
+    statement = LOAD_MANY.format_map(PostgresSession.words)
+    with PostgresStore(postgres_url), psycopg.connect(postgres_url) as connection:
+        connection.execute("SET enable_nestloop = off; SET enable_seqscan = off")
+        cursor = psycopg.RawCursor(connection)
+        plan = cursor.execute(f"EXPLAIN {statement}", [["ada", "bob"], "model", None]).fetchall()
+    assert any("Index Cond" in line and '"position" >=' in line for (line,) in plan)

@@ -164,6 +164,10 @@ class Change(NamedTuple):
         )
 
 
+def is_stuck(attempts: int, mastered: bool) -> bool:
+    return attempts >= STUCK_AFTER and not mastered
+
+
 def place(recent: Recent, event: Event) -> tuple[Recent, bool]:
     """Put an answer in its serving, and say whether it is a retry. A reset ends the serving."""
     if event.kind != "answer":

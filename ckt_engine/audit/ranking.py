@@ -32,7 +32,7 @@ from ckt_engine.selection import (
     stable_hash,
 )
 from ckt_engine.selectors import FewestUnmastered, MaximizeUnmastered
-from ckt_engine.state import STUCK_AFTER
+from ckt_engine.state import is_stuck
 
 SELECTORS: Mapping[str, Selector] = {
     "fewest-unmastered": FewestUnmastered(),
@@ -190,6 +190,6 @@ def _student(
         served=served,
         predict=predict,
         attempts=attempts,
-        stuck=frozenset(name for name in attempts if attempts[name] >= STUCK_AFTER) - mastered,
+        stuck=frozenset(name for name in attempts if is_stuck(attempts[name], name in mastered)),
         blocked=needed_first(replay.model.prerequisites, mastered, mastered),
     )

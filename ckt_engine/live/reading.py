@@ -9,7 +9,7 @@ from ckt_engine.live.evidence import DAY, faded, held
 from ckt_engine.model import Model
 from ckt_engine.rules import KC
 from ckt_engine.selection import Student, needed_first
-from ckt_engine.state import STUCK_AFTER, Belief, Standing, State
+from ckt_engine.state import Belief, Standing, State, is_stuck
 
 
 class Reader:
@@ -88,7 +88,7 @@ class Reader:
             belief = state.beliefs.get(kc) or self.belief(state, kc)
             known = self._faded(kc, belief, now) if timed else belief.known
             mastered = belief.proven >= threshold
-            stuck = belief.attempts >= STUCK_AFTER and not mastered
+            stuck = is_stuck(belief.attempts, mastered)
             due = mastered and timed and self._overdue(state, kc, threshold, now) > 0
             standings[kc] = Standing(known, threshold, mastered, belief.attempts, stuck, due)
         return standings
@@ -117,7 +117,7 @@ class Reader:
             served=dict(state.served),
             predict=predict,
             attempts=attempts,
-            stuck=frozenset(kc for kc in attempts if attempts[kc] >= STUCK_AFTER) - mastered,
+            stuck=frozenset(kc for kc in attempts if is_stuck(attempts[kc], kc in mastered)),
             due={kc: shortfall for kc, shortfall in overdue.items() if shortfall > 0},
             blocked=needed_first(self._model.prerequisites, mastered, met),
         )

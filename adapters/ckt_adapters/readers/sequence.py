@@ -5,12 +5,12 @@ import numpy as np
 
 from ckt_adapters.readers.times import EARLIEST_REAL_TIME
 from ckt_engine.errors import LogError, shown
+from ckt_engine.live.evidence import DAY
 from ckt_engine.log import Rows
 from ckt_engine.log.order import ordering
 from ckt_engine.numeric.arrays import Floats, run_starts, stable_order
 
 _SAMPLE = slice(2**16)
-_DAY = 86_400
 
 _FEW_RECURRENCES = 0.05
 """A true order may have this share by accident."""
@@ -35,7 +35,7 @@ def is_newest_first(rows: Rows) -> bool:
 
     Days or small numbers show nothing: a spreadsheet that sorts by those leaves ties as they were.
     """
-    if rows.time is None or not (rows.time[rows.time >= EARLIEST_REAL_TIME][_SAMPLE] % _DAY).any():
+    if rows.time is None or not (rows.time[rows.time >= EARLIEST_REAL_TIME][_SAMPLE] % DAY).any():
         return False
     waits = _waits(rows)
     return bool((waits < 0).sum() >= _ENOUGH_FALLS and not (waits > 0).any() and 0 in waits)

@@ -4,9 +4,7 @@ This module is the live path, and imports no numpy. The offline tools are in `ck
 `.audit`, `.fit`, `.evaluate`, `.simulate`, `.refinement` and `.testing`.
 """
 
-from ckt_engine.engine import Engine
-from ckt_engine.errors import CktError, InputError
-from ckt_engine.live.codec import (
+from ckt_engine.codec import (
     decode_state,
     encode_state,
     model_from_json,
@@ -14,6 +12,8 @@ from ckt_engine.live.codec import (
     state_from_json,
     state_to_json,
 )
+from ckt_engine.engine import Engine
+from ckt_engine.errors import CktError, InputError
 from ckt_engine.model import Lesson, Model, Params
 from ckt_engine.rules import (
     KC,

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, Self
 
+from ckt_engine import events, validation
 from ckt_engine.errors import InputError, UnknownIdError, shown
-from ckt_engine.live import events, validation
-from ckt_engine.live.events import Time
+from ckt_engine.events import Time
 from ckt_engine.live.storage.ledger import Ledger
 from ckt_engine.model import Model
 from ckt_engine.rules import Rule

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import attrs
 
+from ckt_engine import validation
+from ckt_engine.calibration import Calibration
 from ckt_engine.errors import InputError, ModelError, UnknownIdError, shown
-from ckt_engine.live import validation
-from ckt_engine.live.calibration import Calibration
 from ckt_engine.live.consistency import TEXTBOOK_MARGIN, check_model, describing
-from ckt_engine.live.evidence import held
+from ckt_engine.safeguards import held
 
 MODEL_FORMAT = 2
 PARAMETERS = ("prior", "learn", "guess", "slip")

@@ -6,7 +6,7 @@ from types import MappingProxyType
 
 import attrs
 
-from ckt_engine.live.fingerprint import plug_in_name
+from ckt_engine.declarations import plug_in_name
 from ckt_engine.selection import Problem, Selector, Student, stable_hash
 
 

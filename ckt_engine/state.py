@@ -7,9 +7,9 @@ class takes twice as long to build.
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
-from ckt_engine.live.calibration import Form
-from ckt_engine.live.servings import Recent
+from ckt_engine.calibration import Form
 from ckt_engine.model import problem_id
+from ckt_engine.servings import Recent
 
 STUCK_AFTER = 10
 """First attempts without mastery that count as wheel-spinning (Beck and Gong 2013)."""

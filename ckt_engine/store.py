@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import attrs
 
-from ckt_engine.live import validation
+from ckt_engine import validation
 from ckt_engine.live.storage import erasure
 from ckt_engine.live.storage.forking import memory_lock
 from ckt_engine.live.storage.versions import length, same_edition, version_of

@@ -3,19 +3,20 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
-from ckt_engine.live import events, overrides
-from ckt_engine.live.calibration import advance
+from ckt_engine import events
+from ckt_engine.calibration import advance
+from ckt_engine.checked_rule import CheckedRule
+from ckt_engine.declarations import calibration_for, fingerprint, rule_for
+from ckt_engine.events import Time
+from ckt_engine.live import overrides
 from ckt_engine.live.catalogue import Catalogue
-from ckt_engine.live.checked_rule import CheckedRule
-from ckt_engine.live.events import Time
-from ckt_engine.live.evidence import AT_FAULT, proven_after
-from ckt_engine.live.fingerprint import calibration_for, fingerprint, rule_for
 from ckt_engine.live.reading import Reader
-from ckt_engine.live.servings import Recent
 from ckt_engine.model import Model, problem_id
 from ckt_engine.rules import KC, Rule, at_fault
+from ckt_engine.safeguards import AT_FAULT, proven_after
 from ckt_engine.selection import Decision, Selector
 from ckt_engine.selectors import DEFAULT_SELECTOR
+from ckt_engine.servings import Recent
 from ckt_engine.state import Belief, Change, Event, Standing, State, Update, place
 
 

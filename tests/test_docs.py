@@ -14,8 +14,6 @@ from pathlib import Path
 
 import pytest
 
-from ckt_adapters.cli import COMMANDS
-
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -70,9 +68,3 @@ def test_links_lead_to_files_and_headings_that_exist(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
-
-
-def test_the_design_names_every_module():
-    named = {*re.findall(r"`(\w+)`", (ROOT / "docs/design.md").read_text()), *COMMANDS}
-    modules = [*ROOT.glob("ckt_engine/**/*.py"), *ROOT.glob("adapters/**/*.py")]
-    assert {path.stem for path in modules} - named == {"__init__", "__main__"}

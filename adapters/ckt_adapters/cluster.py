@@ -32,11 +32,11 @@ from ckt_adapters.tables.opening import parts_of
 from ckt_adapters.tables.sources import STANDARD_INPUT
 from ckt_adapters.tables.spans import Span
 from ckt_engine import Model
-from ckt_engine.display.progress import Progress, silent
 from ckt_engine.errors import ClusterError, InputError, needs_extra, shown
 from ckt_engine.log import Log, Rows
 from ckt_engine.log.shards import SHARD_STEPS, Shards
 from ckt_engine.numeric.arrays import stable_order
+from ckt_engine.progress import Progress, silent
 from ckt_engine.selection import stable_hash
 
 with needs_extra("cluster"):

@@ -9,10 +9,9 @@ from typing import Any, Self
 import attrs
 
 from ckt_adapters.files import MAX_MODEL_BYTES, FilePath, Imported
-from ckt_engine import Lesson, Model, Params
+from ckt_engine import Lesson, Model, Params, validation
 from ckt_engine.errors import InputError, ModelError, shown
-from ckt_engine.live import validation
-from ckt_engine.live.strict_json import parse_json
+from ckt_engine.strict_json import parse_json
 
 SKILLS = "skillModel.json"
 PLANS = "coursePlans.json"

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 from ckt_adapters.files import Imported
 from ckt_adapters.tables import at_line, open_table
 from ckt_adapters.tables.table import Table
-from ckt_engine import Model, Params
+from ckt_engine import Model, Params, validation
 from ckt_engine.errors import InputError, ModelError, listed, shown
-from ckt_engine.live import validation
 
 _COLUMNS = ("skill", "param", "class", "value")
 _HAIR = 1e-12

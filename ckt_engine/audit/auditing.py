@@ -14,17 +14,16 @@ from ckt_engine.audit.ranking import Ranking
 from ckt_engine.audit.records import Recorder, share, share_intervals
 from ckt_engine.audit.tally import Job, Tally
 from ckt_engine.audit.wording import caution, finding
-from ckt_engine.display.notes import unfitted_rules
-from ckt_engine.display.progress import Progress, silent
+from ckt_engine.declarations import compared_rules, unfitted_rules
 from ckt_engine.errors import InputError, counted, listed, shown
 from ckt_engine.fit import UNFITTED
-from ckt_engine.live.fingerprint import compared_rules
-from ckt_engine.live.validation import PASS_MARK
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Census, Shards, sharded
 from ckt_engine.model import Model
+from ckt_engine.progress import Progress, silent
 from ckt_engine.rules import BUILT_IN_RULES, Rule
 from ckt_engine.selection import Selector
+from ckt_engine.validation import PASS_MARK
 
 
 def audit(

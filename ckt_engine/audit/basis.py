@@ -12,15 +12,14 @@ from typing import Any, NamedTuple, Self
 import attrs
 import numpy as np
 
-from ckt_engine.display.progress import Progress, silent
+from ckt_engine.declarations import Declared, calibration_for, compared_rules
 from ckt_engine.errors import ModelError
 from ckt_engine.fit import UNFITTED, Fit, calibrate, fit
 from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
-from ckt_engine.live.declarations import Declared
-from ckt_engine.live.fingerprint import calibration_for, compared_rules
 from ckt_engine.log import Coded, Log
 from ckt_engine.log.shards import Shards, sharded
 from ckt_engine.model import Model
+from ckt_engine.progress import Progress, silent
 from ckt_engine.rules import Conjunctive, Rule
 from ckt_engine.selection import stable_hash
 

@@ -12,13 +12,13 @@ import numpy as np
 from ckt_engine.audit.curve_sums import UNITS, CurveSums
 from ckt_engine.audit.table import Table
 from ckt_engine.audit.trend import FLAT, STILL_HARD, TOO_LITTLE_DATA, VERDICTS, Sums, Trend
-from ckt_engine.display.notebook import notebook_html
 from ckt_engine.errors import InputError, shown
 from ckt_engine.evaluate.scores import BINS
 from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards, sharded
 from ckt_engine.model import Model
+from ckt_engine.notebook import notebook_html
 from ckt_engine.numeric.intervals import wilson
 
 OPPORTUNITIES, MOST_OPPORTUNITIES = 20, 100

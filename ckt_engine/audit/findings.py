@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import attrs
 
 from ckt_engine.audit.basis import Basis
-from ckt_engine.display.notebook import notebook_html
+from ckt_engine.notebook import notebook_html
 
 Records: TypeAlias = list[dict[str, Any]]
 

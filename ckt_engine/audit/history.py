@@ -9,11 +9,11 @@ import numpy as np
 
 from ckt_engine.audit.basis import Basis
 from ckt_engine.audit.servings import Servings, blame_caused
-from ckt_engine.display.notebook import notebook_html
 from ckt_engine.errors import UnknownIdError, counted, shown
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards, sharded
 from ckt_engine.model import Model
+from ckt_engine.notebook import notebook_html
 from ckt_engine.numeric.arrays import Flags
 from ckt_engine.replay import Replay
 from ckt_engine.rules import Conjunctive, Rule

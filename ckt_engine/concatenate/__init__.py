@@ -10,10 +10,10 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 import attrs
 
 from ckt_engine.errors import ModelError, listed, shown
-from ckt_engine.live.validation import kc_set
 from ckt_engine.log import Coded, Log
 from ckt_engine.model import Lesson, Model, Params
 from ckt_engine.rules import KC, Conjunctive, learned
+from ckt_engine.validation import kc_set
 
 _SPECIAL = re.compile(r"[\\+~]")
 _ROOM = 1e-6  # Keeps guess + slip under 1 where a wide step's products round to 0.

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Self
 import attrs
 import numpy as np
 
-from ckt_engine.display.notebook import notebook_html
+from ckt_engine.declarations import calibration_for, rule_for, rule_name
 from ckt_engine.evaluate.scores import Scores
-from ckt_engine.live.fingerprint import calibration_for, rule_for, rule_name
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards, sharded
 from ckt_engine.model import Model
+from ckt_engine.notebook import notebook_html
 from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.replay import Planned
 from ckt_engine.replay.calibrated import offsets

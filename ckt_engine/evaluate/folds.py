@@ -8,18 +8,18 @@ import attrs
 import numpy as np
 
 from ckt_engine.concatenate import concatenate_log
-from ckt_engine.display.notebook import notebook_html
-from ckt_engine.display.progress import Progress, silent
+from ckt_engine.declarations import compared_rules
 from ckt_engine.evaluate.evaluating import Evaluation, Forecasts
 from ckt_engine.evaluate.scores import auc, log_losses, ranks
 from ckt_engine.evaluate.splits import Folds
 from ckt_engine.fit import UNFITTED, fit
-from ckt_engine.live.fingerprint import compared_rules
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards, sharded
 from ckt_engine.model import Model
+from ckt_engine.notebook import notebook_html
 from ckt_engine.numeric.arrays import Codes, Floats
 from ckt_engine.numeric.bootstrap import bootstrap
+from ckt_engine.progress import Progress, silent
 from ckt_engine.rules import Rule, Standard
 
 CONCATENATED = "concatenated"

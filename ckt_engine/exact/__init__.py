@@ -11,12 +11,12 @@ from typing import NamedTuple, Self
 import attrs
 import numpy as np
 
+from ckt_engine import validation
 from ckt_engine.errors import InputError, UnknownIdError, shown
-from ckt_engine.live import validation
-from ckt_engine.live.evidence import DAY, faded, partly
 from ckt_engine.model import Model, Params
 from ckt_engine.numeric.arrays import Floats
 from ckt_engine.rules import Conjunctive, Rule
+from ckt_engine.safeguards import DAY, faded, partly
 from ckt_engine.state import Event
 from ckt_engine.tracer import Tracer
 

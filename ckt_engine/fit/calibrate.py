@@ -8,15 +8,15 @@ from itertools import chain, count
 import attrs
 import numpy as np
 
-from ckt_engine.display.progress import Progress, silent
+from ckt_engine.calibration import SUREST, WEIGHTS, Calibration
+from ckt_engine.declarations import calibration_for, rule_for, rule_identity
 from ckt_engine.fit.regression import Design, Shares, regress
 from ckt_engine.fit.samples import Sample, Samples
-from ckt_engine.live.calibration import SUREST, WEIGHTS, Calibration
-from ckt_engine.live.fingerprint import calibration_for, rule_for, rule_identity
 from ckt_engine.log import Coded, Log
 from ckt_engine.log.shards import Shards, summed
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Floats, log_odds, narrowed, pairs
+from ckt_engine.progress import Progress, silent
 from ckt_engine.replay import Planned
 from ckt_engine.replay.calibrated import Effects, inputs
 from ckt_engine.rules import Rule

@@ -6,8 +6,8 @@ from typing import Self
 import attrs
 import numpy as np
 
+from ckt_engine.declarations import rule_name
 from ckt_engine.errors import RuleError
-from ckt_engine.live.fingerprint import rule_name
 from ckt_engine.numeric.arrays import Codes, Floats
 from ckt_engine.numeric.autodiff import Row, Var, jacobian, value_of
 from ckt_engine.replay.arrays import NOT_FOR_ARRAYS, ArrayRule

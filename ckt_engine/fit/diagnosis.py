@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ckt_engine.declarations import calibration_for
 from ckt_engine.fit.samples import Samples
 from ckt_engine.fit.search import Search
 from ckt_engine.fit.space import settling_point
-from ckt_engine.live.fingerprint import calibration_for
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Floats
 from ckt_engine.replay import Planned

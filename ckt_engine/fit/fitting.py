@@ -5,18 +5,18 @@ from typing import Any
 
 import attrs
 
-from ckt_engine.display.notebook import notebook_html
-from ckt_engine.display.progress import Progress, silent
+from ckt_engine.declarations import rule_for
 from ckt_engine.fit.calibrate import with_layer
 from ckt_engine.fit.diagnosis import diagnose
 from ckt_engine.fit.forgetting import Forgetting
 from ckt_engine.fit.job import TYPICAL, Job
 from ckt_engine.fit.samples import Samples
 from ckt_engine.fit.space import Bounds, Target, name_in
-from ckt_engine.live.fingerprint import rule_for
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards
 from ckt_engine.model import Model
+from ckt_engine.notebook import notebook_html
+from ckt_engine.progress import Progress, silent
 from ckt_engine.replay.arrays import ArrayRule
 from ckt_engine.replay.parameters import FORGET, SPEED
 from ckt_engine.rules import Rule

@@ -6,15 +6,15 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ckt_engine.display.progress import Progress
+from ckt_engine.declarations import rule_name
 from ckt_engine.errors import InputError
 from ckt_engine.fit.derivatives import used_parameters
 from ckt_engine.fit.forgetting import FEWEST_BREAKS, Forgetting, breaks, has_times, lasting
 from ckt_engine.fit.samples import Sample
 from ckt_engine.fit.search import Objective, Search
 from ckt_engine.fit.space import FORGETTING, USUAL, Bounds, Space, name_in
-from ckt_engine.live.fingerprint import rule_name
 from ckt_engine.model import Model, Params
+from ckt_engine.progress import Progress
 from ckt_engine.replay.arrays import ArrayRule
 from ckt_engine.replay.parameters import FORGET, SPEED, Parameters
 

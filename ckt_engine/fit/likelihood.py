@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ckt_engine.declarations import rule_name
 from ckt_engine.errors import RuleError
 from ckt_engine.fit.derivatives import Local, unfit
-from ckt_engine.live.fingerprint import rule_name
 from ckt_engine.numeric.arrays import Codes, Floats, offsets
 from ckt_engine.numeric.autodiff import Row
 from ckt_engine.replay import Planned

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from ckt_engine.display.progress import Progress
 from ckt_engine.fit.likelihood import Terms, terms
 from ckt_engine.fit.samples import Sample
 from ckt_engine.fit.space import Space
 from ckt_engine.log.shards import summed
 from ckt_engine.numeric.arrays import Floats
 from ckt_engine.numeric.descent import Descent, promised
+from ckt_engine.progress import Progress
 from ckt_engine.replay.arrays import ArrayRule
 from ckt_engine.replay.parameters import SPEED, Parameters
 

@@ -6,8 +6,8 @@ from typing import Self, TypeAlias
 import attrs
 import numpy as np
 
+from ckt_engine import validation
 from ckt_engine.errors import InputError, listed, shown
-from ckt_engine.live import validation
 from ckt_engine.model import PARAMETERS
 from ckt_engine.numeric.arrays import Floats, log_odds, logistic
 from ckt_engine.numeric.autodiff import Var, gradients

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 import attrs
 
+from ckt_engine import validation
 from ckt_engine.errors import InputError, UnknownIdError, shown
-from ckt_engine.live import validation
-from ckt_engine.live.servings import Recent
 from ckt_engine.model import IN_UNIT, Model
 from ckt_engine.selection import Decision, Problem, Selector, Student, check_selector, choose
+from ckt_engine.servings import Recent
 
 
 class Catalogue:

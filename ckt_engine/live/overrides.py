@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from ckt_engine.live.evidence import held
 from ckt_engine.model import Model
+from ckt_engine.safeguards import held
 from ckt_engine.state import Belief, Event, State
 
 

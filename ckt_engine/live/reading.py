@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
-from ckt_engine.live.calibration import Calibration
-from ckt_engine.live.checked_rule import CheckedRule
-from ckt_engine.live.evidence import DAY, faded, held
+from ckt_engine.calibration import Calibration
+from ckt_engine.checked_rule import CheckedRule
 from ckt_engine.model import Model
 from ckt_engine.rules import KC
+from ckt_engine.safeguards import DAY, faded, held
 from ckt_engine.selection import Student, needed_first
 from ckt_engine.state import Belief, Standing, State, is_stuck
 

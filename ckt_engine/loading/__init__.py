@@ -10,15 +10,15 @@ from itertools import pairwise
 import attrs
 import numpy as np
 
-from ckt_engine.display.progress import Progress, silent
 from ckt_engine.engine import Engine
 from ckt_engine.errors import EventConflictError, LogError, shown
-from ckt_engine.live.events import check_same
+from ckt_engine.events import check_same
 from ckt_engine.live.storage import erasure
 from ckt_engine.loading.matching import LOGGED_VIEW, Stored, digest, time_of, timed_ids
 from ckt_engine.log import Log
 from ckt_engine.log.log import nothing_to_trace
 from ckt_engine.numeric.arrays import run_starts
+from ckt_engine.progress import Progress, silent
 from ckt_engine.state import Event
 from ckt_engine.store import LOADED, Record
 

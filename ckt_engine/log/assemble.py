@@ -6,7 +6,6 @@ from typing import Any, cast
 import attrs
 import numpy as np
 
-from ckt_engine.display.progress import Progress, silent
 from ckt_engine.log.columns import Coded
 from ckt_engine.log.log import Log, ProblemName
 from ckt_engine.log.merging import merged_events
@@ -14,6 +13,7 @@ from ckt_engine.log.order import blocks, check_files_agree, in_order, seconds_sp
 from ckt_engine.log.rows import NO_VIEW, NOT_ANSWERS, RETRY, RIGHT, TRACED, VOIDED, WRONG, Rows
 from ckt_engine.log.servings import place_in_servings
 from ckt_engine.numeric.arrays import Codes, Flags, Floats, distinct
+from ckt_engine.progress import Progress, silent
 
 ONLY_STEP = "answer"
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ckt_engine.live.servings import Recent
 from ckt_engine.log.assemble import log_of_rows
 from ckt_engine.log.columns import Coded, known
 from ckt_engine.log.log import Log, ProblemName
 from ckt_engine.log.rows import LATER, TRACED, Rows
+from ckt_engine.servings import Recent
 from ckt_engine.state import Event, place
 
 

@@ -8,11 +8,11 @@ import attrs
 import numpy as np
 
 from ckt_engine.errors import LogError, shown
-from ckt_engine.live.validation import MAX_KCS_PER_STEP
 from ckt_engine.log.columns import Coded
 from ckt_engine.log.order import blocks
 from ckt_engine.log.rows import DUPLICATE, MERGED, WRONG, Rows
 from ckt_engine.numeric.arrays import Codes, first_alike
+from ckt_engine.validation import MAX_KCS_PER_STEP
 
 
 def merged(rows: Rows, firsts: Callable[[Rows, slice], Codes]) -> Rows:

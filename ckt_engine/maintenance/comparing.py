@@ -6,13 +6,13 @@ from typing import Any
 
 import attrs
 
-from ckt_engine.display.progress import Progress, silent
 from ckt_engine.engine import Engine
 from ckt_engine.errors import ModelError
 from ckt_engine.live.storage.course import Course
 from ckt_engine.live.storage.tracing import Tracing
 from ckt_engine.maintenance.upkeep import each
 from ckt_engine.model import Model, successors
+from ckt_engine.progress import Progress, silent
 
 
 @attrs.frozen

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from functools import partial
 
-from ckt_engine.display.progress import Progress, silent
 from ckt_engine.engine import Engine
 from ckt_engine.errors import EventConflictError, listed, shown
 from ckt_engine.live.storage import erasure
 from ckt_engine.live.storage.course import Course, recorded_courses
 from ckt_engine.live.storage.writing import attempts
 from ckt_engine.maintenance.upkeep import each, students_by_course
+from ckt_engine.progress import Progress, silent
 from ckt_engine.store import Record, Store, counted
 
 

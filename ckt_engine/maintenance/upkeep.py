@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ckt_engine.display.progress import Progress, silent
 from ckt_engine.engine import Engine
 from ckt_engine.live.storage.course import Course, recorded_courses, split
 from ckt_engine.log.events import as_served
 from ckt_engine.model import Model
+from ckt_engine.progress import Progress, silent
 from ckt_engine.state import Event
 from ckt_engine.store import Store, counted
 

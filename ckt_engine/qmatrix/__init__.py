@@ -1,6 +1,6 @@
 """The methods of refinement for tests, where students do not learn, and all that they take."""
 
-from ckt_engine.display.progress import Progress
+from ckt_engine.progress import Progress
 from ckt_engine.qmatrix.alsc import Alsc
 from ckt_engine.qmatrix.auto import Auto
 from ckt_engine.qmatrix.dina import DinaFit, fit_dina, simulate_dina

@@ -5,9 +5,9 @@ from types import MappingProxyType
 
 import numpy as np
 
-from ckt_engine.display.progress import Progress
 from ckt_engine.errors import InputError, listed
 from ckt_engine.numeric.arrays import Flags, Floats
+from ckt_engine.progress import Progress
 from ckt_engine.qmatrix.alsc import Alsc
 from ckt_engine.qmatrix.auto import Auto
 from ckt_engine.qmatrix.ensemble import CLASSICS, Boosted, Tree

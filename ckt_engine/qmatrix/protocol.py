@@ -5,9 +5,9 @@ from typing import Protocol, runtime_checkable
 import attrs
 import numpy as np
 
-from ckt_engine.display.progress import Progress, silent
 from ckt_engine.errors import RuleError
 from ckt_engine.numeric.arrays import Flags, Floats
+from ckt_engine.progress import Progress, silent
 
 
 @attrs.frozen(eq=False)

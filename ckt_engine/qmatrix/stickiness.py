@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import attrs
 import numpy as np
 
-from ckt_engine.display.progress import Progress
 from ckt_engine.numeric.arrays import Flags, Floats
+from ckt_engine.progress import Progress
 from ckt_engine.qmatrix.auto.plausibility import RowPrior
 from ckt_engine.qmatrix.auto.pooled import PooledDina
 from ckt_engine.qmatrix.auto.screen import quick_likelihoods

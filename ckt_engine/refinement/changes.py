@@ -5,8 +5,8 @@ from typing import Any, Literal, Self, TypeAlias
 
 import attrs
 
+from ckt_engine import validation
 from ckt_engine.errors import InputError, shown
-from ckt_engine.live import validation
 
 Action: TypeAlias = Literal["add", "drop", "split", "merge"]
 Cell: TypeAlias = tuple[str, str]

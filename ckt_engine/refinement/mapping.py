@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import attrs
 import numpy as np
 
+from ckt_engine import validation
 from ckt_engine.errors import InputError, UnknownIdError, listed, shown
-from ckt_engine.live import validation
 from ckt_engine.log.assemble import ONLY_STEP
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Flags

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from ckt_engine.display.progress import Progress, silent
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.log import Log
 from ckt_engine.model import Model
+from ckt_engine.progress import Progress, silent
 from ckt_engine.refinement.changes import Change
 from ckt_engine.refinement.locks import Lock, Locks
 from ckt_engine.refinement.mapping import StepMap

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from ckt_engine.display.notebook import notebook_html
 from ckt_engine.errors import UnknownIdError, counted, listed, shown
+from ckt_engine.notebook import notebook_html
 from ckt_engine.refinement.changes import Ambiguity, Cell, Change, as_cell
 from ckt_engine.refinement.mapping import Step, StepMap
 from ckt_engine.refinement.tables import QMatrix

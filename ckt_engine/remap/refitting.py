@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ckt_engine.display.progress import Progress, silent
 from ckt_engine.errors import listed
 from ckt_engine.fit import UNFITTED, fit
 from ckt_engine.log import Log
 from ckt_engine.model import Model
+from ckt_engine.progress import Progress, silent
 from ckt_engine.refinement import StepMap
 from ckt_engine.remap.steps import with_mapping
 from ckt_engine.rules import Rule

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable
 import attrs
 import numpy as np
 
-from ckt_engine.display.progress import Progress, silent
-from ckt_engine.live import validation
-from ckt_engine.live.fingerprint import rule_for
+from ckt_engine import validation
+from ckt_engine.declarations import rule_for
 from ckt_engine.log import Log
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Flags
+from ckt_engine.progress import Progress, silent
 from ckt_engine.refinement import TRACER, Lock, Locks, Refinement, StepMap
 from ckt_engine.refinement.refining import check_seed
 from ckt_engine.remap import doubts

@@ -6,7 +6,6 @@ from itertools import product
 
 import numpy as np
 
-from ckt_engine.live.validation import MAX_KCS_PER_STEP
 from ckt_engine.numeric.arrays import Codes, Flags, Floats, run_starts
 from ckt_engine.refinement import Locks
 from ckt_engine.remap.background import Background
@@ -15,6 +14,7 @@ from ckt_engine.remap.shortlist import shortlists
 from ckt_engine.remap.steps import Edits, StepLog
 from ckt_engine.replay import Replay
 from ckt_engine.rules import KC
+from ckt_engine.validation import MAX_KCS_PER_STEP
 
 _STAND_IN = math.log(6)  # Its level is fitted: about six levels can be told apart.
 _SWAPPED_IN = 3

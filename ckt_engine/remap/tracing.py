@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from ckt_engine.display.progress import Progress, silent
 from ckt_engine.evaluate.scores import log_losses
 from ckt_engine.fit import UNFITTED, fit
-from ckt_engine.live.evidence import partly
 from ckt_engine.log import Log
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Floats
+from ckt_engine.progress import Progress, silent
 from ckt_engine.replay import Planned, Replay
 from ckt_engine.rules import Rule
+from ckt_engine.safeguards import partly
 
 
 @attrs.frozen

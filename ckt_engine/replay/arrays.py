@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import attrs
 import numpy as np
 
-from ckt_engine.live.checked_rule import CheckedRule, check_count, within_margin
-from ckt_engine.live.evidence import held
+from ckt_engine.checked_rule import CheckedRule, check_count, within_margin
 from ckt_engine.model import Model
 from ckt_engine.numeric.autodiff import value_of
 from ckt_engine.rules import BUILT_IN_RULES, KC, Conjunctive, Number, Rule, Standard
+from ckt_engine.safeguards import held
 
 NOT_FOR_ARRAYS = (TypeError, ValueError)
 """What `if`, `min`, `math.exp` or a change in place raise when a rule is given arrays."""

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import attrs
 import numpy as np
 
-from ckt_engine.live.calibration import (
+from ckt_engine.calibration import (
     KC_MEMORIES,
     STUDENT_MEMORIES,
     SUREST,

@@ -8,7 +8,6 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from ckt_engine.live.evidence import DAY
 from ckt_engine.log import Log
 from ckt_engine.numeric.arrays import (
     Codes,
@@ -21,6 +20,7 @@ from ckt_engine.numeric.arrays import (
     spans,
     stable_order,
 )
+from ckt_engine.safeguards import DAY
 
 
 @attrs.frozen(eq=False)

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from ckt_engine.live.evidence import AT_FAULT, capped, faded, held, partly
 from ckt_engine.numeric.arrays import CHUNK, Codes, Flags, Floats, chunks
 from ckt_engine.replay.arrays import MAIN_RULES, ArrayRule, as_floats, sealed
 from ckt_engine.replay.parameters import FORGET, SPEED, Parameters
@@ -20,6 +19,7 @@ from ckt_engine.rules import (
     at_fault,
     success,
 )
+from ckt_engine.safeguards import AT_FAULT, capped, faded, held, partly
 
 
 class Trace:

@@ -6,7 +6,7 @@ from typing import Self
 import attrs
 import numpy as np
 
-from ckt_engine.live.declarations import Declared
+from ckt_engine.declarations import Declared
 from ckt_engine.model import PARAMETERS, Model
 from ckt_engine.numeric.arrays import Codes, Floats
 from ckt_engine.rules import KC, Conjunctive, Rule

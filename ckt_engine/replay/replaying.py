@@ -8,8 +8,7 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from ckt_engine.live.evidence import proven_after
-from ckt_engine.live.fingerprint import calibration_for, rule_for
+from ckt_engine.declarations import calibration_for, rule_for
 from ckt_engine.log import Coded, Log
 from ckt_engine.log.shards import Census, sharded, whole_students
 from ckt_engine.model import Model
@@ -21,6 +20,7 @@ from ckt_engine.replay.forward import Trace
 from ckt_engine.replay.parameters import FORGET, Parameters
 from ckt_engine.replay.plan import SMALLEST_BLOCK, Plan
 from ckt_engine.rules import KC, Rule
+from ckt_engine.safeguards import proven_after
 
 COLUMNS = ("student", "problem", "step", "kc", "correct", "predicted", "before", "after")
 PIECE = 500_000

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ckt_engine.live.evidence import faded, held
 from ckt_engine.replay.arrays import MAIN_RULES, singly
 from ckt_engine.replay.parameters import FORGET, SPEED
 from ckt_engine.replay.plan import ERROR, RIGHT
 from ckt_engine.rules import KC, Standard, after_correct, after_error
+from ckt_engine.safeguards import faded, held
 
 if TYPE_CHECKING:
     from ckt_engine.replay.forward import Trace

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import attrs
 
+from ckt_engine import validation
 from ckt_engine.errors import InputError, ModelError, RuleError, UnknownIdError, shown
-from ckt_engine.live import validation
-from ckt_engine.live.evidence import DAY
 from ckt_engine.model import Model
 from ckt_engine.rules import Rule
+from ckt_engine.safeguards import DAY
 from ckt_engine.selection import Selector, stable_hash
 from ckt_engine.simulate.learners import Kind, Learner, kind_of
 from ckt_engine.state import Event

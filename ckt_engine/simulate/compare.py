@@ -7,12 +7,11 @@ from typing import Any, TypeVar
 
 import attrs
 
-from ckt_engine.display.notebook import notebook_html
-from ckt_engine.display.notes import unfitted_rules
-from ckt_engine.display.progress import Progress, silent
+from ckt_engine.declarations import calibration_for, rule_for, rule_name, unfitted_rules
 from ckt_engine.errors import InputError, listed
-from ckt_engine.live.fingerprint import calibration_for, rule_for, rule_name
 from ckt_engine.model import Model
+from ckt_engine.notebook import notebook_html
+from ckt_engine.progress import Progress, silent
 from ckt_engine.rules import BUILT_IN_RULES, Conjunctive, Rule, Standard
 from ckt_engine.selection import Selector
 from ckt_engine.selectors import (

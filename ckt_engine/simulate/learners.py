@@ -8,8 +8,8 @@ from types import MappingProxyType
 from typing import Protocol, TypeAlias, runtime_checkable
 
 from ckt_engine.errors import InputError, RuleError, listed, shown
-from ckt_engine.live.evidence import faded
 from ckt_engine.model import Model
+from ckt_engine.safeguards import faded
 from ckt_engine.selection import stable_hash
 
 USUAL_FORGET = 0.1

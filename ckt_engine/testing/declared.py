@@ -3,7 +3,7 @@
 import random
 from contextlib import suppress
 
-from ckt_engine.live.declarations import Declared
+from ckt_engine.declarations import Declared
 from ckt_engine.rules import KC, Parameter, Rule
 from ckt_engine.testing.laws import NoResultError, twin
 from ckt_engine.testing.rule_calls import answered, calls

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 from hypothesis import strategies as st
 
-from ckt_engine.live.declarations import Declared
-from ckt_engine.live.evidence import DAY
-from ckt_engine.live.validation import PASS_MARK
+from ckt_engine.declarations import Declared
 from ckt_engine.rules import KC, Rule
+from ckt_engine.safeguards import DAY
 from ckt_engine.testing.laws import TOLERANCE, BrokenLawError, Draw, law, when
 from ckt_engine.testing.rule_calls import (
     PREDICT,
@@ -21,6 +20,7 @@ from ckt_engine.testing.rule_calls import (
     results,
 )
 from ckt_engine.testing.rule_cases import EDGES, ORDINARY, SCATTERED, unfitted, untouched
+from ckt_engine.validation import PASS_MARK
 
 _LONG_RUN = 2000
 _WINNING_RUN = 20

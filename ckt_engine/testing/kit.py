@@ -6,15 +6,15 @@ from typing import Any
 
 import attrs
 
-from ckt_engine.display.progress import Progress, silent
+from ckt_engine.declarations import plug_in_name
 from ckt_engine.errors import InputError, RuleError, shown
-from ckt_engine.live.fingerprint import plug_in_name
-from ckt_engine.live.validation import identifiers
+from ckt_engine.progress import Progress, silent
 from ckt_engine.rules import BUILT_IN_RULES, Rule
 from ckt_engine.selection import Selector
 from ckt_engine.selectors import BUILT_IN_SELECTORS
 from ckt_engine.testing import history_laws, number_laws, rule_laws, selector_laws
 from ckt_engine.testing.laws import Check, Result, Search
+from ckt_engine.validation import identifiers
 
 # Causes come before their symptoms: a rule that is not deterministic breaks every comparison.
 _RULE_CHECKS = (

@@ -15,8 +15,8 @@ from hypothesis.errors import Flaky
 from hypothesis.strategies import SearchStrategy
 
 from ckt_engine.errors import InputError, shown
-from ckt_engine.live.validation import MAX_KCS_PER_STEP
 from ckt_engine.model import Model
+from ckt_engine.validation import MAX_KCS_PER_STEP
 
 T = TypeVar("T")
 

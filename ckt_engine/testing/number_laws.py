@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
+from ckt_engine.declarations import Declared
 from ckt_engine.errors import shown
-from ckt_engine.live.declarations import Declared
 from ckt_engine.numeric.arrays import Floats
 from ckt_engine.numeric.autodiff import Var, gradients, value_of
 from ckt_engine.rules import KC, Rule

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ckt_engine.checked_rule import ROUNDING
 from ckt_engine.errors import shown
-from ckt_engine.live.checked_rule import ROUNDING
-from ckt_engine.live.evidence import held
 from ckt_engine.numeric.autodiff import value_of
 from ckt_engine.rules import KC, Rule
+from ckt_engine.safeguards import held
 from ckt_engine.testing.laws import TOLERANCE, BrokenLawError, NoResultError, calling
 
 MARGIN = 1e-4

@@ -6,12 +6,12 @@ from typing import Any
 
 from hypothesis.strategies import SearchStrategy
 
-from ckt_engine.live.validation import MAX_KCS_PER_STEP
 from ckt_engine.rules import KC, Rule
 from ckt_engine.testing import strategies
 from ckt_engine.testing.declared import first_values, sampled_values
 from ckt_engine.testing.laws import Cases, Draw
 from ckt_engine.testing.rule_calls import Step
+from ckt_engine.validation import MAX_KCS_PER_STEP
 
 
 def spelled(step: Step) -> str:

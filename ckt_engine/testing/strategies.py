@@ -11,15 +11,15 @@ from typing import TypeVar
 import attrs
 from hypothesis import strategies as st
 
+from ckt_engine.declarations import Declared
 from ckt_engine.live.consistency import TEXTBOOK_MARGIN
-from ckt_engine.live.declarations import Declared
-from ckt_engine.live.evidence import DAY
-from ckt_engine.live.validation import MAX_KCS_PER_STEP
 from ckt_engine.model import Model, Params
 from ckt_engine.rules import KC, Rule
+from ckt_engine.safeguards import DAY
 from ckt_engine.state import STUCK_AFTER, Event
 from ckt_engine.testing.declared import sampled_values
 from ckt_engine.testing.rule_calls import MARGIN
+from ckt_engine.validation import MAX_KCS_PER_STEP
 
 T = TypeVar("T")
 

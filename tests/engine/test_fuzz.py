@@ -7,8 +7,7 @@ import msgpack
 import pytest
 
 from ckt_engine import Engine, Model, Params
-from ckt_engine.errors import InputError, ModelError, StateError
-from ckt_engine.live.codec import (
+from ckt_engine.codec import (
     decode_state,
     encode_state,
     model_from_json,
@@ -16,8 +15,9 @@ from ckt_engine.live.codec import (
     state_from_json,
     state_to_json,
 )
-from ckt_engine.live.strict_json import MAX_JSON_DEPTH, parse_json
+from ckt_engine.errors import InputError, ModelError, StateError
 from ckt_engine.model import Lesson
+from ckt_engine.strict_json import MAX_JSON_DEPTH, parse_json
 
 TRIES = 1500
 USUAL = Params(0.3, 0.1, 0.2, 0.1)

@@ -3,7 +3,7 @@
 import pytest
 
 from ckt_engine import Conjunctive, Engine, Event, Model, Params
-from ckt_engine.live.calibration import WEIGHTS, Calibration
+from ckt_engine.calibration import WEIGHTS, Calibration
 from ckt_engine.store import Record
 from tests.builders import PUBLISHED
 

@@ -3,10 +3,10 @@ import pytest
 
 from ckt_engine.audit import audit, curves, history
 from ckt_engine.compare import compare
-from ckt_engine.display.notebook import ROWS, notebook_html
 from ckt_engine.evaluate import cross_validate, evaluate
 from ckt_engine.fit import fit
 from ckt_engine.log import log_of_events
+from ckt_engine.notebook import ROWS, notebook_html
 from ckt_engine.refinement import Change, Evidence, QMatrix, Refinement
 from ckt_engine.simulate import simulate
 from tests.builders import PUBLISHED, random_answers

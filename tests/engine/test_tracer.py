@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ckt_engine import Conjunctive, Event, Model, Params, Standard, Tracer, encode_state
 from ckt_engine.errors import ModelError, RuleError
-from ckt_engine.live.servings import RECENT_STEPS
+from ckt_engine.servings import RECENT_STEPS
 from ckt_engine.testing import strategies
 from tests.builders import PUBLISHED, USUAL
 

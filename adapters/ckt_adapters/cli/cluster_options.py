@@ -8,9 +8,9 @@ from typing import Any
 
 from ckt_adapters.cli.log_options import log_from, options_from, say_how_read
 from ckt_engine import Model
-from ckt_engine.display.progress import Progress
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards
+from ckt_engine.progress import Progress
 
 
 def add_cluster_options(parser: argparse.ArgumentParser) -> None:

@@ -7,9 +7,9 @@ from ckt_adapters.cli.output import note
 from ckt_adapters.readers import ReadOptions, read_log
 from ckt_adapters.readers.options import DATE_ORDERS, ROLES, TIME_UNITS
 from ckt_engine import Model
-from ckt_engine.display.progress import Progress, silent
 from ckt_engine.errors import InputError, shown
 from ckt_engine.log import Log
+from ckt_engine.progress import Progress, silent
 
 
 def add_log_options(parser: argparse.ArgumentParser, *, kc_model: bool = True) -> None:

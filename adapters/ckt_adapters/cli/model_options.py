@@ -5,8 +5,8 @@ import argparse
 from ckt_adapters.files import load_model
 from ckt_adapters.plugins import load_rule
 from ckt_engine import Conjunctive, Model, Params, Rule
+from ckt_engine.declarations import rule_for
 from ckt_engine.errors import ModelError, shown
-from ckt_engine.live.fingerprint import rule_for
 from ckt_engine.rules import BUILT_IN_RULES
 
 

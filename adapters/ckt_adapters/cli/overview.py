@@ -9,7 +9,7 @@ from ckt_adapters.cli.html_option import add_html_option
 from ckt_adapters.cli.output import emit, first_rows, note
 from ckt_adapters.cli.store_options import add_action, opened_engine
 from ckt_adapters.files import write_all
-from ckt_engine.live import validation
+from ckt_engine import validation
 from ckt_engine.maintenance.overview import STATUSES, summary
 
 

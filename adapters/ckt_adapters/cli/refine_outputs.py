@@ -13,10 +13,10 @@ from ckt_adapters.qmatrix.datashop_import import Template
 from ckt_adapters.qmatrix.inputs import Inputs
 from ckt_adapters.tables.sources import STANDARD_INPUT
 from ckt_engine import Model, Rule, model_to_json
-from ckt_engine.display.progress import Progress
+from ckt_engine.declarations import rule_for
 from ckt_engine.errors import InputError, listed
-from ckt_engine.live.fingerprint import rule_for
 from ckt_engine.log import Log
+from ckt_engine.progress import Progress
 from ckt_engine.refinement import Change, Refinement
 from ckt_engine.remap import refined_model
 

@@ -6,7 +6,7 @@ from ckt_adapters.cli.log_options import add_log_options, log_from
 from ckt_adapters.cli.model_options import add_model_options, add_rule_option, model_from, rule_from
 from ckt_adapters.cli.output import add_json_option, emit, skipped_rows
 from ckt_adapters.replay_csv import write_replays
-from ckt_engine.live.fingerprint import rule_name
+from ckt_engine.declarations import rule_name
 from ckt_engine.replay import replays
 
 

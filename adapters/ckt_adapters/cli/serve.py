@@ -14,8 +14,8 @@ from ckt_adapters.server.service import Service
 from ckt_adapters.stores import open_store
 from ckt_adapters.stores.sql import SQLStore
 from ckt_engine import Engine
+from ckt_engine.declarations import plug_in_name
 from ckt_engine.errors import CktError
-from ckt_engine.live.fingerprint import plug_in_name
 from ckt_engine.selectors import BUILT_IN_SELECTORS, DEFAULT_SELECTOR
 
 

@@ -15,7 +15,7 @@ from ckt_adapters.files import load_model, write_all
 from ckt_adapters.plugins import load_learner, load_rule
 from ckt_adapters.selectors import selectors_by_name
 from ckt_adapters.writers import write_log
-from ckt_engine.live.fingerprint import rule_name
+from ckt_engine.declarations import rule_name
 from ckt_engine.selectors import selector_name
 from ckt_engine.simulate import LEARNERS, Classroom, Estimate, Run, Simulation, demo_model, simulate
 from ckt_engine.simulate.compare import USUAL_LEARNERS, USUAL_RULES, USUAL_SELECTORS

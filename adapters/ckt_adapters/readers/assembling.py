@@ -14,12 +14,12 @@ from ckt_adapters.readers import habits, kc_names
 from ckt_adapters.readers.options import spelling_options
 from ckt_adapters.readers.reading import Reading, Request
 from ckt_engine import Model
-from ckt_engine.display.progress import silent
 from ckt_engine.errors import LogError, listed, shown
 from ckt_engine.log import Log, Rows
 from ckt_engine.log.assemble import answers, first_attempts
 from ckt_engine.log.log import NO_KC, by_reason, tally
 from ckt_engine.log.shards import LocalShards, Shards
+from ckt_engine.progress import silent
 
 _MOST_NOTES = 5
 

@@ -12,8 +12,8 @@ from ckt_adapters.readers.logs import read
 from ckt_adapters.readers.options import ReadOptions
 from ckt_adapters.readers.reading import Reading, Request, kc_models_in
 from ckt_engine import Model
-from ckt_engine.display.progress import Progress, silent
 from ckt_engine.log import Log
+from ckt_engine.progress import Progress, silent
 
 
 @attrs.frozen(kw_only=True)

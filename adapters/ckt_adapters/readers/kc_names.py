@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
 from ckt_engine.errors import LogError, shown
-from ckt_engine.live.validation import MAX_KCS_PER_STEP
+from ckt_engine.validation import MAX_KCS_PER_STEP
 
 _SELDOM_IN_NAMES = ";|~"
 _OFTEN_IN_NAMES = ",_+/ "

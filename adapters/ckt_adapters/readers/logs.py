@@ -12,10 +12,10 @@ from ckt_adapters.readers.options import ReadOptions
 from ckt_adapters.readers.reading import Reading, Request, kc_models_in, other_tags
 from ckt_adapters.readers.sources import parts
 from ckt_engine import Model
-from ckt_engine.display.progress import Progress, silent
 from ckt_engine.log import Coded, Log, Rows
 from ckt_engine.log.assemble import QUIET_ROWS
 from ckt_engine.log.shards import LocalShards
+from ckt_engine.progress import Progress, silent
 
 
 def read_log(

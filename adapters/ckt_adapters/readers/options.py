@@ -6,8 +6,8 @@ from typing import Any
 
 import attrs
 
+from ckt_engine import validation
 from ckt_engine.errors import InputError, LogError, shown
-from ckt_engine.live import validation
 
 ROLES = (
     *("student", "correct", "kcs", "problem", "step", "view", "attempt"),

@@ -9,10 +9,10 @@ import numpy as np
 from ckt_adapters.readers import values
 from ckt_adapters.readers.options import ReadOptions
 from ckt_engine.errors import InputError, LogError, shown
-from ckt_engine.live.validation import PASS_MARK
 from ckt_engine.log import Coded
 from ckt_engine.log.rows import RIGHT, UNGRADED, WRONG
 from ckt_engine.numeric.arrays import Codes, Flags, Floats
+from ckt_engine.validation import PASS_MARK
 
 NO_RESPONSE = -1
 """pyBKT's code, which Riiid has for a lecture."""

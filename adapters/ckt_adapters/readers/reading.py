@@ -8,8 +8,8 @@ import attrs
 
 from ckt_adapters.readers.options import ReadOptions
 from ckt_engine import Model
-from ckt_engine.display.progress import Progress, silent
 from ckt_engine.log import Coded, Rows
+from ckt_engine.progress import Progress, silent
 
 _KC_MODEL = "\0"  # Begins the name of a tag that holds a KC model.
 

@@ -5,10 +5,10 @@ import numpy as np
 
 from ckt_adapters.readers.times import EARLIEST_REAL_TIME
 from ckt_engine.errors import LogError, shown
-from ckt_engine.live.evidence import DAY
 from ckt_engine.log import Rows
 from ckt_engine.log.order import ordering
 from ckt_engine.numeric.arrays import Floats, run_starts, stable_order
+from ckt_engine.safeguards import DAY
 
 _SAMPLE = slice(2**16)
 

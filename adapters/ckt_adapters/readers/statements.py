@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ckt_adapters.readers import times, values
+from ckt_engine import validation
 from ckt_engine.errors import InputError
-from ckt_engine.live import validation
 
 _ATTEMPT = "http://id.tincanapi.com/extension/attempt-id"
 _HELP = re.compile(r"(.+)/(hint/\d+|answer)")

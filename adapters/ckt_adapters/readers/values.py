@@ -9,8 +9,8 @@ from hashlib import blake2b
 
 from ckt_adapters.writers import KC_SEPARATOR, LIST_START
 from ckt_engine.errors import InputError, shown
-from ckt_engine.live.validation import MAX_KCS_PER_STEP
 from ckt_engine.log.rows import FIRST, LATER, RIGHT, UNGRADED, UNSTATED, WRONG
+from ckt_engine.validation import MAX_KCS_PER_STEP
 
 MISSING = frozenset(["", ".", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "<na>"])
 """Ways to write that there is no outcome, number or time. As names, these are names like any."""

@@ -18,7 +18,7 @@ from ckt_adapters.server.guard import Guard, failure
 from ckt_adapters.server.metrics import Measured
 from ckt_adapters.server.paths import RawPaths, own_path
 from ckt_adapters.server.service import Service, Serving, probe
-from ckt_engine import Engine, Selector
+from ckt_engine import Engine, Selector, validation
 from ckt_engine.errors import (
     CktError,
     EventConflictError,
@@ -29,7 +29,6 @@ from ckt_engine.errors import (
     listed,
     shown,
 )
-from ckt_engine.live import validation
 
 HEALTH_SECONDS = 4.0
 

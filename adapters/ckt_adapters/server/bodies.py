@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ckt_engine.live.validation import MAX_KCS_PER_STEP
+from ckt_engine.validation import MAX_KCS_PER_STEP
 
 MAX_ID = 256
 """Characters in the id of a student, an event or a view."""

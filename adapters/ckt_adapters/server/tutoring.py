@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from ckt_adapters.server import bodies, queries, replies
 from ckt_adapters.server.service import BULK, STUDENT, Reader, Served, Serving, Writer
-from ckt_engine.live.fingerprint import plug_in_name
+from ckt_engine.declarations import plug_in_name
 from ckt_engine.live.storage.batch import observe_all
 from ckt_engine.selectors import BUILT_IN_SELECTORS
 

@@ -6,8 +6,8 @@ import zlib
 from typing import NamedTuple
 
 from ckt_engine import Event, State, Update, encode_state
+from ckt_engine.codec import decode_intact_state
 from ckt_engine.errors import InputError, StoreError, shown
-from ckt_engine.live.codec import decode_intact_state
 from ckt_engine.store import Record
 
 MAX_ID_BYTES = 1024

@@ -8,7 +8,7 @@ from typing import IO, Any
 from ckt_adapters.tables.records import Records
 from ckt_adapters.tables.table import error_at
 from ckt_engine.errors import InputError
-from ckt_engine.live.strict_json import parse_json_at
+from ckt_engine.strict_json import parse_json_at
 
 MAX_OBJECT = 2**27
 """Characters in one object, such as a page of statements. Arrays and JSON Lines have no limit."""

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 from itertools import takewhile
 from typing import Any, Self
 
+from ckt_engine import validation
 from ckt_engine.errors import InputError, UnknownIdError, listed, shown
-from ckt_engine.live import validation
 from ckt_engine.live.storage.curriculum import Curriculum
 from ckt_engine.state import State
 from ckt_engine.store import Record, Snapshot, Store

@@ -4,8 +4,8 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
+from ckt_engine import events
 from ckt_engine.errors import StoreError
-from ckt_engine.live import events
 from ckt_engine.live.storage.course import Course, recorded_courses
 from ckt_engine.live.storage.enrolment import Enrolment
 from ckt_engine.live.storage.erasure import ErasedError

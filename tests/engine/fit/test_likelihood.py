@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from ckt_engine import Conjunctive, Standard
-from ckt_engine.display.progress import silent
 from ckt_engine.errors import RuleError
 from ckt_engine.fit import fit
 from ckt_engine.fit.derivatives import Local, used_parameters
@@ -11,6 +10,7 @@ from ckt_engine.fit.samples import Samples
 from ckt_engine.fit.search import Objective
 from ckt_engine.fit.space import FORGETTING, USUAL, Space
 from ckt_engine.log import log_of_events
+from ckt_engine.progress import silent
 from ckt_engine.replay import Planned, replay
 from ckt_engine.replay.arrays import ArrayRule
 from ckt_engine.replay.parameters import Parameters

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.qmatrix import ColumnMajority
 from benchmarks.qmatrix_data import load
-from ckt_engine.display.progress import silent
+from ckt_engine.progress import silent
 from ckt_engine.qmatrix import METHODS, Proposal, QMatrix, Tree, score_refiner, simulate_dina
 
 

@@ -11,10 +11,10 @@ from typing import Self, TypeAlias
 
 import attrs
 
+from ckt_engine import validation
 from ckt_engine.errors import InputError, shown
-from ckt_engine.live import validation
-from ckt_engine.live.evidence import smaller
 from ckt_engine.rules import Number
+from ckt_engine.safeguards import smaller
 
 STUDENT_MEMORIES = (0.995, 0.9, 0.5)
 KC_MEMORIES = (0.98, 0.6)

@@ -8,13 +8,13 @@ from typing import Any
 
 import msgpack
 
+from ckt_engine import validation
+from ckt_engine.calibration import Form, track_length
 from ckt_engine.errors import InputError, ModelError, StateError, shown
-from ckt_engine.live import validation
-from ckt_engine.live.calibration import Form, track_length
-from ckt_engine.live.servings import ENTRY_BYTES, Recent, entry
-from ckt_engine.live.strict_json import parse_json
 from ckt_engine.model import Model
+from ckt_engine.servings import ENTRY_BYTES, Recent, entry
 from ckt_engine.state import Belief, State
+from ckt_engine.strict_json import parse_json
 
 STATE_FORMAT = 2
 

@@ -4,13 +4,12 @@ import math
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
+from ckt_engine import validation
+from ckt_engine.declarations import Declared, rule_name
 from ckt_engine.errors import InputError, RuleError, shown
-from ckt_engine.live import validation
-from ckt_engine.live.declarations import Declared
-from ckt_engine.live.evidence import after_shared_error, held, partly
-from ckt_engine.live.fingerprint import rule_name
 from ckt_engine.model import Model
 from ckt_engine.rules import KC, Rule
+from ckt_engine.safeguards import after_shared_error, held, partly
 
 ROUNDING = 1e-9
 """How far outside [0, 1] a rule's result may stray before the rule is taken to be broken."""

@@ -21,7 +21,7 @@ from ckt_engine.errors import StateError
 from ckt_engine.testing import strategies
 from tests.builders import PUBLISHED, USUAL, Tally
 
-SAMPLES = Path(__file__).parents[2] / "samples"
+SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 @given(st.data())

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, TypeAlias
 
+from ckt_engine import validation
 from ckt_engine.errors import EventConflictError, InputError, UnknownIdError, listed, shown
-from ckt_engine.live import validation
 from ckt_engine.model import Model
 from ckt_engine.state import Event
 

@@ -1,1 +1,0 @@
-"""How results and long jobs show themselves, without printing."""

@@ -28,9 +28,9 @@ from ckt_adapters.readers.assembling import assembled
 from ckt_adapters.readers.logs import rows_of
 from ckt_adapters.readers.reading import Reading, Request
 from ckt_adapters.readers.sources import once_each
-from ckt_adapters.tables.opening import parts_of
-from ckt_adapters.tables.sources import STANDARD_INPUT
-from ckt_adapters.tables.spans import Span
+from ckt_adapters.readers.tables.opening import parts_of
+from ckt_adapters.readers.tables.sources import STANDARD_INPUT
+from ckt_adapters.readers.tables.spans import Span
 from ckt_engine import Model
 from ckt_engine.errors import ClusterError, InputError, needs_extra, shown
 from ckt_engine.log import Log, Rows

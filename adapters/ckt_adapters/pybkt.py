@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ckt_adapters.files import Imported
-from ckt_adapters.tables import at_line, open_table
-from ckt_adapters.tables.table import Table
+from ckt_adapters.readers.tables import at_line, open_table
+from ckt_adapters.readers.tables.table import Table
 from ckt_engine import Model, Params, validation
 from ckt_engine.errors import InputError, ModelError, listed, shown
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ckt_adapters.files import write_all
 from ckt_adapters.readers import read_log
-from ckt_adapters.tables import open_table
+from ckt_adapters.readers.tables import open_table
 from ckt_adapters.writers import csv_lines, write_log
 from ckt_engine.errors import InputError
 from ckt_engine.log import log_of_events

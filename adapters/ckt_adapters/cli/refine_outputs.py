@@ -11,7 +11,7 @@ from ckt_adapters.files import FilePath
 from ckt_adapters.qmatrix import proposals_csv, q_csv
 from ckt_adapters.qmatrix.datashop_import import Template
 from ckt_adapters.qmatrix.inputs import Inputs
-from ckt_adapters.tables.sources import STANDARD_INPUT
+from ckt_adapters.readers.tables.sources import STANDARD_INPUT
 from ckt_engine import Model, Rule, model_to_json
 from ckt_engine.declarations import rule_for
 from ckt_engine.errors import InputError, listed

@@ -9,7 +9,7 @@ import attrs
 
 from ckt_adapters.readers import header, kc_models, values
 from ckt_adapters.readers.formats import datashop_text
-from ckt_adapters.tables import Table, at_line, error_at
+from ckt_adapters.readers.tables import Table, at_line, error_at
 from ckt_engine.errors import InputError, shown
 from ckt_engine.log import Coded
 from ckt_engine.log.assemble import ONLY_STEP

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ckt_adapters.readers import ReadOptions, header, outcomes, values
-from ckt_adapters.tables.delimited import SEPARATORS
-from ckt_adapters.tables.table import Batch, Table, at_line, error_at
+from ckt_adapters.readers.tables.delimited import SEPARATORS
+from ckt_adapters.readers.tables.table import Batch, Table, at_line, error_at
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.log.rows import UNGRADED
 from ckt_engine.numeric.arrays import Codes

@@ -10,7 +10,7 @@ from ckt_adapters.qmatrix.readers import is_log, read_q_or_export, response_tabl
 from ckt_adapters.readers import ReadOptions, read_log
 from ckt_adapters.readers.logs import read
 from ckt_adapters.readers.reading import Request
-from ckt_adapters.tables.sources import STANDARD_INPUT
+from ckt_adapters.readers.tables.sources import STANDARD_INPUT
 from ckt_engine import Model
 from ckt_engine.errors import InputError, listed
 from ckt_engine.log import Log

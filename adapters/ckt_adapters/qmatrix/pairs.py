@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ckt_adapters.readers import header, kc_names, values
 from ckt_adapters.readers.formats import SYNONYMS
-from ckt_adapters.tables import Table, at_line
+from ckt_adapters.readers.tables import Table, at_line
 from ckt_engine.errors import InputError
 from ckt_engine.log.assemble import ONLY_STEP
 from ckt_engine.refinement import QMatrix, Step

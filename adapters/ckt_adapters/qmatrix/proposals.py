@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 import attrs
 
 from ckt_adapters.readers import ReadOptions, header, outcomes, values
-from ckt_adapters.tables import Table, at_line, error_at, open_table
+from ckt_adapters.readers.tables import Table, at_line, error_at, open_table
 from ckt_adapters.writers import KC_SEPARATOR, csv_lines
 from ckt_engine.errors import InputError, UnknownIdError, listed, shown
 from ckt_engine.log.rows import RIGHT

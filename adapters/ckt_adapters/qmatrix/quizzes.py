@@ -10,7 +10,7 @@ from typing import NamedTuple
 import attrs
 
 from ckt_adapters.readers import header, times, values
-from ckt_adapters.tables import Table, at_line
+from ckt_adapters.readers.tables import Table, at_line
 from ckt_engine.errors import InputError, shown
 from ckt_engine.refinement.tables import MAX_CELLS
 

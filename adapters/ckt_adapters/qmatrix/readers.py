@@ -13,7 +13,7 @@ from ckt_adapters.qmatrix.pairs import is_pairs, read_pairs
 from ckt_adapters.qmatrix.quizzes import quiz_of
 from ckt_adapters.readers import ReadOptions, header, outcomes, values
 from ckt_adapters.readers.formats import SYNONYMS, likeness
-from ckt_adapters.tables import NotATableError, Table, at_line, error_at, open_table
+from ckt_adapters.readers.tables import NotATableError, Table, at_line, error_at, open_table
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.log.log import tally
 from ckt_engine.log.rows import RIGHT, UNGRADED, WRONG

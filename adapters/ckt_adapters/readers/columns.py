@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ckt_adapters.readers import times, values
 from ckt_adapters.readers.options import DAY_FIRST, MONTH_FIRST, TIME_UNITS, ReadOptions
-from ckt_adapters.tables.table import Batch, Table, error_at, integers, looked_up
+from ckt_adapters.readers.tables.table import Batch, Table, error_at, integers, looked_up
 from ckt_engine.errors import InputError, LogError
 from ckt_engine.log import Coded
 from ckt_engine.numeric.arrays import Codes, Floats, Texts, narrowed

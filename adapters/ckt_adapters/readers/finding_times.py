@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from ckt_adapters.readers import times, values
-from ckt_adapters.tables.table import Batch, Table
+from ckt_adapters.readers.tables.table import Batch, Table
 from ckt_engine.errors import InputError, LogError, listed, shown
 
 # These match a title's words, in lower case with spaces between.

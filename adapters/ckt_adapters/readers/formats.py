@@ -7,8 +7,8 @@ import attrs
 
 from ckt_adapters.readers import header, values
 from ckt_adapters.readers.options import ReadOptions
-from ckt_adapters.tables import Table
-from ckt_adapters.tables.headerless import SEQUENCES
+from ckt_adapters.readers.tables import Table
+from ckt_adapters.readers.tables.headerless import SEQUENCES
 from ckt_adapters.writers import LOG_COLUMNS, META, unguarded
 from ckt_engine.errors import LogError
 from ckt_engine.log.rows import FIRST, NO_VIEW, UNGRADED, WHOLE_RUN

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from ckt_adapters.tables import Table
+from ckt_adapters.readers.tables import Table
 from ckt_adapters.writers import META
 from ckt_engine.errors import LogError, listed, shown
 

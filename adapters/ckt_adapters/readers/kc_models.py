@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ckt_adapters.readers import header
 from ckt_adapters.readers.formats import SYNONYMS
 from ckt_adapters.readers.reading import Request
-from ckt_adapters.tables import Table
+from ckt_adapters.readers.tables import Table
 from ckt_engine.errors import LogError, listed, shown
 from ckt_engine.log import Coded
 

@@ -10,11 +10,11 @@ from typing import Any
 from ckt_adapters.readers.formats import format_of, likeness
 from ckt_adapters.readers.options import spelling_options
 from ckt_adapters.readers.reading import Part, Request
+from ckt_adapters.readers.tables import Table
+from ckt_adapters.readers.tables.opening import is_source, opened
+from ckt_adapters.readers.tables.records import Records, record_tables
 from ckt_adapters.readers.tabular import read_table
 from ckt_adapters.readers.xapi import is_xapi, read_xapi
-from ckt_adapters.tables import Table
-from ckt_adapters.tables.opening import is_source, opened
-from ckt_adapters.tables.records import Records, record_tables
 from ckt_engine.errors import LogError, shown
 
 _NOTHING = object()

@@ -11,7 +11,7 @@ from ckt_adapters.readers import datashop, header, kc_models, outcomes, sequence
 from ckt_adapters.readers.columns import Column, Ids, Numbers, Repeated, Times, gather
 from ckt_adapters.readers.formats import Format
 from ckt_adapters.readers.reading import Part, Reading, Request, kc_model_tags, kc_models_in
-from ckt_adapters.tables import Table
+from ckt_adapters.readers.tables import Table
 from ckt_adapters.writers import LIST_START
 from ckt_engine.errors import LogError
 from ckt_engine.log import Coded, ProblemName, Rows, log_of_rows

@@ -16,7 +16,7 @@ from ckt_adapters.readers import attempts, habits, values
 from ckt_adapters.readers.columns import Ids, Numbers, Times
 from ckt_adapters.readers.finding_times import cells_of, settle_time
 from ckt_adapters.readers.options import ReadOptions
-from ckt_adapters.tables.table import Batch, Table, integers
+from ckt_adapters.readers.tables.table import Batch, Table, integers
 from ckt_adapters.writers import META
 from ckt_engine.errors import InputError, LogError, shown
 from ckt_engine.log import Rows

@@ -12,9 +12,9 @@ from ckt_adapters.readers.formats import Format
 from ckt_adapters.readers.options import ReadOptions
 from ckt_adapters.readers.reading import Part, Reading, Request
 from ckt_adapters.readers.statements import at, text
+from ckt_adapters.readers.tables import error_at
+from ckt_adapters.readers.tables.records import Records, record_tables
 from ckt_adapters.readers.tabular import read_table
-from ckt_adapters.tables import error_at
-from ckt_adapters.tables.records import Records, record_tables
 from ckt_engine import Model
 from ckt_engine.errors import InputError
 from ckt_engine.log import Rows

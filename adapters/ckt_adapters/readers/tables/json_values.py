@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any
 
-from ckt_adapters.tables.records import Records
-from ckt_adapters.tables.table import error_at
+from ckt_adapters.readers.tables.records import Records
+from ckt_adapters.readers.tables.table import error_at
 from ckt_engine.errors import InputError
 from ckt_engine.strict_json import parse_json_at
 

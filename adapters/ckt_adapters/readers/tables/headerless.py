@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from ckt_adapters.tables.lines import Lines
-from ckt_adapters.tables.table import MAX_COLUMNS, Table, error_at
+from ckt_adapters.readers.tables.lines import Lines
+from ckt_adapters.readers.tables.table import MAX_COLUMNS, Table, error_at
 
 SEQUENCES = "three-line sequences"
 

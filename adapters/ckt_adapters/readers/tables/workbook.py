@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any
 
-from ckt_adapters.tables.delimited import MAX_TITLE_LINES
-from ckt_adapters.tables.records import cell_text
-from ckt_adapters.tables.sources import Source
-from ckt_adapters.tables.table import HeaderTest
+from ckt_adapters.readers.tables.delimited import MAX_TITLE_LINES
+from ckt_adapters.readers.tables.records import cell_text
+from ckt_adapters.readers.tables.sources import Source
+from ckt_adapters.readers.tables.table import HeaderTest
 from ckt_engine.errors import CktError, LogError, listed, needs_extra, shown
 
 with needs_extra("analysis"):

@@ -11,9 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckt_adapters.tables.arrow import has_arrow, unquoted_batch
-from ckt_adapters.tables.lines import MAX_ROW, Lines
-from ckt_adapters.tables.table import BATCH_ROWS, MAX_COLUMNS, Batch, HeaderTest, Table, error_at
+from ckt_adapters.readers.tables.arrow import has_arrow, unquoted_batch
+from ckt_adapters.readers.tables.lines import MAX_ROW, Lines
+from ckt_adapters.readers.tables.table import (
+    BATCH_ROWS,
+    MAX_COLUMNS,
+    Batch,
+    HeaderTest,
+    Table,
+    error_at,
+)
 from ckt_adapters.writers import MAX_FIELD, allow_long_fields, unguarded
 from ckt_engine.errors import LogError
 

@@ -53,7 +53,7 @@ def test_one_of_several_such_sheets_must_be_named(workbook):
 
 
 def test_a_workbook_is_judged_by_its_unpacked_size(workbook, monkeypatch):
-    monkeypatch.setattr("ckt_adapters.tables.workbook.MAX_WORKBOOK", 1000)
+    monkeypatch.setattr("ckt_adapters.readers.tables.workbook.MAX_WORKBOOK", 1000)
     with pytest.raises(LogError, match="may unpack to at most"):
         read_log(workbook(answers=LOG))
 
@@ -82,6 +82,6 @@ def test_lists_that_would_expand_are_refused_unless_they_are_not_used(tmp_path, 
 
 
 def test_a_json_object_is_judged_before_it_is_parsed(read, monkeypatch):
-    monkeypatch.setattr("ckt_adapters.tables.json_values.MAX_VALUES", 100_000)
+    monkeypatch.setattr("ckt_adapters.readers.tables.json_values.MAX_VALUES", 100_000)
     with pytest.raises(LogError, match="line 1: one JSON object may have at most 100,000 values"):
         read(gzip.compress(b'{"a": [' + b"[]," * 1_000_000 + b"[]]}"))

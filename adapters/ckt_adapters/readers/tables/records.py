@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ckt_adapters.tables.table import BATCH_ROWS, Batch, Table, error_at
+from ckt_adapters.readers.tables.table import BATCH_ROWS, Batch, Table, error_at
 from ckt_adapters.writers import MAX_FIELD
 from ckt_engine.errors import shown
 from ckt_engine.numeric.arrays import Codes

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ckt_adapters.tables import delimited, lines, open_table
-from ckt_adapters.tables.opening import parts_of
-from ckt_adapters.tables.table import integers
+from ckt_adapters.readers.tables import delimited, lines, open_table
+from ckt_adapters.readers.tables.opening import parts_of
+from ckt_adapters.readers.tables.table import integers
 from ckt_engine.errors import LogError
 
 pytest.importorskip("pyarrow")

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from ckt_adapters.readers import read_log
-from ckt_adapters.tables import json_values
+from ckt_adapters.readers.tables import json_values
 from ckt_engine.errors import LogError
 
 RECORD = {"student": "s", "kcs": ["a"], "correct": True}

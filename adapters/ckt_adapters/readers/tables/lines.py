@@ -6,7 +6,7 @@ from typing import IO
 
 import attrs
 
-from ckt_adapters.tables.table import BATCH_ROWS, error_at
+from ckt_adapters.readers.tables.table import BATCH_ROWS, error_at
 from ckt_adapters.writers import MAX_FIELD
 
 MAX_ROW = 8 * MAX_FIELD

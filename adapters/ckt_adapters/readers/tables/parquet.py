@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ckt_adapters.tables.arrow import CodedBatch, as_codes
-from ckt_adapters.tables.records import FRAME_ROWS, arrow_values, cell_texts
-from ckt_adapters.tables.sources import Source
-from ckt_adapters.tables.table import Batch, Table
+from ckt_adapters.readers.tables.arrow import CodedBatch, as_codes
+from ckt_adapters.readers.tables.records import FRAME_ROWS, arrow_values, cell_texts
+from ckt_adapters.readers.tables.sources import Source
+from ckt_adapters.readers.tables.table import Batch, Table
 from ckt_adapters.writers import MAX_FIELD
 from ckt_engine.errors import LogError, needs_extra, shown
 from ckt_engine.log import Coded

@@ -8,7 +8,7 @@ from typing import Any, cast
 import attrs
 import numpy as np
 
-from ckt_adapters.tables.table import Batch, looked_up
+from ckt_adapters.readers.tables.table import Batch, looked_up
 from ckt_engine.log import Coded
 from ckt_engine.numeric.arrays import Codes
 

@@ -8,14 +8,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
-from ckt_adapters.tables.delimited import delimited_table
-from ckt_adapters.tables.headerless import headerless_table
-from ckt_adapters.tables.json_values import LOOKS_LIKE_JSON, json_records
-from ckt_adapters.tables.lines import Lines
-from ckt_adapters.tables.records import Records, frame_table
-from ckt_adapters.tables.sources import PACKED, Source, open_source
-from ckt_adapters.tables.spans import Span, spans
-from ckt_adapters.tables.table import HeaderTest, Table
+from ckt_adapters.readers.tables.delimited import delimited_table
+from ckt_adapters.readers.tables.headerless import headerless_table
+from ckt_adapters.readers.tables.json_values import LOOKS_LIKE_JSON, json_records
+from ckt_adapters.readers.tables.lines import Lines
+from ckt_adapters.readers.tables.records import Records, frame_table
+from ckt_adapters.readers.tables.sources import PACKED, Source, open_source
+from ckt_adapters.readers.tables.spans import Span, spans
+from ckt_adapters.readers.tables.table import HeaderTest, Table
 from ckt_engine.errors import InputError, LogError, shown
 
 _PARQUET = b"PAR1"
@@ -88,11 +88,11 @@ def _file(
         if source.start.startswith(start):
             raise LogError(f"{source.name}: this is {kind}, which is not read; save it as CSV")
     if source.start.startswith(_PARQUET):
-        from ckt_adapters.tables.parquet import parquet_table
+        from ckt_adapters.readers.tables.parquet import parquet_table
 
         return parquet_table(source)
     if source.is_workbook:
-        from ckt_adapters.tables.workbook import copy_sheet
+        from ckt_adapters.readers.tables.workbook import copy_sheet
 
         copy = cleanup.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", newline=""))  # noqa: SIM115
         sheet = copy_sheet(source, is_header, copy)

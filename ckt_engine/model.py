@@ -228,6 +228,19 @@ class Model:
         """A copy with some attributes replaced, validated again."""
         return attrs.evolve(self, **changes)
 
+    def with_mastery(
+        self, *, threshold: float | None = None, min_success: float | None = None
+    ) -> Self:
+        """A copy with these settings. The threshold also replaces those that lessons set."""
+        changes: dict[str, Any] = {} if min_success is None else {"min_success": min_success}
+        if threshold is not None:
+            changes["threshold"] = threshold
+            changes["lessons"] = {
+                name: attrs.evolve(lesson, thresholds=dict.fromkeys(lesson.thresholds, threshold))
+                for name, lesson in self.lessons.items()
+            }
+        return self.evolve(**changes) if changes else self
+
     def textbook(self) -> Self:
         """This model as a tutor without the safeguards would trace it."""
         return self.evolve(margin=TEXTBOOK_MARGIN, promote_on_error=True, min_success=0)

@@ -4,7 +4,7 @@ import argparse
 import importlib
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ckt_adapters.cli.output import note, show
 from ckt_adapters.cli.paths import check_paths
@@ -26,7 +26,7 @@ COMMANDS = {
     "serve": "run the engine as an HTTP service",
     "store": "load, export, rebuild, retract or erase stored answers",
     "diff": "show who would gain or lose mastery under another model",
-    "model": "import or check a model file",
+    "model": "import a course, check a model file, or set what counts as mastery",
 }
 
 
@@ -34,9 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     args = argparse.Namespace()
     try:
-        parser = _parser(words[0] if words else "")
-        args = parser.parse_args(words or ["--help"])
-        check_paths(parser, args)
+        args = _parser(words[0] if words else "").parse_args(words or ["--help"])
+        check_paths(args)
         return int(args.run(args) or 0)
     except CktError as error:
         note(f"ckt: {error}{_flag(error.option, args)}")
@@ -55,12 +54,26 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _flag(option: str | None, args: argparse.Namespace) -> str:
     """How this command spells the argument that an error points to, if it takes that argument."""
     name, _, value = (option or "").partition("=")
-    if not hasattr(args, name):
-        return ""
-    return f" (--{name.replace('_', '-')} {value}".rstrip() + ")"
+    return f" (--{name.replace('_', '-')} {value}".rstrip() + ")" if name in args else ""
+
+
+class _Once(argparse.Action):
+    """Stores an option's one value. Argparse itself would let a second replace it in silence."""
+
+    given = False
+
+    def __call__(self, parser: object, args: object, value: object, flag: object = None) -> None:
+        if self.given:
+            raise argparse.ArgumentError(self, "given twice, but this command takes only one")
+        self.given = True
+        setattr(args, self.dest, value)
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _Once)
+
     def print_help(self, file: object = None) -> None:
         show(self.format_help().rstrip())
 

@@ -8,11 +8,15 @@ from typing import Any
 
 from ckt_adapters.cli.audit_commands import Rerun
 from ckt_adapters.cli.audit_text import audit_text, history_text
-from ckt_adapters.cli.cluster_options import add_cluster_options, opened_log
-from ckt_adapters.cli.html_option import add_html_option
-from ckt_adapters.cli.log_options import add_log_options
-from ckt_adapters.cli.model_options import add_model_options, model_from, with_settings
-from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, note
+from ckt_adapters.cli.log_options import add_cluster_options, add_log_options, opened_log
+from ckt_adapters.cli.model_options import (
+    add_model_options,
+    add_rule_option,
+    model_from,
+    with_settings,
+)
+from ckt_adapters.cli.output import ProgressLine, add_html_option, add_json_option, emit, note
+from ckt_adapters.cli.paths import Output, PlugIn
 from ckt_adapters.files import FilePath, write_all
 from ckt_adapters.plugins import load_rule
 from ckt_adapters.selectors import selectors_by_name
@@ -37,16 +41,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_view_options(parser)
     parser.add_argument(
         "--save-model",
+        type=Output,
         metavar="FILE",
         help="also write the model used, with the log's problems, for `ckt simulate`",
     )
     add_cluster_options(parser)
-    parser.add_argument(
-        "--rule", action="append", default=[], help="one more rule to report on; may be repeated"
-    )
+    add_rule_option(parser, several=True)
     ranking = parser.add_argument_group("the selectors' ranking, shown by --details and --json")
     ranking.add_argument(
         "--selector",
+        type=PlugIn,
         action="append",
         default=[],
         metavar="NAME",

@@ -38,7 +38,7 @@ class Rerun:
         return cls(
             log=[] if piped else reading(args),
             parameters=["--model", path(args.model)] if args.model else [*options(args, "params")],
-            settings=[*options(args, "threshold", "textbook")],
+            settings=[*options(args, "threshold", "min_success", "textbook")],
             held_out=[*options(args, "held_out")],
             saved=args.save_model and path(args.save_model),
         )

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import attrs
 
 from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, note
+from ckt_adapters.cli.paths import Input, PlugIn
 from ckt_adapters.files import load_model
 from ckt_adapters.plugins import load_plug_in
 from ckt_engine.errors import needs_extra
@@ -25,7 +26,10 @@ _STILL_RUNNING = "\nStill running. If a rule's cost grows fast with a step's wid
 def configure(parser: argparse.ArgumentParser) -> None:
     usual = Search()
     parser.add_argument(
-        "plug_in", metavar="MODULE:NAME", help="a rule or selector; or a built-in or entry point"
+        "plug_in",
+        type=PlugIn,
+        metavar="MODULE:NAME",
+        help="a rule or selector; or a built-in or entry point",
     )
     parser.add_argument(
         "--claim",
@@ -45,7 +49,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the most KCs on a step (default: %(default)s); lower it for a slow rule",
     )
-    parser.add_argument("--model", metavar="FILE", help="try a selector on this curriculum")
+    parser.add_argument(
+        "--model", type=Input, metavar="FILE", help="try a selector on this curriculum"
+    )
     add_json_option(parser)
 
 

@@ -8,6 +8,7 @@ import attrs
 from ckt_adapters.cli.log_options import add_log_options, options_from, say_how_read
 from ckt_adapters.cli.model_options import add_rule_option, rule_from
 from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, skipped_rows, table
+from ckt_adapters.cli.paths import Input
 from ckt_adapters.qmatrix.candidates import read_candidates
 from ckt_engine.compare import Comparison, compare
 
@@ -26,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--model",
+        type=Input,
         action="extend",
         nargs="+",
         default=[],

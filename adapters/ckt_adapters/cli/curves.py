@@ -3,10 +3,16 @@
 import argparse
 from typing import Any
 
-from ckt_adapters.cli.cluster_options import add_cluster_options, opened_log
-from ckt_adapters.cli.html_option import add_html_option
-from ckt_adapters.cli.log_options import add_log_options
-from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, skipped_rows, table
+from ckt_adapters.cli.log_options import add_cluster_options, add_log_options, opened_log
+from ckt_adapters.cli.output import (
+    ProgressLine,
+    add_html_option,
+    add_json_option,
+    emit,
+    skipped_rows,
+    table,
+)
+from ckt_adapters.cli.paths import Input
 from ckt_adapters.files import load_model, write_all
 from ckt_engine.audit import Curves, curves
 from ckt_engine.audit.curves import OPPORTUNITIES
@@ -16,7 +22,9 @@ _GAIN = "{:+z.0%} ({:+z.0%} to {:+z.0%})"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser)
-    parser.add_argument("--model", metavar="FILE", help="use its mapping, and show its predictions")
+    parser.add_argument(
+        "--model", type=Input, metavar="FILE", help="use its mapping, and show its predictions"
+    )
     parser.add_argument(
         "--opportunities",
         type=int,

@@ -7,7 +7,7 @@ from pathlib import Path
 from ckt_adapters.cli.audit import add_view_options, check_view_options, show_audit, show_history
 from ckt_adapters.cli.audit_commands import Rerun
 from ckt_adapters.cli.output import note
-from ckt_adapters.cli.paths import check_outputs
+from ckt_adapters.cli.paths import Output, OutputFolder, check_paths
 from ckt_adapters.cli.spelling import command, free_name, path
 from ckt_adapters.files import save_model, write_new
 from ckt_adapters.writers import write_log
@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--students", type=int, default=120, metavar="N", help="default: 120")
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
     parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="also write DIR/log.csv and DIR/model.json"
+        "--out", type=OutputFolder, metavar="DIR", help="also write DIR/log.csv and DIR/model.json"
     )
     add_view_options(parser)
 
@@ -34,9 +34,10 @@ def run(args: argparse.Namespace) -> None:
     answers = list(classroom.answers(Standard(), FewestUnmastered()))
     if args.out is not None:
         files = {"log.csv": partial(write_log, answers), "model.json": partial(save_model, model)}
-        check_outputs([*(args.out / name for name in files), args.html], [], [args.out])
-        write_new(args.out, files)
-        note(f"Wrote {args.out / 'log.csv'} and {args.out / 'model.json'}.")
+        folder = Path(args.out)
+        check_paths(args, *(Output(folder / name) for name in files))
+        write_new(folder, files)
+        note(f"Wrote {folder / 'log.csv'} and {folder / 'model.json'}.")
     note("A simulated class learnt fractions under standard tracing and fewest-unmastered.\n")
     parameters = {
         "source": "demo",
@@ -52,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _rerun(args: argparse.Namespace) -> Rerun:
-    folder = args.out or Path(free_name("demo"))
+    folder = Path(args.out or free_name("demo"))
     writing = command("demo", "--students", args.students, "--seed", args.seed, "--out", folder)
     return Rerun(
         log=[path(folder / "log.csv")],

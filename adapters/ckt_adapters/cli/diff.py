@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, first_rows
+from ckt_adapters.cli.paths import Input, PlugIn
 from ckt_adapters.cli.store_options import add_store_option
 from ckt_adapters.files import load_model
 from ckt_adapters.plugins import load_rule
@@ -14,11 +15,17 @@ from ckt_engine.maintenance import diff
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("old", metavar="OLD", help="the model file in use")
-    parser.add_argument("new", metavar="NEW", help="the one to compare it with; it may be the same")
+    parser.add_argument("old", type=Input, metavar="OLD", help="the model file in use")
+    parser.add_argument(
+        "new", type=Input, metavar="NEW", help="the one to compare it with; it may be the same"
+    )
     add_store_option(parser)
-    parser.add_argument("--old-rule", metavar="RULE", help="the rule in use (default: OLD's)")
-    parser.add_argument("--new-rule", metavar="RULE", help="the rule to try (default: NEW's)")
+    parser.add_argument(
+        "--old-rule", type=PlugIn, metavar="RULE", help="the rule in use (default: OLD's)"
+    )
+    parser.add_argument(
+        "--new-rule", type=PlugIn, metavar="RULE", help="the rule to try (default: NEW's)"
+    )
     parser.add_argument(
         "--lesson", metavar="NAME", help="only this lesson's KCs, at its thresholds"
     )

@@ -3,8 +3,7 @@
 import argparse
 from collections.abc import Iterator
 
-from ckt_adapters.cli.cluster_options import add_cluster_options, opened_log
-from ckt_adapters.cli.log_options import add_log_options
+from ckt_adapters.cli.log_options import add_cluster_options, add_log_options, opened_log
 from ckt_adapters.cli.model_options import (
     add_model_options,
     add_rule_option,

@@ -3,8 +3,7 @@
 import argparse
 from collections import defaultdict
 
-from ckt_adapters.cli.cluster_options import add_cluster_options, opened_log
-from ckt_adapters.cli.log_options import add_log_options
+from ckt_adapters.cli.log_options import add_cluster_options, add_log_options, opened_log
 from ckt_adapters.cli.model_options import (
     add_model_options,
     add_rule_option,
@@ -20,6 +19,7 @@ from ckt_adapters.cli.output import (
     skipped_rows,
     table,
 )
+from ckt_adapters.cli.paths import Input, Output, check_paths
 from ckt_adapters.files import save_model
 from ckt_adapters.stores.exports import exported_model
 from ckt_engine.errors import InputError, shown
@@ -34,7 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser)
     add_model_options(parser)
     add_rule_option(parser)
-    parser.add_argument("--out", required=True, metavar="MODEL", help="the model file to write")
+    parser.add_argument(
+        "--out", type=Output, required=True, metavar="MODEL", help="the model file to write"
+    )
     group = parser.add_argument_group("the search")
     group.add_argument(
         "--bound",
@@ -68,6 +70,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     given = model_from(args)
     if given is None and (exported := exported_model(args.logs)):
+        check_paths(args, Input(exported[0]))
         note(f"Starting from {exported[0]}, the model that was exported with the log.")
         given = with_settings(exported[1], args)
     start = given or with_settings(UNFITTED, args)

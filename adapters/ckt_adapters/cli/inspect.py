@@ -6,6 +6,7 @@ from typing import Any
 
 from ckt_adapters.cli.log_options import add_log_options, options_from
 from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, table
+from ckt_adapters.cli.paths import Input
 from ckt_adapters.files import load_model
 from ckt_adapters.readers import Inspection, inspect
 from ckt_engine.errors import listed
@@ -13,7 +14,9 @@ from ckt_engine.errors import listed
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser)
-    parser.add_argument("--model", metavar="FILE", help="a model file that maps steps to KCs")
+    parser.add_argument(
+        "--model", type=Input, metavar="FILE", help="a model file that maps steps to KCs"
+    )
     add_json_option(parser)
 
 

@@ -1,14 +1,19 @@
 """The options that say which logs a command reads, and how."""
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any
 
 from ckt_adapters.cli.output import note
+from ckt_adapters.cli.paths import Input
 from ckt_adapters.readers import ReadOptions, read_log
 from ckt_adapters.readers.options import DATE_ORDERS, ROLES, TIME_UNITS
 from ckt_engine import Model
 from ckt_engine.errors import InputError, shown
 from ckt_engine.log import Log
+from ckt_engine.log.shards import Shards
 from ckt_engine.progress import Progress, silent
 
 
@@ -16,6 +21,7 @@ def add_log_options(parser: argparse.ArgumentParser, *, kc_model: bool = True) -
     parser.add_argument(
         "logs",
         nargs="+",
+        type=Input,
         metavar="LOG",
         help="CSV, DataShop, KDD Cup, ASSISTments, xAPI, JSON Lines, Parquet or .xlsx; "
         "also in .gz or .zip, or - for standard input",
@@ -107,3 +113,30 @@ def log_from(
 def say_how_read(reading: str) -> None:
     if reading:
         note(reading)
+
+
+def add_cluster_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("on Dask").add_mutually_exclusive_group()
+    group.add_argument("--scheduler", metavar="ADDRESS", help="run on this scheduler's workers")
+    group.add_argument("--workers", type=int, metavar="N", help="run on N new local processes")
+
+
+@contextmanager
+def opened_log(
+    args: argparse.Namespace, model: Model | None, progress: Progress, **more: Any
+) -> Iterator[Log | Shards[Log]]:
+    """The command's log: in this process unless a cluster is asked for."""
+    if args.scheduler is None and args.workers is None:
+        yield log_from(args, model, progress, **more)
+        return
+    from ckt_adapters.cluster import connected, read_shards, send_module
+
+    for rule in args.rule if isinstance(args.rule, list) else [args.rule or ""]:
+        if ":" in rule:
+            send_module(rule.partition(":")[0])
+    options = options_from(args).keywords() | more
+    with connected(args.scheduler, workers=args.workers) as client:
+        progress("Reading on the workers, files", len(args.logs), None)
+        shards = read_shards(client, args.logs, model, progress=progress, **options)
+        say_how_read(shards.gather(attrgetter("reading"))[0])
+        yield shards

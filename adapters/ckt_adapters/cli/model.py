@@ -7,12 +7,14 @@ from collections.abc import Mapping, Sequence
 import attrs
 
 from ckt_adapters import oatutor
+from ckt_adapters.cli.model_options import add_rule_option, add_settings_options, with_settings
 from ckt_adapters.cli.output import SHOWN, add_json_option, emit, not_shown
+from ckt_adapters.cli.paths import Input, Output
 from ckt_adapters.files import load_model, save_model
 from ckt_adapters.plugins import load_rule
 from ckt_adapters.pybkt import import_pybkt
 from ckt_engine import Model
-from ckt_engine.errors import listed
+from ckt_engine.errors import InputError, listed
 from ckt_engine.maintenance.coverage import coverage
 
 
@@ -24,20 +26,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     importing.set_defaults(work=_import)
     importing.add_argument(
         "source",
+        type=Input,
         metavar="SOURCE",
         help="a checkout of OATutor-Content, or a table saved from pyBKT's params()",
     )
-    importing.add_argument("--out", required=True, metavar="MODEL", help="the file to write")
-    importing.add_argument("--bkt-params", metavar="FILE", help=f"in place of {oatutor.PARAMETERS}")
+    importing.add_argument(
+        "--out", type=Output, required=True, metavar="MODEL", help="the file to write"
+    )
+    importing.add_argument(
+        "--bkt-params", type=Input, metavar="FILE", help=f"in place of {oatutor.PARAMETERS}"
+    )
     importing.add_argument("--encoding", metavar="NAME", help="of the table (default: UTF-8)")
     add_json_option(importing)
     checking = actions.add_parser(
         "check", help="name what a model cannot teach; exits 1 if a KC can never be served"
     )
     checking.set_defaults(work=_check)
-    checking.add_argument("model", metavar="MODEL", help="a model file")
-    checking.add_argument("--rule", help="a name or MODULE:NAME (default: the model's)")
+    checking.add_argument("model", type=Input, metavar="MODEL", help="a model file")
+    add_rule_option(checking)
     add_json_option(checking)
+    setting = actions.add_parser("set", help="write a copy of a model with other mastery settings")
+    setting.set_defaults(work=_set)
+    setting.add_argument("model", type=Input, metavar="MODEL", help="a model file")
+    setting.add_argument("--out", type=Output, required=True, metavar="FILE", help="to write")
+    add_settings_options(setting)
+    add_json_option(setting)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -53,6 +66,17 @@ def _import(args: argparse.Namespace) -> int:
     sizes = _sizes(imported.model)
     lines = [_counts(sizes), *(f"{what}: {count:,}" for what, count in imported.notes.items())]
     emit(args, {**sizes, "notes": imported.notes}, lambda: "\n".join(lines))
+    return 0
+
+
+def _set(args: argparse.Namespace) -> int:
+    if args.threshold is None and args.min_success is None and not args.textbook:
+        raise InputError("nothing to set: give --threshold, --min-success or --textbook")
+    model = with_settings(load_model(args.model), args)
+    save_model(model, args.out)
+    result = {"out": args.out, "threshold": model.threshold, "min_success": model.min_success}
+    line = "Wrote {out}, with threshold {threshold} and min_success {min_success}."
+    emit(args, result, lambda: line.format_map(result))
     return 0
 
 

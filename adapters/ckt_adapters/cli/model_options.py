@@ -1,7 +1,9 @@
 """The options that give a command its model."""
 
 import argparse
+from typing import Any
 
+from ckt_adapters.cli.paths import Input, PlugIn
 from ckt_adapters.files import load_model
 from ckt_adapters.plugins import load_rule
 from ckt_engine import Conjunctive, Model, Params, Rule
@@ -13,26 +15,26 @@ from ckt_engine.rules import BUILT_IN_RULES
 def add_model_options(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
     group = parser.add_argument_group("parameters")
     source = group.add_mutually_exclusive_group(required=required)
-    source.add_argument("--model", metavar="FILE", help="a model file")
+    source.add_argument("--model", type=Input, metavar="FILE", help="a model file")
     source.add_argument(
         "--params", metavar="PRIOR,LEARN,GUESS,SLIP", help="the same parameters for every KC"
     )
-    group.add_argument(
-        "--threshold", type=float, metavar="K", help="of mastery (default: the model's, else 0.95)"
-    )
-    group.add_argument(
-        "--textbook",
-        action="store_true",
-        help="copy a tutor without the safeguards: no margin, no confirming, errors can promote",
-    )
+    add_settings_options(parser)
 
 
-def add_rule_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--rule",
-        help=f"{', '.join(BUILT_IN_RULES)}, an entry point or MODULE:NAME "
-        "(default: the model's, else conjunctive)",
-    )
+def add_settings_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("mastery (default: as in the model)").add_argument
+    add("--threshold", type=float, metavar="K", help="the chance of knowing, in every lesson too")
+    add("--min-success", type=float, metavar="S", help="the success that confirms it; 0 for none")
+    add("--textbook", action="store_true", help="copy a tutor without the safeguards")
+
+
+def add_rule_option(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
+    """With `several`, for a command that compares rules, `args.rule` is a list."""
+    how: dict[str, Any] = {"action": "append", "default": []} if several else {}
+    about = f"the rule to trace with: {', '.join(BUILT_IN_RULES)}, an entry point or MODULE:NAME"
+    more = "repeat it to compare several" if several else "default: the model's, else conjunctive"
+    parser.add_argument("--rule", type=PlugIn, help=f"{about} ({more})", **how)
 
 
 def rule_from(args: argparse.Namespace, model: Model | None) -> Rule:
@@ -51,9 +53,8 @@ def model_from(args: argparse.Namespace) -> Model | None:
 
 
 def with_settings(model: Model, args: argparse.Namespace) -> Model:
-    if args.textbook:
-        model = model.textbook()
-    return model if args.threshold is None else model.evolve(threshold=args.threshold)
+    model = model.textbook() if args.textbook else model
+    return model.with_mastery(threshold=args.threshold, min_success=args.min_success)
 
 
 def _params(text: str) -> Params:

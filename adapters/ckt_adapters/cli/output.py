@@ -1,6 +1,7 @@
 """What commands print. Results go to standard output; notes and progress go to standard error."""
 
 import argparse
+import importlib
 import json
 import os
 import re
@@ -9,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
+from ckt_adapters.cli.paths import Output
 from ckt_engine.errors import InputError, listed
 
 # A name from a log must not be able to move the cursor, recolour or reorder the terminal.
@@ -21,6 +23,16 @@ SHOWN = 20
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+
+
+def add_html_option(parser: argparse.ArgumentParser) -> None:
+    def page(path: str) -> Output:
+        importlib.import_module("ckt_adapters.report")  # A missing extra is named before any work.
+        return Output(path)
+
+    parser.add_argument(
+        "--html", type=page, metavar="FILE", help="also write a self-contained page"
+    )
 
 
 def emit(args: argparse.Namespace, result: Mapping[str, Any], text: Callable[[], str]) -> None:

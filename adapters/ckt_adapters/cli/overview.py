@@ -5,8 +5,7 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-from ckt_adapters.cli.html_option import add_html_option
-from ckt_adapters.cli.output import emit, first_rows, note
+from ckt_adapters.cli.output import add_html_option, emit, first_rows, note
 from ckt_adapters.cli.store_options import add_action, opened_engine
 from ckt_adapters.files import write_all
 from ckt_engine import validation

@@ -4,7 +4,6 @@ import argparse
 
 import attrs
 
-from ckt_adapters.cli.html_option import add_html_option
 from ckt_adapters.cli.log_options import add_reading_options, options_from, say_how_read
 from ckt_adapters.cli.model_options import (
     add_model_options,
@@ -12,7 +11,8 @@ from ckt_adapters.cli.model_options import (
     model_from,
     with_settings,
 )
-from ckt_adapters.cli.output import ProgressLine, add_json_option, emit
+from ckt_adapters.cli.output import ProgressLine, add_html_option, add_json_option, emit
+from ckt_adapters.cli.paths import Input, Output
 from ckt_adapters.cli.refine_outputs import Outputs
 from ckt_adapters.cli.refine_text import refinement_text
 from ckt_adapters.cli.spelling import command, free_name, options, path, reading
@@ -37,12 +37,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "logs",
+        type=Input,
         nargs="*",
         metavar="RESPONSES | LOG",
         help="a table of students by items, or logs in any format; - is standard input",
     )
     parser.add_argument(
-        "--q", metavar="FILE", help="the mapping: a Q-matrix, or a DataShop KC-model export"
+        "--q",
+        type=Input,
+        metavar="FILE",
+        help="the mapping: a Q-matrix, or a DataShop KC-model export",
     )
     _add_search_options(parser)
     _add_review_options(parser)
@@ -64,6 +68,7 @@ def _add_search_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--factors",
+        type=Input,
         metavar="FILE",
         help="features of steps to explain splits by: a column item, and one for each factor",
     )
@@ -90,9 +95,14 @@ def _add_review_options(parser: argparse.ArgumentParser) -> None:
             option, nargs=len(names), action="append", default=[], metavar=names, help=help_text
         )
     group.add_argument(
-        "--locks", metavar="FILE", help="a table of item and kc, or proposals: those declined"
+        "--locks",
+        type=Input,
+        metavar="FILE",
+        help="a table of item and kc, or proposals: those declined",
     )
-    group.add_argument("--proposals", metavar="FILE", help="write the proposals as a table to edit")
+    group.add_argument(
+        "--proposals", type=Output, metavar="FILE", help="write the proposals as a table to edit"
+    )
     group.add_argument(
         "--accept",
         action="append",
@@ -100,18 +110,28 @@ def _add_review_options(parser: argparse.ArgumentParser) -> None:
         help="make only the changes to this item, or the split or merge of this KC (repeatable)",
     )
     group.add_argument(
-        "--apply", metavar="FILE", help="make the changes accepted in that table, with no search"
+        "--apply",
+        type=Input,
+        metavar="FILE",
+        help="make the changes accepted in that table, with no search",
     )
 
 
 def _add_output_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the refined mapping")
-    group.add_argument("--out", metavar="FILE", help="a Q-matrix if .csv, a model file if .json")
-    group.add_argument("--out-q", metavar="FILE", help="as a Q-matrix in CSV")
-    group.add_argument("--out-model", metavar="FILE", help="as a model file")
-    group.add_argument("--out-datashop", metavar="FILE", help="as a DataShop KC-model import file")
     group.add_argument(
-        "--template", metavar="FILE", help="your KC-model export to build that on (default: --q)"
+        "--out", type=Output, metavar="FILE", help="a Q-matrix if .csv, a model file if .json"
+    )
+    group.add_argument("--out-q", type=Output, metavar="FILE", help="as a Q-matrix in CSV")
+    group.add_argument("--out-model", type=Output, metavar="FILE", help="as a model file")
+    group.add_argument(
+        "--out-datashop", type=Output, metavar="FILE", help="as a DataShop KC-model import file"
+    )
+    group.add_argument(
+        "--template",
+        type=Input,
+        metavar="FILE",
+        help="your KC-model export to build that on (default: --q)",
     )
     group.add_argument("--name", help="of the new KC model in DataShop (default: refined)")
     group.add_argument(
@@ -179,7 +199,7 @@ def _accepting(args: argparse.Namespace, *which: str) -> str:
     """The command that makes these proposals: from their table, or else by the same search."""
     given = [
         *reading(args),
-        *options(args, "q", "model", "params", "threshold", "textbook", "rule"),
+        *options(args, "q", "model", "params", "threshold", "min_success", "textbook", "rule"),
     ]
     if args.proposals:
         given.append(f"--apply={path(args.proposals)}")

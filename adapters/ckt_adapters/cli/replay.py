@@ -5,6 +5,7 @@ import argparse
 from ckt_adapters.cli.log_options import add_log_options, log_from
 from ckt_adapters.cli.model_options import add_model_options, add_rule_option, model_from, rule_from
 from ckt_adapters.cli.output import add_json_option, emit, skipped_rows
+from ckt_adapters.cli.paths import Output
 from ckt_adapters.replay_csv import write_replays
 from ckt_engine.declarations import rule_name
 from ckt_engine.replay import replays
@@ -14,7 +15,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser)
     add_model_options(parser, required=True)
     add_rule_option(parser)
-    parser.add_argument("--out", required=True, metavar="FILE", help="the CSV file to write")
+    parser.add_argument(
+        "--out", type=Output, required=True, metavar="FILE", help="the CSV file to write"
+    )
     add_json_option(parser)
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from threading import Thread
 
 from ckt_adapters.cli.output import note
+from ckt_adapters.cli.paths import PlugIn
 from ckt_adapters.cli.store_options import add_engine_options, add_store_option, engine_from
 from ckt_adapters.plugins import load_selector
 from ckt_adapters.server import TOKEN_VARIABLE, create_app, listen, serve
@@ -24,11 +25,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_engine_options(parser)
     parser.add_argument(
         "--selector",
+        type=PlugIn,
         default=plug_in_name(DEFAULT_SELECTOR, BUILT_IN_SELECTORS),
         help="a name or MODULE:NAME (%(default)s)",
     )
     parser.add_argument(
         "--allow-selector",
+        type=PlugIn,
         action="append",
         default=[],
         metavar="NAME",

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import attrs
 
-from ckt_adapters.cli.html_option import add_html_option
-from ckt_adapters.cli.model_options import with_settings
-from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, table
+from ckt_adapters.cli.model_options import add_settings_options, with_settings
+from ckt_adapters.cli.output import ProgressLine, add_html_option, add_json_option, emit, table
+from ckt_adapters.cli.paths import Input, Output, PlugIn
 from ckt_adapters.files import load_model, write_all
 from ckt_adapters.plugins import load_learner, load_rule
 from ckt_adapters.selectors import selectors_by_name
@@ -33,12 +33,11 @@ who never reach mastery. A ! marks either of the last two above {TOLERATED:.0%},
 def configure(parser: argparse.ArgumentParser) -> None:
     tutor = parser.add_argument_group("the tutor")
     tutor.add_argument(
-        "--model", metavar="FILE", help="it must list problems (default: the demo's)"
+        "--model", type=Input, metavar="FILE", help="it must list problems (default: the demo's)"
     )
     _add_plug_ins(tutor, "--rule", "built-ins", _RULES)
     _add_plug_ins(tutor, "--selector", "built-ins", _SELECTORS)
-    tutor.add_argument("--threshold", type=float, metavar="K", help="of mastery")
-    tutor.add_argument("--textbook", action="store_true", help="trace without the safeguards")
+    add_settings_options(parser)
     tutor.add_argument("--lesson", metavar="NAME", help="teach only this lesson of the model")
     tutor.add_argument("--no-repeats", action="store_true", help="serve no problem twice")
     tutor.add_argument("--review", action="store_true", help="first serve KCs that fall due")
@@ -49,9 +48,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     _add_count(students, "problems_per_day", "then they stop until the morning")
     _add_plug_ins(students, "--learner", ", ".join(LEARNERS), USUAL_LEARNERS)
     students.add_argument(
-        "--truth", metavar="FILE", help="a model with their true parameters (default: the tutor's)"
+        "--truth",
+        type=Input,
+        metavar="FILE",
+        help="a model with their true parameters (default: the tutor's)",
     )
-    parser.add_argument("--out", metavar="FILE", help="write the first run as a plain log")
+    parser.add_argument(
+        "--out", type=Output, metavar="FILE", help="write the first run as a plain log"
+    )
     add_html_option(parser)
     add_json_option(parser)
 
@@ -99,7 +103,7 @@ def _add_plug_ins(
     group: argparse._ArgumentGroup, option: str, built_ins: str, usual: Sequence[str]
 ) -> None:
     about = f"{built_ins}, entry points or MODULE:NAME (default: {' '.join(usual)})"
-    group.add_argument(option, action="extend", nargs="+", metavar="NAME", help=about)
+    group.add_argument(option, type=PlugIn, action="extend", nargs="+", metavar="NAME", help=about)
 
 
 def _add_count(group: argparse._ArgumentGroup, field: str, about: str) -> None:

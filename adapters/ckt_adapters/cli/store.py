@@ -9,6 +9,7 @@ from ckt_adapters.cli import store_student
 from ckt_adapters.cli.log_options import add_log_options, log_from
 from ckt_adapters.cli.output import ProgressLine, emit, note, table
 from ckt_adapters.cli.overview import add_overview
+from ckt_adapters.cli.paths import Input, Output
 from ckt_adapters.cli.store_options import add_action, add_course_option, engine_from, opened_engine
 from ckt_adapters.stores import open_store
 from ckt_adapters.stores.exports import export
@@ -28,9 +29,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="take as new the rows that cannot be told for sure from stored answers",
     )
     exporting = action(_export)
-    exporting.add_argument("--out", required=True, metavar="FILE", help="the log to write")
+    exporting.add_argument(
+        "--out", type=Output, required=True, metavar="FILE", help="the log to write"
+    )
     add_course_option(exporting, "the only one")
-    action(_copy, "source", traces=True).add_argument(
+    copy = action(_copy, traces=True)
+    copy.add_argument("source", type=Input, metavar="SOURCE")
+    copy.add_argument(
         "--from-course",
         metavar="NAME",
         help="copy only this course, into the model's; '' for models without one",

@@ -6,8 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ckt_adapters.cli.model_options import add_model_options, model_from
+from ckt_adapters.cli.model_options import (
+    add_model_options,
+    add_rule_option,
+    model_from,
+)
 from ckt_adapters.cli.output import add_json_option
+from ckt_adapters.cli.paths import Input
 from ckt_adapters.plugins import load_rule
 from ckt_adapters.stores import open_store
 from ckt_engine import Engine
@@ -19,6 +24,7 @@ def add_store_option(parser: argparse.ArgumentParser) -> None:
     preset = os.environ.get(STORE_VARIABLE) or None
     parser.add_argument(
         "--store",
+        type=Input,
         metavar="PATH_OR_URL",
         default=preset,
         required=preset is None,
@@ -29,7 +35,7 @@ def add_store_option(parser: argparse.ArgumentParser) -> None:
 
 def add_engine_options(parser: argparse.ArgumentParser) -> None:
     add_model_options(parser, required=True)
-    parser.add_argument("--rule", help="a name or MODULE:NAME (default: the model's)")
+    add_rule_option(parser)
 
 
 def engine_from(args: argparse.Namespace) -> Engine:

@@ -1,6 +1,6 @@
 import pytest
 
-from ckt_adapters.files import save_model
+from ckt_adapters.files import load_model, save_model
 from ckt_engine import Engine, Lesson, Model, Params
 
 USUAL = Params(0.3, 0.25, 0.2, 0.05)
@@ -69,3 +69,22 @@ def test_a_lesson_may_wait_for_another_but_not_for_itself(ckt, tmp_path):
     problems, order = {"p": "add", "q": "add multiply"}, {"multiply": ["add"]}
     _, code, found = checked(ckt, tmp_path, problems, prerequisites=order, lessons=lessons)
     assert (code, found["lesson_blocked"]) == (1, {"knot": ["add", "multiply"]})
+
+
+def test_a_threshold_that_is_set_holds_in_every_lesson(ckt, tmp_path):
+    lessons = {"own": Lesson(("p",), {"add": 0.99}, repeats=True), "usual": Lesson(("p",), {})}
+    save_model(Model({"add": USUAL}, {"p": {"s": ["add"]}}, lessons=lessons), old := tmp_path / "a")
+    new = tmp_path / "b"
+    assert ckt("model", "set", old, "--threshold", 0.9, "--min-success", 0, "--out", new).code == 0
+    model = load_model(new)
+    assert (model.threshold, model.min_success, model.lessons["own"].repeats) == (0.9, 0, True)
+    assert model.goals("own") == model.goals("usual") == {"add": 0.9}
+    assert ckt("model", "set", old, "--min-success", 0.7, "--out", new).code == 0
+    assert load_model(new) == load_model(old).evolve(min_success=0.7)
+
+
+@pytest.mark.parametrize("settings", [[], ["--threshold", 1], ["--min-success", 80]])
+def test_settings_that_are_missing_or_impossible_write_nothing(settings, ckt, tmp_path):
+    save_model(Model(default=USUAL), old := tmp_path / "a")
+    assert ckt("model", "set", old, *settings, "--out", tmp_path / "b").code == 2
+    assert list(tmp_path.iterdir()) == [old]

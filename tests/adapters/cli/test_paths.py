@@ -134,3 +134,23 @@ def test_a_full_standard_output_is_one_message(option):
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     message = f"ckt: standard output: cannot write: {os.strerror(28)}\n"
     assert (done.returncode, done.stderr) == (2, message)
+
+
+def test_a_fit_does_not_replace_the_exported_model_that_it_starts_from(ckt, log):
+    save_model(PUBLISHED, start := Path("log.csv.model.json"))
+    content = start.read_text()
+    assert REFUSAL in ckt("fit", log, "--out", start).err
+    assert start.read_text() == content
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "fit log.csv --out m.json --rule standard --rule conjunctive",
+        "audit log.csv --threshold 0.9 --thresh=0.8",
+        "store export --store a.db --out a.csv --out b.csv",
+    ],
+)
+def test_an_option_with_one_value_is_refused_when_given_twice(words, ckt):
+    result = ckt(*words.split())
+    assert (result.code, "given twice" in result.err) == (2, True)

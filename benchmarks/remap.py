@@ -16,12 +16,12 @@ import numpy as np
 
 from ckt_adapters.cli.output import table
 from ckt_adapters.readers import read_log
+from ckt_engine.evaluate.folds import Folds
 from ckt_engine.evaluate.scores import Scores, log_losses
-from ckt_engine.evaluate.splits import Folds
 from ckt_engine.fit import UNFITTED, fit
 from ckt_engine.log import Log
 from ckt_engine.log.shards import LocalShards
-from ckt_engine.numeric.bootstrap import bootstrap
+from ckt_engine.numeric.intervals import bootstrap
 from ckt_engine.refinement import Change, Refinement, StepMap, refine
 from ckt_engine.remap import mapping_of
 from ckt_engine.replay import Replay, replay

@@ -37,6 +37,35 @@ def wide_log(width: int, seed: int = 0) -> Log:
     return attrs.evolve(log, correct=random.random(len(log)) < 0.5)
 
 
+def experiment(students: int, learn: Sequence[float] = (0.15, 0.15), seed: int = 0) -> Log:
+    """So many students in an arm for each learning rate. They differ in how often they slip, and
+    leave each of four KCs after four right answers in a row, or twelve attempts."""
+    random, answers = np.random.default_rng(seed), []
+    for student in range(students * len(learn)):
+        arm, slip = student % len(learn), random.uniform(0, 0.25)
+        for kc in "abcd":
+            knows, run = random.random() < 0.3, 0
+            for attempt in range(12):
+                correct = bool(random.random() < (1 - slip if knows else 0.2))
+                answers.append((f"s{student}", f"{kc}{attempt}", (kc,), f"arm {arm}", correct))
+                knows, run = knows or random.random() < learn[arm], (run + 1) * correct
+                if run == 4:
+                    break
+    who, problem, kcs, arms, correct = zip(*answers, strict=True)
+    row = np.arange(len(answers), dtype=np.int32)
+    return Log(
+        student=Coded.of(who),
+        problem=Coded.of(map(ProblemName, problem)),
+        step=Coded(row * 0, ["answer"]),
+        kcs=Coded.of(kcs),
+        correct=np.array(correct),
+        serving=row,
+        source=Coded(row * 0, ["simulated"]),
+        line=row + 1,
+        tags={"arm": Coded.of(arms)},
+    )
+
+
 def as_predicted(log: Log, model: Model, rule: Rule | None = None, seed: int = 0) -> Log:
     """The same steps, hours or days apart, each right with the chance that the model gives it."""
     random = np.random.default_rng(seed)

@@ -13,7 +13,7 @@ from ckt_engine.audit.tally import Tally
 from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
 from ckt_engine.log import ProblemName
 from ckt_engine.numeric.arrays import Codes, run_starts
-from ckt_engine.numeric.bootstrap import bootstrap
+from ckt_engine.numeric.intervals import bootstrap
 
 MOST_INTERVALS = 20
 USUALLY = 2 / 3

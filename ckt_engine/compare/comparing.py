@@ -10,15 +10,15 @@ import numpy as np
 from ckt_engine.compare.candidates import Candidates, KCModel
 from ckt_engine.declarations import rule_name
 from ckt_engine.errors import listed, shown
+from ckt_engine.evaluate.folds import Folds
 from ckt_engine.evaluate.scores import log_losses
-from ckt_engine.evaluate.splits import Folds
 from ckt_engine.fit import Fit, fit
 from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
 from ckt_engine.log import Log
 from ckt_engine.log.shards import LocalShards
 from ckt_engine.notebook import notebook_html
 from ckt_engine.numeric.arrays import Floats
-from ckt_engine.numeric.bootstrap import bootstrap
+from ckt_engine.numeric.intervals import bootstrap
 from ckt_engine.progress import Progress, silent
 from ckt_engine.replay import Planned
 from ckt_engine.rules import Conjunctive, Rule

@@ -1,174 +1,64 @@
-"""Cross-validation by student: are this log's steps really conjunctive?"""
+"""Dealing a log's students, or its items, into folds. Whatever holds data out does it here."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import attrs
 import numpy as np
 
-from ckt_engine.concatenate import concatenate_log
-from ckt_engine.declarations import compared_rules
-from ckt_engine.evaluate.evaluating import Evaluation, Forecasts
-from ckt_engine.evaluate.scores import auc, log_losses, ranks
-from ckt_engine.evaluate.splits import Folds
-from ckt_engine.fit import UNFITTED, fit
-from ckt_engine.log import Log
-from ckt_engine.log.shards import Shards, sharded
-from ckt_engine.model import Model
-from ckt_engine.notebook import notebook_html
-from ckt_engine.numeric.arrays import Codes, Floats
-from ckt_engine.numeric.bootstrap import bootstrap
-from ckt_engine.progress import Progress, silent
-from ckt_engine.rules import Rule, Standard
+from ckt_engine.errors import InputError, shown
+from ckt_engine.log import Coded, Log
+from ckt_engine.log.shards import LocalShards, Shards, shuffled
+from ckt_engine.numeric.arrays import Codes, Flags
 
-CONCATENATED = "concatenated"
-_RESAMPLES = 200
-_SETTINGS = "threshold", "margin", "promote_on_error", "min_success"
-
-Records: TypeAlias = list[dict[str, Any]]
+Unit: TypeAlias = Literal["students", "items"]
 
 
-@attrs.frozen(repr=False)
-class CrossValidation:
-    """Each way of tracing, scored on students that its fit never saw.
+@attrs.frozen(eq=False)
+class Folds:
+    """Folds of equal size that depend on the units' names alone, not on the order of the rows.
 
     Attributes:
-        models: By rule; `concatenated` treats each combination of KCs as one KC.
-        comparison: Plain records of the tracers' scores, for each model, scope (`all` or
-            `multi_kc`) and measure (`auc` or `log_loss`): the `value`, its `difference` from the
-            conjunctive one, and a 95% interval over students for each.
+        number: Each student's or item's place in the deal. Its fold is that modulo `count`.
     """
 
-    folds: int
-    students: int
-    models: dict[str, Evaluation]
-    comparison: Records
+    count: int
+    unit: Unit
+    number: Mapping[str, int]
 
-    @property
-    def verdict(self) -> str:
-        """What the log losses show, in words: on steps with several KCs, where the usual ways
-        differ, and on all steps for any further rule."""
-        further = [name for name in self.models if name not in {*compared_rules(), CONCATENATED}]
-        if rivals := self._against("multi_kc", self.models.keys() - {"conjunctive"}):
-            verdict = f"On steps with several KCs, conjunctive tracing predicts {rivals}."
-        else:
-            ways = "standard and conjunctive tracing" if further else "the rules"
-            verdict = f"No step needs two KCs, so {ways} cannot differ on this log."
-        if further:
-            verdict += (
-                f" On all steps, conjunctive tracing predicts {self._against('all', further)}."
+    @classmethod
+    def of(cls, log: Log | Shards[Log], count: int, unit: Unit = "students", seed: int = 0) -> Self:
+        shards = LocalShards([log]) if isinstance(log, Log) else log
+        names = set().union(*shards.each(partial(_distinct, unit=unit)))
+        if type(count) is not int or not 2 <= count <= len(names):
+            raise InputError(
+                f"cannot make {shown(count)} folds: it takes at least 2, and no more than the "
+                f"log has {unit} ({len(names)})",
+                option="folds",
             )
-        return verdict
+        return cls(count, unit, {name: at for at, name in enumerate(shuffled(names, seed))})
 
-    def _against(self, scope: str, names: Container[str]) -> str:
-        return ", and ".join(
-            f"{_compared(*row['difference_interval'])} {row['model']}"
-            for row in self.comparison
-            if (row["scope"], row["measure"]) == (scope, "log_loss") and row["model"] in names
-        )
+    def numbers(self, log: Log) -> Codes:
+        """For each row, the number of its student or item."""
+        names = _names(log, self.unit)
+        return np.array([self.number[name] for name in names.values], np.int32)[names.codes]
 
-    def __repr__(self) -> str:
-        return f"<CrossValidation: {self.verdict}>"
+    def inside(self, log: Log, fold: int) -> Flags:
+        return np.equal(self.numbers(log) % self.count, fold)
 
-    def to_dict(self) -> dict[str, Any]:
-        """At the top level, the conjunctive model's evaluation."""
-        return {
-            **self.models["conjunctive"].to_dict(),
-            "verdict": self.verdict,
-            **attrs.asdict(self),
-        }
+    def held_out(self, log: Log, fold: int) -> Log:
+        return log.take(self.inside(log, fold))
 
-    def _repr_html_(self) -> str:
-        return notebook_html([self.verdict], {"comparison": self.comparison})
+    def rest(self, log: Log, fold: int) -> Log:
+        return log.take(~self.inside(log, fold))
 
 
-def cross_validate(
-    log: Log | Shards[Log],
-    folds: int = 5,
-    *,
-    start: Model | None = None,
-    rules: Iterable[Rule] = (),
-    forgetting: bool | None = None,
-    progress: Progress = silent,
-) -> CrossValidation:
-    """Fit and score standard, conjunctive, concatenated and any further `rules`, fold by fold.
-
-    `start` gives the mapping and settings only: its values may have seen the held-out students.
-    `forgetting` is as for `fit`.
-    """
-    shards, census = sharded(log, start)
-    dealt = Folds.of(shards, folds)
-    blank = UNFITTED
-    if start is not None:
-        blank = blank.evolve(**{name: getattr(start, name) for name in _SETTINGS})
-    ways = {name: (rule, shards) for name, rule in compared_rules(rules).items()}
-    ways[CONCATENATED] = (Standard(), shards.map(concatenate_log))
-
-    parts: dict[str, list[Forecasts]] = {name: [] for name in ways}
-    students = []
-    for fold in range(folds):
-        held_out, rest = partial(dealt.held_out, fold=fold), partial(dealt.rest, fold=fold)
-        for at, (name, (rule, logs)) in enumerate(ways.items()):
-            progress("Cross-validating, fit", fold * len(ways) + at + 1, folds * len(ways))
-            model = fit(logs.map(rest), rule, start=blank, forgetting=forgetting).model
-            parts[name] += logs.map(held_out).gather(partial(Forecasts.of, model=model, rule=rule))
-        students += shards.map(held_out).gather(dealt.numbers)
-    multi_kc = [part.multi_kc for part in parts["conjunctive"]]
-    forecasts = {
-        name: Forecasts.joined(found)._replace(multi_kc=np.concatenate(multi_kc))
-        for name, found in parts.items()
-    }
-    return CrossValidation(
-        folds,
-        census.students,
-        {name: Evaluation.of(found, name, census.skipped) for name, found in forecasts.items()},
-        _comparison(forecasts, np.concatenate(students)),
-    )
+def _names(log: Log, unit: Unit) -> Coded[str]:
+    if unit == "students":
+        return log.student
+    return log.items().map(lambda item: f"{item[0].id}\n{item[1]}")
 
 
-def _comparison(forecasts: Mapping[str, Forecasts], student: Codes) -> Records:
-    fair, students = forecasts["conjunctive"], int(student.max()) + 1
-    reference = list(forecasts).index("conjunctive")
-    records = []
-    for scope, rows in {"all": np.ones(len(student), bool), "multi_kc": fair.multi_kc}.items():
-        if not rows.any():
-            continue
-        who, correct = student[rows], fair.correct[rows]
-        predicted = [found.tracer[rows] for found in forecasts.values()]
-        losses = np.array([np.bincount(who, log_losses(p, correct), students) for p in predicted])
-        statistics = partial(
-            _statistics,
-            who=who,
-            correct=correct,
-            ranked=list(map(ranks, predicted)),
-            losses=losses.astype(float),
-            reference=reference,
-        )
-        values = statistics(np.ones(students)).tolist()
-        found = zip(values, bootstrap(statistics, students, _RESAMPLES), strict=True)
-        for name in forecasts:
-            for measure in "auc", "log_loss":
-                (value, interval), (difference, its_interval) = next(found), next(found)
-                if not np.isnan(value):
-                    records.append(
-                        {"model": name, "scope": scope, "measure": measure}
-                        | {"value": value, "interval": interval}
-                        | {"difference": difference, "difference_interval": its_interval}
-                    )
-    return records
-
-
-def _statistics(
-    drawn: Floats, who: Codes, correct: Any, ranked: list[Codes], losses: Floats, reference: int
-) -> Floats:
-    """Flat, from [model, measure, value or difference], with each student counted `drawn` times."""
-    weights = drawn[who]
-    areas = [auc(rank, correct, weights) for rank in ranked]
-    values = np.column_stack([areas, losses @ drawn / weights.sum()])
-    return np.stack([values, values - values[reference]], axis=-1).ravel()
-
-
-def _compared(low: float, high: float) -> str:
-    """From the interval of a rival's log loss less the conjunctive one."""
-    return "better than" if low > 0 else "worse than" if high < 0 else "no differently from"
+def _distinct(log: Log, unit: Unit) -> list[str]:
+    return list(_names(log, unit).values)

@@ -1,19 +1,40 @@
-"""From rows to a log: the one way in, whatever the format."""
+"""From rows to a log: the one way in, whatever the format.
+
+Each student's rows are put in order. Rows that are one answer are merged: a row for each of its
+KCs, or the same row delivered twice. Then each is placed in a serving, and retries are dropped.
+"""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from typing import Any, cast
 
 import attrs
 import numpy as np
 
+from ckt_engine.errors import LogError, shown
 from ckt_engine.log.columns import Coded
 from ckt_engine.log.log import Log, ProblemName
-from ckt_engine.log.merging import merged_events
-from ckt_engine.log.order import blocks, check_files_agree, in_order, seconds_spent
-from ckt_engine.log.rows import NO_VIEW, NOT_ANSWERS, RETRY, RIGHT, TRACED, VOIDED, WRONG, Rows
-from ckt_engine.log.servings import place_in_servings
-from ckt_engine.numeric.arrays import Codes, Flags, Floats, distinct
+from ckt_engine.log.order import blocks, check_files_agree, in_order, seconds_spent, sittings
+from ckt_engine.log.rows import (
+    DUPLICATE,
+    FIRST,
+    LATER,
+    MERGED,
+    NO_VIEW,
+    NOT_ANSWERS,
+    RETRY,
+    RIGHT,
+    TRACED,
+    UNSTATED,
+    VOIDED,
+    WHOLE_RUN,
+    WRONG,
+    Rows,
+)
+from ckt_engine.numeric.arrays import Codes, Flags, Floats, distinct, first_alike, run_starts
 from ckt_engine.progress import Progress, silent
+from ckt_engine.validation import MAX_KCS_PER_STEP
 
 ONLY_STEP = "answer"
 
@@ -31,7 +52,8 @@ def answers(rows: Rows) -> Rows:
     if rows.voided and rows.event_id is not None:
         voided = np.fromiter(map(rows.voided.__contains__, rows.event_id), bool, len(rows))
         rows = rows.without(voided, VOIDED)
-    return merged_events(in_order(attrs.evolve(rows, problem=_one_name_per_id(rows.problem))))
+    rows = in_order(attrs.evolve(rows, problem=_one_name_per_id(rows.problem)))
+    return rows if rows.event_id is None else merged(rows, _same_event)
 
 
 def first_attempts(rows: Rows, progress: Progress = silent) -> Log:
@@ -46,7 +68,7 @@ def first_attempts(rows: Rows, progress: Progress = silent) -> Log:
 
     for block in blocks(rows.student):
         check_files_agree(rows, block)
-        placed, retry = place_in_servings(rows, block, no_problem[block], no_step[block])
+        placed, retry = _place_in_servings(rows, block, no_problem[block], no_step[block])
         outcome = rows.outcome[block]
         skipped.update({why: int((outcome == code).sum()) for code, why in NOT_ANSWERS.items()})
         skipped[RETRY] += int(retry.sum())
@@ -83,6 +105,140 @@ def first_attempts(rows: Rows, progress: Progress = silent) -> Log:
         tags={name: _wide(tag.take(kept)) for name, tag in rows.tags.items()},
         skipped=dict(+skipped),
     )
+
+
+def merged(rows: Rows, firsts: Callable[[Rows, slice], Codes]) -> Rows:
+    """The first row of each answer, with the KCs of all its rows.
+
+    `firsts` gives, for each row of a block, the place in that block of its answer's first row.
+    """
+    sets = {kcs: code for code, kcs in enumerate(rows.kcs.values)}
+    names, skipped = list(sets), Counter(rows.skipped)
+    kcs, kept = rows.kcs.codes.astype(np.int32), np.ones(len(rows), bool)
+    for block in blocks(rows.student):
+        first = firsts(rows, block)
+        later = np.flatnonzero(first != np.arange(len(first)))
+        later, first = later + block.start, first[later] + block.start
+        kept[later] = False
+        adds, added = kcs[later] != kcs[first], 0
+        for row, answer in zip(later[adds].tolist(), first[adds].tolist(), strict=True):
+            union = tuple(sorted({*names[kcs[answer]], *names[kcs[row]]}))
+            if len(union) > MAX_KCS_PER_STEP:
+                raise LogError(
+                    f"{rows.place(row)}: this answer has more than {MAX_KCS_PER_STEP} KCs, "
+                    "which is the limit for one step"
+                )
+            if sets.setdefault(union, len(names)) == len(names):
+                names.append(union)
+            added += union != names[kcs[answer]]
+            kcs[answer] = sets[union]
+        skipped.update({MERGED: added, DUPLICATE: len(later) - added})
+    if kept.all():
+        return rows
+    return attrs.evolve(rows, kcs=Coded(kcs, names)).take(kept, dict(+skipped))
+
+
+def _same_event(rows: Rows, block: slice) -> Codes:
+    """A student's rows with one event id are one answer."""
+    assert rows.event_id is not None
+    ids, student = rows.event_id[block], rows.student.codes[block]
+    named = np.flatnonzero((ids != "") & (rows.outcome[block] >= WRONG))
+    # Numbers are far quicker to sort than text, so hashes pick out the few ids that may repeat.
+    hashes = np.fromiter(map(hash, ids), np.int64, len(ids))[named] & 0xFFFFFFFF
+    alike = first_alike(student[named].astype(np.int64) << 32 | hashes)
+    suspects = named[np.bincount(alike)[alike] > 1]
+    first = np.arange(len(ids))
+    events = Coded.of(ids[suspects].tolist())
+    first[suspects] = suspects[first_alike(student[suspects], events.codes)]
+    check = partial(_check_agree, rows, suspects + block.start, first[suspects] + block.start)
+    check("outcome", rows.outcome)
+    check("problem", rows.problem.codes)
+    check("step", rows.step.codes)
+    if rows.score is not None:
+        check("score", rows.score)
+    return first
+
+
+def _check_agree(rows: Rows, later: Codes, first: Codes, what: str, column: np.ndarray) -> None:
+    differs = (column[later] < column[first]) | (column[later] > column[first])
+    if differs.any():
+        assert rows.event_id is not None
+        row, answer = later[differs.argmax()], first[differs.argmax()]
+        raise LogError(
+            f"{rows.place(row)}: event {shown(rows.event_id[row])} has another {what} in "
+            f"{rows.place(answer)}; give each answer its own id, or ignore the ids",
+            option="columns=event_id",
+        )
+
+
+def _place_in_servings(
+    rows: Rows, block: slice, no_problem: Flags, no_step: Flags
+) -> tuple[Codes, Flags]:
+    """Each row's serving, numbered from 0 in order of opening, and whether the row is a retry."""
+    student, problem = rows.student.codes[block], rows.problem.codes[block]
+    step, graded = rows.step.codes[block], rows.outcome[block] >= WRONG
+    view = _views_by_sitting(rows, block)
+    attempt = np.full(len(step), UNSTATED, np.int8) if rows.attempt is None else rows.attempt[block]
+
+    new_student = run_starts(student)
+    opens = new_student | run_starts(problem) | run_starts(view) | no_problem
+    inferred = np.flatnonzero(graded & (view == NO_VIEW))
+    whole = graded & no_step & (view == NO_VIEW)  # One after another, these need no search.
+    opens[1:] |= whole[1:] & whole[:-1] & (attempt[1:] != LATER)
+    if not opens[inferred].all():
+        row, before = repeats(inferred, np.cumsum(opens), step)
+        afresh = rows.full_marks(block)[before] | no_step[row] | (attempt[row] == FIRST)
+        afresh &= attempt[row] != LATER
+        opens[_reopenings(row[afresh], before[afresh])] = True
+    serving: Codes = np.cumsum(opens, dtype=np.int32) - 1
+
+    # A run with a view carries on the serving that the view's first run opened.
+    may_return = (opens & ~new_student)[1:] & (view[1:] <= view[:-1])
+    if rows.view is not None and may_return.any():
+        runs = np.flatnonzero(opens)
+        opener = np.arange(len(runs))
+        viewed = np.flatnonzero((view[runs] >= 0) & ~no_problem[runs])
+        heads = runs[viewed]
+        opener[viewed] = viewed[first_alike(student[heads], problem[heads], view[heads])]
+        numbers = np.cumsum(opener == np.arange(len(runs)), dtype=np.int32) - 1
+        serving = numbers[opener][serving]
+
+    retry = graded & (attempt == LATER)
+    stepped = np.flatnonzero(graded & ~retry & ~no_step & (attempt != TRACED))
+    retry[stepped] = stepped[first_alike(serving[stepped], step[stepped])] != stepped
+    return serving, retry
+
+
+def repeats(among: Codes, *keys: Codes) -> tuple[Codes, Codes]:
+    """The rows that repeat an earlier one in all the keys, in order, and the latest such one."""
+    group = first_alike(*(key[among] for key in keys))
+    if (group == np.arange(len(among))).all():
+        return among[:0], among[:0]
+    together = np.argsort(group, kind="stable")
+    again = np.flatnonzero(~run_starts(group[together]))
+    before = np.full(len(among), -1)
+    before[together[again]] = together[again - 1]
+    return among[before >= 0], among[before[before >= 0]]
+
+
+def _views_by_sitting(rows: Rows, block: slice) -> Codes:
+    """The views, with a new one for each sitting where they last only that long."""
+    if rows.view is None:
+        return np.full(block.stop - block.start, NO_VIEW, np.int8)
+    view = rows.view[block]
+    if not (lapses := view < WHOLE_RUN).any():
+        return view
+    each = first_alike(view, sittings(rows, block) * lapses)
+    return np.where(lapses | (view >= 0), each, view)
+
+
+def _reopenings(rows: Codes, repeated: Codes) -> list[int]:
+    """A repeat opens a serving, unless what it repeats was in a serving that has since ended."""
+    openings, latest = [], 0
+    for row, before in zip(rows.tolist(), repeated.tolist(), strict=True):
+        if before >= latest:
+            openings.append(latest := row)
+    return openings
 
 
 def _scores(rows: Rows, kept: Flags | slice) -> Floats | None:

@@ -1,8 +1,9 @@
 """The log that replay, audit and fit all work on."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -128,6 +129,41 @@ class Log:
             skipped=skipped or {},
             reading=self.reading,
         )
+
+    @staticmethod
+    def concatenate(logs: Sequence["Log"]) -> "Log":
+        """Parts of one log, which share no student, end to end. Ids and views are left behind."""
+
+        def joined(columns: Sequence[Any], absent: float, sizes: Sequence[int] = ()) -> Any:
+            if all(column is None for column in columns):
+                return None
+            both = zip(columns, sizes or map(len, logs), strict=True)
+            return np.concatenate([np.full(size, absent) if x is None else x for x, size in both])
+
+        servings, scored = [log.servings for log in logs], any(x.score is not None for x in logs)
+        firsts = zip(logs, accumulate(servings, initial=0), strict=False)
+        return Log(
+            student=Coded.concatenate([log.student for log in logs]),
+            problem=Coded.concatenate([log.problem for log in logs]),
+            step=Coded.concatenate([log.step for log in logs]),
+            kcs=Coded.concatenate([log.kcs for log in logs]),
+            correct=np.concatenate([log.correct for log in logs]),
+            serving=np.concatenate([log.serving + np.int32(first) for log, first in firsts]),
+            source=Coded.concatenate([log.source for log in logs]),
+            line=np.concatenate([log.line for log in logs]),
+            seconds=joined([log.seconds for log in logs], np.nan, servings),
+            time=joined([log.time for log in logs], np.nan),
+            score=np.concatenate([log.credit for log in logs], dtype=float) if scored else None,
+            learn=joined([log.learn for log in logs], True),
+            tags={
+                name: Coded.concatenate([log.tag(name) for log in logs])
+                for name in {name for log in logs for name in log.tags}
+            },
+        )
+
+    def tag(self, name: str) -> Coded[str]:
+        """A further column. A part of a log may have no row with it, and then it is all blank."""
+        return self.tags[name] if name in self.tags else Coded.constant("", len(self))
 
     def mapped(self, model: Model | None = None) -> "Log":
         """The log to trace: the model's KCs win over the log's, and steps with none are skipped."""

@@ -4,19 +4,19 @@ On one machine the parts bound the working memory. An adapter can keep them on o
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, Protocol, TypeVar
 
 import attrs
 import numpy as np
 
-from ckt_engine.errors import InputError, shown
-from ckt_engine.log import Log
-from ckt_engine.log.log import nothing_to_trace
+from ckt_engine.errors import InputError, listed, shown
+from ckt_engine.log.log import Log, nothing_to_trace
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import run_starts
+from ckt_engine.selection import stable_hash
 
 SHARD_STEPS = 1_000_000
 
@@ -66,9 +66,12 @@ class Census:
 
 
 def sharded(
-    log: Log | Shards[Log], model: Model | None, *, split: bool = True
+    log: Log | Shards[Log], model: Model | None, *, split: bool = True, by: str | None = None
 ) -> tuple[Shards[Log], Census]:
-    """The log under the model's mapping, in parts, of which some may be empty."""
+    """The log under the model's mapping, in parts, of which some may be empty.
+
+    `by` is a tag that the caller means to group by, and that the log must therefore have.
+    """
     shards: Shards[Log]
     if isinstance(log, Log):
         shards = LocalShards(_split(log) if split else [log])
@@ -78,6 +81,11 @@ def sharded(
         raise InputError(
             f"expected a Log, not {shown(log)}: ckt_adapters.readers.read_log makes one "
             "from a file or a data frame"
+        )
+    if by is not None and by not in (tags := set().union(*shards.each(_tags))):
+        raise InputError(
+            f"the log has no tag {shown(by)} to group by (its tags: "
+            f"{listed(sorted(tags)) or 'none'}); read it with keep=[{shown(by)}]"
         )
     shards = shards.map(partial(Log.mapped, model=model))
     parts = shards.gather(_census)
@@ -94,9 +102,41 @@ def sharded(
     return shards, whole
 
 
+def sample_of(shards: Shards[Log], steps: int) -> Log:
+    """Whole students, drawn by their ids alone until they have this many steps, as one log.
+
+    The result does not depend on how the log was divided, nor on the order of its students.
+    """
+    sizes = {name: size for part in shards.each(_steps_by_student) for name, size in part}
+    drawn = shuffled(sizes)
+    starts = zip(drawn, accumulate(map(sizes.__getitem__, drawn), initial=0), strict=False)
+    place = {student: start for student, start in starts if start < steps}
+    log = Log.concatenate(shards.gather(partial(_rows_of, students=frozenset(place))))
+    first_rows = np.array([place[student] for student in log.student.values])
+    return log.take(np.argsort(first_rows[log.student.codes], kind="stable"))
+
+
+def shuffled(names: Iterable[str], seed: int = 0) -> list[str]:
+    """The names in an order that looks random, and is the same wherever they came from."""
+    salt = [seed] if seed else []
+    return sorted(names, key=lambda name: (stable_hash(*salt, name), name))
+
+
 def summed(parts: Sequence[Sequence[Any]]) -> list[Any]:
     """The sum of each field of the shards' results."""
     return [sum(field) for field in zip(*parts, strict=True)]
+
+
+def _steps_by_student(log: Log) -> list[tuple[str, int]]:
+    return list(zip(log.student.values, np.bincount(log.student.codes).tolist(), strict=True))
+
+
+def _tags(log: Log) -> list[str]:
+    return list(log.tags)
+
+
+def _rows_of(log: Log, students: frozenset[str]) -> Log:
+    return log.take(log.student.where(students.__contains__))
 
 
 def _census(log: Log) -> Census:

@@ -8,7 +8,7 @@ import numpy as np
 from ckt_engine.log import Log
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Floats
-from ckt_engine.numeric.bootstrap import bootstrap
+from ckt_engine.numeric.intervals import bootstrap
 from ckt_engine.refinement import HeldOut
 from ckt_engine.remap.steps import Edits, StepLog
 from ckt_engine.remap.tracing import Tracing

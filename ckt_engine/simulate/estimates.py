@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckt_engine.numeric.bootstrap import bootstrap
-from ckt_engine.numeric.intervals import wilson
+from ckt_engine.numeric.intervals import bootstrap, wilson
 
 
 class Estimate(NamedTuple):

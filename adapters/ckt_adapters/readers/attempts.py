@@ -3,8 +3,8 @@
 import numpy as np
 
 from ckt_engine.log import Rows
+from ckt_engine.log.assemble import repeats
 from ckt_engine.log.rows import FIRST, LATER, UNSTATED
-from ckt_engine.log.servings import repeats
 from ckt_engine.numeric.arrays import Codes, Floats, first_alike
 
 

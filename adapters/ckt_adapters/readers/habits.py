@@ -12,10 +12,9 @@ import attrs
 import numpy as np
 
 from ckt_engine.log import Rows
-from ckt_engine.log.merging import merged
+from ckt_engine.log.assemble import merged, repeats
 from ckt_engine.log.order import blocks
 from ckt_engine.log.rows import LATER, UNSTATED, WRONG
-from ckt_engine.log.servings import repeats
 from ckt_engine.numeric.arrays import (
     Codes,
     Flags,

@@ -14,9 +14,7 @@ import numpy as np
 from benchmarks.qmatrix_data import load
 from benchmarks.qmatrix_shapes import FAULTS, wrong_cells_left
 from ckt_engine.qmatrix import Auto, Boosted, Proposal, Refiner, Task, Tree, refine, score_refiner
-from ckt_engine.qmatrix.ensemble import CLASSICS, TrainedEnsemble
-from ckt_engine.qmatrix.stickiness import kcs_per_item
-from ckt_engine.qmatrix.worlds import WORLDS
+from ckt_engine.qmatrix.trees import CLASSICS, WORLDS, TrainedEnsemble, kcs_per_item
 
 MATRICES = ("fraction11_qm1", "fraction11_qm2", "fraction11_qm3")
 PUBLISHED_F = {

@@ -6,7 +6,7 @@ import numpy as np
 
 from ckt_engine.numeric.arrays import Flags
 from ckt_engine.qmatrix import Auto, Task
-from ckt_engine.qmatrix.worlds import World
+from ckt_engine.qmatrix.trees import World
 
 FAULTS = (0, 1, 3)
 

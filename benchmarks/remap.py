@@ -21,8 +21,9 @@ from ckt_engine.evaluate.scores import Scores, log_losses
 from ckt_engine.fit import UNFITTED, fit
 from ckt_engine.log import Log
 from ckt_engine.log.shards import LocalShards
+from ckt_engine.mapping import MapChange, Refinement, StepMap
 from ckt_engine.numeric.intervals import bootstrap
-from ckt_engine.refinement import Change, Refinement, StepMap, refine
+from ckt_engine.refinement import refine
 from ckt_engine.remap import mapping_of
 from ckt_engine.replay import Replay, replay
 from tests.faults import factors, halved, hardened, lumped, spoiled, uneven, wrong_cells
@@ -122,7 +123,7 @@ def merged(log: Log, seed: int) -> int:
     return sum(change.kcs in twins for change in refine(log, halved(truth, PLANTED)).changes)
 
 
-def parts(change: Change, hidden: dict[str, tuple[str, str]], truth: StepMap) -> bool:
+def parts(change: MapChange, hidden: dict[str, tuple[str, str]], truth: StepMap) -> bool:
     """Whether a split puts nine in ten steps on a side where their true KC is the commoner."""
     needs, kcs = truth.to_mapping(), hidden[change.kc]
     counts = [

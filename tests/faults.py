@@ -4,8 +4,8 @@ import attrs
 import numpy as np
 
 from ckt_engine.log import Log
+from ckt_engine.mapping import MapChange, StepMap
 from ckt_engine.numeric.arrays import Floats
-from ckt_engine.refinement import Change, StepMap
 
 
 def spoiled(truth: StepMap, missing: int, spurious: int, seed: int) -> StepMap:
@@ -49,14 +49,14 @@ def wrong_cells(mapping: StepMap, truth: StepMap) -> int:
 def lumped(truth: StepMap, pairs: int) -> tuple[StepMap, dict[str, tuple[str, str]]]:
     """The mapping with some pairs of KCs under one name, and the pair behind each name."""
     hidden = {f"lump{at}": (truth.kcs[2 * at], truth.kcs[2 * at + 1]) for at in range(pairs)}
-    return StepMap(truth.changed(Change.merge(hidden[kc], kc) for kc in hidden).needs), hidden
+    return StepMap(truth.changed(MapChange.merge(hidden[kc], kc) for kc in hidden).needs), hidden
 
 
 def halved(truth: StepMap, kcs: int) -> StepMap:
     """The mapping with every other step of some KCs under a second name."""
     needs = truth.to_mapping()
     items = {kc: [item for item in needs if kc in needs[item]] for kc in truth.kcs[:kcs]}
-    splits = (Change.split(kc, {f"{kc}a": items[kc][::2], f"{kc}b": []}) for kc in items)
+    splits = (MapChange.split(kc, {f"{kc}a": items[kc][::2], f"{kc}b": []}) for kc in items)
     return StepMap(truth.changed(splits).needs)
 
 

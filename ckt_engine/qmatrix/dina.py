@@ -5,9 +5,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ckt_engine.errors import InputError
+from ckt_engine.mapping import Responses, StepMap
 from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.qmatrix.profiles import Classes, Patterns, require_enumerable
-from ckt_engine.refinement import Responses, StepMap
 
 TINY = 1e-10
 """Keeps logarithms and ratios finite where a chance or a count reaches zero."""

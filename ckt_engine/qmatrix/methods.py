@@ -1,44 +1,64 @@
-"""Run a method on a test, and attach the evidence to what it proposes."""
+"""Running a method on a test: to refine its Q-matrix, or to score the method itself."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 
+import attrs
 import numpy as np
 
-from ckt_engine.errors import InputError, listed
-from ckt_engine.numeric.arrays import Flags, Floats
-from ckt_engine.progress import Progress
-from ckt_engine.qmatrix.alsc import Alsc
-from ckt_engine.qmatrix.auto import Auto
-from ckt_engine.qmatrix.ensemble import CLASSICS, Boosted, Tree
-from ckt_engine.qmatrix.profiles import can_enumerate, irrefutable_flips
-from ckt_engine.qmatrix.protocol import Proposal, Refiner, Task, ask
-from ckt_engine.refinement import (
+from ckt_engine.errors import InputError, listed, shown
+from ckt_engine.mapping import (
     TRACER,
     Ambiguity,
-    Change,
     Evidence,
+    Lock,
     Locks,
+    MapChange,
     QMatrix,
     Refinement,
     Responses,
     StepMap,
 )
+from ckt_engine.numeric.arrays import Flags, Floats
+from ckt_engine.progress import Progress, silent
+from ckt_engine.qmatrix.auto import Auto
+from ckt_engine.qmatrix.classics import Alsc
+from ckt_engine.qmatrix.dina import simulate_dina
+from ckt_engine.qmatrix.profiles import can_enumerate, irrefutable_flips
+from ckt_engine.qmatrix.protocol import Proposal, Refiner, Task, ask
+from ckt_engine.qmatrix.trees import CLASSICS, Boosted, Tree, flipped
+
+_SIMULATED_STUDENTS = 400
 
 METHODS: Mapping[str, Refiner] = MappingProxyType(
     {each.name: each for each in (Auto(), *CLASSICS, Tree(), Boosted())}
 )
 
 
-def refine_test(
+def refine(
     responses: Responses,
-    mapping: StepMap,
-    refiner: Refiner,
-    locks: Locks,
-    seed: int,
-    progress: Progress,
+    q: StepMap,
+    method: str | Refiner | None = None,
+    *,
+    locked: Iterable[Lock] = (),
+    min_confidence: float | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
 ) -> Refinement:
-    """A Q-matrix must have just the items answered. Any other mapping may have more."""
+    """`ckt_engine.refinement.refine` for a test alone. That function describes the arguments.
+
+    A Q-matrix must have just the items answered. Any other mapping may have more.
+    """
+    check_seed(seed)
+    if not isinstance(responses, Responses):
+        raise InputError(
+            f"expected Responses, not {shown(responses)}: ckt_engine.refinement takes logs"
+        )
+    refiner, locks, mapping = (
+        find_refiner(method or Auto.name, min_confidence),
+        Locks.of(locked, q),
+        q,
+    )
     whole = isinstance(mapping, QMatrix) or len(mapping.items) == len(responses.items)
     q = mapping if whole else mapping.only(responses.items)
     answers = responses.aligned_with(q)
@@ -60,6 +80,11 @@ def refine_test(
     )
 
 
+def check_seed(seed: object) -> None:
+    if not isinstance(seed, int) or not 0 <= seed < 2**32:
+        raise InputError(f"the seed must be a whole number from 0 to 2**32 - 1, not {shown(seed)}")
+
+
 def find_refiner(method: str | Refiner, min_confidence: float | None = None) -> Refiner:
     """Return the refiner of that name, or the refiner itself."""
     if min_confidence is not None:
@@ -78,14 +103,14 @@ def find_refiner(method: str | Refiner, min_confidence: float | None = None) -> 
     )
 
 
-def _changes(q: StepMap, task: Task, proposal: Proposal) -> tuple[Change, ...]:
+def _changes(q: StepMap, task: Task, proposal: Proposal) -> tuple[MapChange, ...]:
     changed = proposal.cells != q.cells
     if not changed.any():
         return ()
     voters = CLASSICS if can_enumerate(task.answers, q.cells) else (Alsc(),)
     votes = {voter.name: ask(voter, task).cells != q.cells for voter in voters}
     return tuple(
-        Change(
+        MapChange(
             q.items[item],
             q.kcs[kc],
             "drop" if q.cells[item, kc] else "add",
@@ -138,3 +163,61 @@ def _figure(figures: Floats | None, item: int, kc: int) -> float | None:
 
 def _items(q: StepMap, chosen: Flags) -> list[str]:
     return [q.items[row] for row in np.flatnonzero(chosen)]
+
+
+@attrs.frozen
+class Score:
+    """Means over the runs. Read `wrong_left` first: doing nothing leaves 1."""
+
+    recall: float
+    """The share of flipped cells that were restored."""
+    precision: float
+    """The paper's name for the share of other cells that were left alone."""
+    wrong_left: float
+    changed_when_right: float
+    """How many cells were changed in the matrix that had no flip."""
+    false_alarms: float
+    """The share of those runs that changed anything."""
+
+    @property
+    def f(self) -> float:
+        """The harmonic mean of recall and precision."""
+        total = self.recall + self.precision
+        return 2 * self.recall * self.precision / total if total else 0.0
+
+
+def score_refiner(
+    method: str | Refiner, trusted: StepMap, responses: Responses | None = None, *, seed: int = 0
+) -> Score:
+    """Score on the `responses`, or else on a newly simulated class for each flip.
+
+    A run's task holds the answers and the flipped matrix, and nothing that tells which cell it was.
+    """
+    refiner, truth = find_refiner(method), trusted.cells
+    random = np.random.default_rng(seed)
+    flips = random.permutation(truth.size).tolist()
+    classes = [responses] if responses else []
+    classes = classes or [
+        simulate_dina(trusted, _SIMULATED_STUDENTS, seed=each)
+        for each in random.integers(2**32, size=truth.size).tolist()
+    ]
+
+    def faults(answers: Floats, cells: Flags) -> Flags:
+        return np.asarray(ask(refiner, Task(answers, cells, seed=seed)).cells != truth).ravel()
+
+    left = np.array(
+        [
+            faults(classes[run % len(classes)].aligned_with(trusted), flipped(truth, flip))
+            for run, flip in enumerate(flips)
+        ]
+    )
+    # These runs show the refiner the trusted matrix, so they come last.
+    spoilt = np.array([faults(each.aligned_with(trusted), truth.copy()).sum() for each in classes])
+    missed = left[np.arange(truth.size), flips]
+    return Score(
+        recall=float(1 - missed.mean()),
+        precision=float(1 - (left.sum(axis=1) - missed).mean() / max(truth.size - 1, 1)),
+        wrong_left=float(left.sum(axis=1).mean()),
+        changed_when_right=float(spoilt.mean()),
+        false_alarms=float((spoilt > 0).mean()),
+    )

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from ckt_engine.errors import listed
+from ckt_engine.mapping import Ambiguity, Step, StepMap
 from ckt_engine.numeric.arrays import Flags
-from ckt_engine.refinement import Ambiguity, Step, StepMap
-from ckt_engine.remap.options import Options
-from ckt_engine.remap.steps import Edits, StepLog
+from ckt_engine.remap.step_log import Edits, StepLog
+from ckt_engine.remap.weighing import Options
 
 MIN_STUDENTS = 20
 """A step that fewer have answered is not weighed."""

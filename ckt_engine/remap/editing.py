@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 import attrs
 import numpy as np
 
+from ckt_engine.mapping import Ambiguity, Evidence, Locks, MapChange
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Flags
-from ckt_engine.refinement import Ambiguity, Change, Evidence, Locks
-from ckt_engine.remap import doubts, held_out, reasons
+from ckt_engine.remap import doubts, held_out
+from ckt_engine.remap.explaining import for_edit
 from ckt_engine.remap.held_out import Trial
-from ckt_engine.remap.options import Options, with_learnt_rates
-from ckt_engine.remap.scoring import Scorer
-from ckt_engine.remap.steps import Edits, StepLog
-from ckt_engine.remap.tracing import Tracing
+from ckt_engine.remap.refitting import Refitter
+from ckt_engine.remap.step_log import Edits, StepLog
+from ckt_engine.remap.weighing import Options, Scorer, with_learnt_rates
 
 MIN_CONFIDENCE = 0.75
 _MOST_ROUNDS = 5
@@ -25,7 +25,7 @@ class Edited:
 
     model: Model
     edits: Edits = attrs.Factory(dict)
-    changes: Sequence[Change] = ()
+    changes: Sequence[MapChange] = ()
     ambiguities: Sequence[Ambiguity] = ()
     notes: Sequence[str] = ()
     trial: Trial | None = None
@@ -38,7 +38,7 @@ class Editor:
     whole: StepLog
     weighed: Flags
     locks: Locks
-    tracing: Tracing
+    refitter: Refitter
 
     def search(self, aside: Flags, start: Model, min_confidence: float) -> Edited:
         """The rows set `aside` take no part in the search or its fits."""
@@ -67,17 +67,17 @@ class Editor:
         return Edited(after, edits, changes, doubts.ambiguities(data, edits, options), notes, trial)
 
     def _refit(self, data: StepLog, edits: Edits, start: Model) -> Model:
-        return self.tracing.refit(data.under(edits), start)
+        return self.refitter.refit(data.under(edits), start)
 
     def _scorer(self, data: StepLog, edits: Edits, model: Model) -> Scorer:
-        traced = self.tracing.replay(data.under(edits), model, self.whole.log.kc_names)
+        traced = self.refitter.replay(data.under(edits), model, self.whole.log.kc_names)
         return Scorer(data, edits, traced, self.weighed & (data.students > 0), self.locks)
 
     def _weigh(self, scorer: Scorer, steps: Sequence[int], stage: str) -> Mapping[int, Options]:
         options = {}
         for done, step in enumerate(steps, 1):
             options[step] = scorer.options(step)
-            self.tracing.progress(stage, done, len(steps))
+            self.refitter.progress(stage, done, len(steps))
         return with_learnt_rates(options, int(self.weighed.sum()))
 
     def _climb(self, data: StepLog, model: Model) -> tuple[Edits, Model]:
@@ -101,7 +101,7 @@ class Editor:
         self, searched: StepLog, vetting: StepLog, edits: Edits, before: Model, after: Model
     ) -> tuple[dict[int, float], Trial]:
         """The steps whose edits help held-out students, alone and together, with their gains."""
-        tracing, stage = self.tracing, "Checking on held-out students, step"
+        refitter, stage = self.refitter, "Checking on held-out students, step"
         gains: dict[int, float] = {}
         if edits:
             after = self._refit(searched, edits, after)
@@ -109,31 +109,33 @@ class Editor:
                 vetting,
                 edits,
                 after,
-                tracing,
-                lambda done: tracing.progress(stage, done, len(edits)),
+                refitter,
+                lambda done: refitter.progress(stage, done, len(edits)),
             )
         if helpful := {step: kcs for step, kcs in edits.items() if gains[step] > 0}:
             after = self._refit(searched, helpful, after)
-            trial = held_out.compare(vetting, helpful, before, after, tracing)
+            trial = held_out.compare(vetting, helpful, before, after, refitter)
             if (total := float(trial.gains.sum())) > 0:
                 return held_out.shared_out(total, {step: gains[step] for step in helpful}), trial
-        return {}, held_out.compare(vetting, {}, before, before, tracing)
+        return {}, held_out.compare(vetting, {}, before, before, refitter)
 
     def _changes(
         self, edits: Edits, options: Mapping[int, Options], gains: Mapping[int, float], given: Model
-    ) -> Iterator[Change]:
+    ) -> Iterator[MapChange]:
         if not edits:
             return
-        data, traced = self.whole, self.tracing.replay(self.whole.log, given)
+        data, traced = self.whole, self.refitter.replay(self.whole.log, given)
         for step, kcs in edits.items():
             needed = data.given[step]
             for kc in sorted(kcs ^ needed):
                 evidence = Evidence(
                     _confidence(options[step], kc, needed),
                     held_out_gain=gains[step],
-                    reason=reasons.for_edit(traced, data.rows_of(step), kc),
+                    reason=for_edit(traced, data.rows_of(step), kc),
                 )
-                yield Change(data.steps[step].item, kc, "drop" if kc in needed else "add", evidence)
+                yield MapChange(
+                    data.steps[step].item, kc, "drop" if kc in needed else "add", evidence
+                )
 
 
 def _confidence(options: Options, kc: str, given: frozenset[str]) -> float:

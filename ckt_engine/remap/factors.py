@@ -8,9 +8,9 @@ import numpy as np
 
 from ckt_engine.errors import InputError, UnknownIdError, listed, shown
 from ckt_engine.log import Coded
+from ckt_engine.mapping import StepMap
 from ckt_engine.numeric.arrays import Codes, Flags, Floats, pairs
-from ckt_engine.refinement import StepMap
-from ckt_engine.remap.steps import StepLog
+from ckt_engine.remap.step_log import StepLog
 
 Factors: TypeAlias = Mapping[str, Mapping[str, str]]
 """{factor: {item: value}}. An item may lack a value."""

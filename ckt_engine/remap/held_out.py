@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ckt_engine.log import Log
+from ckt_engine.mapping import HeldOut
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Floats
 from ckt_engine.numeric.intervals import bootstrap
-from ckt_engine.refinement import HeldOut
-from ckt_engine.remap.steps import Edits, StepLog
-from ckt_engine.remap.tracing import Tracing
+from ckt_engine.remap.refitting import Refitter
+from ckt_engine.remap.step_log import Edits, StepLog
 
 FOLDS = 4
 
@@ -41,25 +41,25 @@ def folds_of(log: Log, seed: int) -> Codes:
 
 
 def gains_by_step(
-    data: StepLog, edits: Edits, model: Model, tracing: Tracing, done: Callable[[int], None]
+    data: StepLog, edits: Edits, model: Model, refitter: Refitter, done: Callable[[int], None]
 ) -> dict[int, float]:
     """For each edited step, the log-likelihood that undoing its changes alone would lose."""
     student = data.log.student.codes
-    with_all, gains = tracing.log_likelihoods(data.under(edits), model), dict.fromkeys(edits, 0.0)
+    with_all, gains = refitter.log_likelihoods(data.under(edits), model), dict.fromkeys(edits, 0.0)
     for count, step in enumerate(edits, 1):
         touched = np.isin(student, student[data.rows_of(step)])
         if touched.any():
             others = {other: kcs for other, kcs in edits.items() if other != step}
-            without = tracing.log_likelihoods(data.take(touched).under(others), model)
+            without = refitter.log_likelihoods(data.take(touched).under(others), model)
             gains[step] = float(with_all[touched].sum() - without.sum())
         done(count)
     return gains
 
 
-def compare(data: StepLog, edits: Edits, before: Model, after: Model, tracing: Tracing) -> Trial:
+def compare(data: StepLog, edits: Edits, before: Model, after: Model, refitter: Refitter) -> Trial:
     """The given mapping against the edited one, each under the parameters fitted for it."""
-    old = tracing.log_likelihoods(data.log, before)
-    new = tracing.log_likelihoods(data.under(edits), after)
+    old = refitter.log_likelihoods(data.log, before)
+    new = refitter.log_likelihoods(data.under(edits), after)
     gains = np.bincount(data.log.student.codes, new - old).astype(float)
     return Trial(len(old), float(old.sum()), gains)
 

@@ -14,10 +14,10 @@ from ckt_engine.remap.background import Background
 from ckt_engine.remap.cuts import Cut, Cutter
 from ckt_engine.remap.factors import questions
 from ckt_engine.remap.held_out import FOLDS
-from ckt_engine.remap.shortlist import kindred
+from ckt_engine.remap.refitting import Refitter
 from ckt_engine.remap.signs import Practice
-from ckt_engine.remap.steps import Regrouping, StepLog
-from ckt_engine.remap.tracing import Tracing
+from ckt_engine.remap.step_log import Regrouping, StepLog
+from ckt_engine.remap.weighing import kindred
 from ckt_engine.replay import Replay
 
 MOST_SPLITS = 8
@@ -89,8 +89,8 @@ class Standing:
     expected: Floats
 
     @classmethod
-    def of(cls, data: StepLog, model: Model, tracing: Tracing) -> Self:
-        traced = tracing.replay(data.log, model)
+    def of(cls, data: StepLog, model: Model, refitter: Refitter) -> Self:
+        traced = refitter.replay(data.log, model)
         background = Background.of(data.log, data.number, traced.predicted, data.students > 0)
         return cls(data, traced, background.expected)
 
@@ -139,13 +139,13 @@ class Regrouper:
     now: Standing
     fold: Codes
     factors: Mapping[str, Coded[str]]
-    tracing: Tracing
+    refitter: Refitter
     found: list[Found] = attrs.Factory(list)
     baseline: float | None = None
     crowded: bool = False
 
     def refitted(self, data: StepLog, start: Model) -> Standing:
-        return Standing.of(data, self.tracing.refit(data.log, start), self.tracing)
+        return Standing.of(data, self.refitter.refit(data.log, start), self.refitter)
 
     def merge(self, kcs: Collection[str], apart: Collection[str]) -> None:
         """Try pairs of these KCs, except any two of `apart`."""
@@ -163,15 +163,15 @@ class Regrouper:
         """A wrong cell makes two KCs look akin too. One fit weeds those out before the folds do."""
         if not merges:
             return []
-        log, model, tracing = self.now.data.log, self.now.traced.model, self.tracing
+        log, model, refitter = self.now.data.log, self.now.traced.model, self.refitter
         merged = self.now.data.regrouped(merges).log
-        new = tracing.log_likelihoods(merged, tracing.refit(merged, _inherited(model, merges)))
-        gains = _shared(new - tracing.log_likelihoods(log, model), log, merges)
+        new = refitter.log_likelihoods(merged, refitter.refit(merged, _inherited(model, merges)))
+        gains = _shared(new - refitter.log_likelihoods(log, model), log, merges)
         return [merge for merge, gain in zip(merges, gains, strict=True) if gain.sum() > 0]
 
     def cuts(self, standing: Standing, parts: Sequence[Part]) -> Iterator[tuple[Part, Cut]]:
         for done, (part, practice) in enumerate(standing.practices(parts, self.fold), 1):
-            self.tracing.progress("Looking for splits, KC", done, len(parts))
+            self.refitter.progress("Looking for splits, KC", done, len(parts))
             asked = list(questions(self.factors, part.steps))
             if cut := Cutter(practice).best(asked, first=not part.path):
                 yield part, cut
@@ -220,15 +220,15 @@ class Regrouper:
         """Those that help, by their places, with their gains under fits to the other folds."""
         if not by_fold[0]:
             return {}
-        data, tracing = self.now.data, self.tracing
+        data, refitter = self.now.data, self.refitter
         old, new = np.empty((2, len(data.log)))
         for at, regroupings in enumerate(by_fold):
-            tracing.progress("Checking splits and merges, fold", at + 1, FOLDS)
+            refitter.progress("Checking splits and merges, fold", at + 1, FOLDS)
             aside, changed = self.fold == at, data.regrouped(regroupings).log
-            before = tracing.refit(data.log.take(~aside), self.now.traced.model)
-            after = tracing.refit(changed.take(~aside), _inherited(before, regroupings))
-            old[aside] = tracing.log_likelihoods(data.log.take(aside), before)
-            new[aside] = tracing.log_likelihoods(changed.take(aside), after)
+            before = refitter.refit(data.log.take(~aside), self.now.traced.model)
+            after = refitter.refit(changed.take(~aside), _inherited(before, regroupings))
+            old[aside] = refitter.log_likelihoods(data.log.take(aside), before)
+            new[aside] = refitter.log_likelihoods(changed.take(aside), after)
         if self.baseline is None:
             self.baseline = float(old.sum())
         gains = _shared(new - old, data.log, by_fold[0])

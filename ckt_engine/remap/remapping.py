@@ -8,19 +8,18 @@ import numpy as np
 from ckt_engine import validation
 from ckt_engine.declarations import rule_for
 from ckt_engine.log import Log
+from ckt_engine.mapping import TRACER, Lock, Locks, Refinement, StepMap
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Flags
 from ckt_engine.progress import Progress, silent
-from ckt_engine.refinement import TRACER, Lock, Locks, Refinement, StepMap
-from ckt_engine.refinement.refining import check_seed
 from ckt_engine.remap import doubts
 from ckt_engine.remap.editing import MIN_CONFIDENCE, Edited, Editor
+from ckt_engine.remap.explaining import Proposer, curves_of
 from ckt_engine.remap.factors import Factors, factors_of
 from ckt_engine.remap.held_out import Trial, folds_of
-from ckt_engine.remap.proposing import Proposer, curves_of
+from ckt_engine.remap.refitting import Refitter
 from ckt_engine.remap.regrouping import Regrouper, Standing
-from ckt_engine.remap.steps import in_question
-from ckt_engine.remap.tracing import Tracing
+from ckt_engine.remap.step_log import in_question
 from ckt_engine.rules import Rule
 
 _MOST_NOVEL = 0.1
@@ -29,7 +28,6 @@ _MOST_NOVEL = 0.1
 def remap(
     log: Log,
     model: Model | None = None,
-    *,
     q: StepMap | None = None,
     rule: Rule | None = None,
     factors: Factors | None = None,
@@ -41,10 +39,9 @@ def remap(
     """The method "tracer" of `refine`, which describes the arguments."""
     least = MIN_CONFIDENCE if min_confidence is None else min_confidence
     validation.probability(least, "the least confidence")
-    check_seed(seed)
     data, original, model = in_question(log, model, q)
     data, locks = data.covering(original), Locks.of(locked, original)
-    tracing, folds = Tracing(rule_for(model, rule), progress), folds_of(data.log, seed)
+    refitter, folds = Refitter(rule_for(model, rule), progress), folds_of(data.log, seed)
     features, varying = factors_of(data, factors or {}, original)
     weighed = (data.students >= doubts.MIN_STUDENTS) & ~data.mixed
     result = Refinement(
@@ -62,8 +59,8 @@ def remap(
 
     fold = folds[data.log.student.codes]
     data = data.with_novel(fold, model)
-    given = Standing.of(data, tracing.first_fit(data.log, model), tracing)
-    regrouper = Regrouper(given, fold, features, tracing)
+    given = Standing.of(data, refitter.first_fit(data.log, model), refitter)
+    regrouper = Regrouper(given, fold, features, refitter)
     free = set(original.kcs) - locks.kcs(original)
     # A merge of two KCs among the prerequisites could close a cycle.
     regrouper.merge(free, apart=set(model.prerequisites).union(*model.prerequisites.values()))
@@ -105,7 +102,7 @@ def _edited_beside_splits(
         data, fitted = regrouper.now.data, regrouper.now.traced.model
         # So that each proposal can be accepted alone, none involves a KC that another makes.
         made = {(None, kc) for each in regrouper.found for kc in each.names}
-        editor = Editor(data, weighed, Locks(locks.held | made), regrouper.tracing)
+        editor = Editor(data, weighed, Locks(locks.held | made), regrouper.refitter)
         return editor.search(regrouper.fold == 0, fitted, least)
 
     edited = search()

@@ -6,16 +6,16 @@ from ckt_engine.compare import compare
 from ckt_engine.evaluate import cross_validate, evaluate
 from ckt_engine.fit import fit
 from ckt_engine.log import log_of_events
+from ckt_engine.mapping import Evidence, MapChange, QMatrix, Refinement
 from ckt_engine.notebook import ROWS, notebook_html
-from ckt_engine.refinement import Change, Evidence, QMatrix, Refinement
 from ckt_engine.simulate import simulate
 from tests.builders import PUBLISHED, random_answers
 
 MODEL, ANSWERS = random_answers(0, students=6)
 LOG = log_of_events(ANSWERS)
 CHANGES = (
-    Change("6+3", "multiply", "add", Evidence(0.9, {"alsc": True})),
-    Change("4*8", "add", "add"),
+    MapChange("6+3", "multiply", "add", Evidence(0.9, {"alsc": True})),
+    MapChange("4*8", "add", "add"),
 )
 Q = QMatrix.from_mapping({"6+3": ["add"], "4*8": ["multiply"]})
 

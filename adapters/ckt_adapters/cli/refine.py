@@ -22,8 +22,9 @@ from ckt_adapters.qmatrix import read_factors, read_locks, read_proposals
 from ckt_adapters.qmatrix.inputs import read_inputs
 from ckt_engine.errors import InputError
 from ckt_engine.fit import UNFITTED
+from ckt_engine.mapping import APPLIED, TRACER, Lock, MapChange, StepMap, applied
 from ckt_engine.qmatrix import METHODS, Auto
-from ckt_engine.refinement import APPLIED, TRACER, Change, Lock, StepMap, applied, refine
+from ckt_engine.refinement import refine
 from ckt_engine.remap.editing import MIN_CONFIDENCE
 
 _SEARCH = ("method", "factors", "unit", "min_confidence")
@@ -151,7 +152,7 @@ def run(args: argparse.Namespace) -> None:
         say_how_read(given.reading)
         outputs.rehearse(given)
         locks = _locks(args, given.mapping)
-        declined: list[Change] = []
+        declined: list[MapChange] = []
         if args.apply is None and given.answers is not None:
             result = refine(
                 given.answers,

@@ -16,8 +16,8 @@ from ckt_engine import Model, Rule, model_to_json
 from ckt_engine.declarations import rule_for
 from ckt_engine.errors import InputError, listed
 from ckt_engine.log import Log
+from ckt_engine.mapping import MapChange, Refinement
 from ckt_engine.progress import Progress
-from ckt_engine.refinement import Change, Refinement
 from ckt_engine.remap import refined_model
 
 KINDS = {
@@ -75,7 +75,7 @@ class Outputs:
             self.template.filled(given.mapping, self.args.name, self.args.kc_model)
 
     def render(
-        self, given: Inputs, result: Refinement, declined: Iterable[Change], progress: Progress
+        self, given: Inputs, result: Refinement, declined: Iterable[MapChange], progress: Progress
     ) -> tuple[dict[FilePath, Iterable[str]], list[str]]:
         """Each file's lines, and notes on them."""
         refined, paths = result.refined, self.paths

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ckt_adapters.cli.output import skipped_rows, table
 from ckt_adapters.cli.refine_outputs import KINDS
 from ckt_engine.errors import counted
-from ckt_engine.refinement import Ambiguity, Change, Evidence, HeldOut, Refinement
+from ckt_engine.mapping import Ambiguity, Evidence, HeldOut, MapChange, Refinement
 
 _PROPOSALS_SHOWN = 50
 _ITEMS_SHOWN = 4
@@ -31,7 +31,7 @@ def refinement_text(result: Refinement, outputs: Mapping[str, str]) -> str:
 
 
 def _proposals(result: Refinement) -> Iterator[str]:
-    groups: dict[str | Change, list[Change]] = defaultdict(list)
+    groups: dict[str | MapChange, list[MapChange]] = defaultdict(list)
     for change in result.changes:
         groups[change.item or change].append(change)
     for changes in list(groups.values())[:_PROPOSALS_SHOWN]:
@@ -45,7 +45,7 @@ def _proposals(result: Refinement) -> Iterator[str]:
         yield f"{len(groups) - _PROPOSALS_SHOWN:,} more items change: see --proposals or --json."
 
 
-def _edits(changes: Sequence[Change], given: Sequence[str]) -> Iterator[str]:
+def _edits(changes: Sequence[MapChange], given: Sequence[str]) -> Iterator[str]:
     """One item's changes, as a diff."""
     edited = [change.kc for change in changes]
     width = min(max(map(len, edited)), 40)
@@ -58,7 +58,7 @@ def _edits(changes: Sequence[Change], given: Sequence[str]) -> Iterator[str]:
             yield f"      {change.evidence.reason}"
 
 
-def _regrouping(change: Change) -> Iterator[str]:
+def _regrouping(change: MapChange) -> Iterator[str]:
     by = f" by {change.factor}" if change.factor else ""
     verb = "rename" if change.action == "merge" and not change.partners else change.action
     yield f"{verb} {' and '.join(change.kcs)}{by}  {_evidence(change.evidence)}"

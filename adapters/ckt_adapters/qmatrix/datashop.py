@@ -13,8 +13,8 @@ from ckt_adapters.readers.tables import Table, at_line, error_at
 from ckt_engine.errors import InputError, shown
 from ckt_engine.log import Coded
 from ckt_engine.log.assemble import ONLY_STEP
+from ckt_engine.mapping import Step, StepMap
 from ckt_engine.model import problem_id
-from ckt_engine.refinement import Step, StepMap
 
 MAX_STEPS = 2_000_000
 

@@ -22,7 +22,7 @@ from ckt_adapters.readers.tables.sources import open_source
 from ckt_adapters.readers.tables.table import error_at
 from ckt_adapters.writers import KC_SEPARATOR, guarded
 from ckt_engine.errors import InputError, shown
-from ckt_engine.refinement import StepMap
+from ckt_engine.mapping import StepMap
 
 MAX_CHARACTERS = 2**29
 

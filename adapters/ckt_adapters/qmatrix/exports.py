@@ -5,8 +5,7 @@ from itertools import chain
 
 from ckt_adapters.writers import csv_lines
 from ckt_engine.errors import InputError
-from ckt_engine.refinement import StepMap
-from ckt_engine.refinement.tables import MAX_CELLS
+from ckt_engine.mapping import MAX_CELLS, StepMap
 
 
 def q_csv(mapping: StepMap) -> Iterator[str]:

@@ -12,8 +12,8 @@ from ckt_adapters.readers.tables.delimited import SEPARATORS
 from ckt_adapters.readers.tables.table import Batch, Table, at_line, error_at
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.log.rows import UNGRADED
+from ckt_engine.mapping import MAX_CELLS
 from ckt_engine.numeric.arrays import Codes
-from ckt_engine.refinement.tables import MAX_CELLS
 
 REMARKS = "remark remarks note notes comment comments description text stem"
 """A column with such a title is passed over, unless it holds mostly entries."""

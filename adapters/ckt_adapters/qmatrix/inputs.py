@@ -14,10 +14,10 @@ from ckt_adapters.readers.tables.sources import STANDARD_INPUT
 from ckt_engine import Model
 from ckt_engine.errors import InputError, listed
 from ckt_engine.log import Log
+from ckt_engine.mapping import QMatrix, Responses, Step, StepMap
 from ckt_engine.progress import Progress, silent
-from ckt_engine.refinement import QMatrix, Responses, Step, StepMap
 from ckt_engine.remap import mapping_of
-from ckt_engine.remap.steps import steps_of, with_mapping
+from ckt_engine.remap.step_log import steps_of, with_mapping
 
 
 @attrs.frozen(eq=False)

@@ -7,8 +7,7 @@ from ckt_adapters.readers.formats import SYNONYMS
 from ckt_adapters.readers.tables import Table, at_line
 from ckt_engine.errors import InputError
 from ckt_engine.log.assemble import ONLY_STEP
-from ckt_engine.refinement import QMatrix, Step
-from ckt_engine.refinement.tables import MAX_CELLS
+from ckt_engine.mapping import MAX_CELLS, QMatrix, Step
 
 _ROLES = {
     "problem": [*SYNONYMS["problem"], "items item_name id"],

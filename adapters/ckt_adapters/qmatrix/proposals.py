@@ -12,8 +12,8 @@ from ckt_adapters.readers.tables import Table, at_line, error_at, open_table
 from ckt_adapters.writers import KC_SEPARATOR, csv_lines
 from ckt_engine.errors import InputError, UnknownIdError, listed, shown
 from ckt_engine.log.rows import RIGHT
-from ckt_engine.refinement import Change, Evidence, Lock, Locks, Side, StepMap
-from ckt_engine.refinement.changes import Action
+from ckt_engine.mapping import Evidence, Lock, Locks, MapChange, Side, StepMap
+from ckt_engine.mapping.changes import Action
 from ckt_engine.remap.factors import MAX_FACTORS
 
 _NEEDED = ("accept", "action", "item", "kc")
@@ -26,11 +26,13 @@ _ACTIONS: dict[str, Action] = {**{name: name for name in get_args(Action)}, "ren
 
 
 class Decisions(NamedTuple):
-    accepted: list[Change]
-    declined: list[Change]
+    accepted: list[MapChange]
+    declined: list[MapChange]
 
 
-def proposals_csv(accepted: Iterable[Change], declined: Iterable[Change] = ()) -> Iterator[str]:
+def proposals_csv(
+    accepted: Iterable[MapChange], declined: Iterable[MapChange] = ()
+) -> Iterator[str]:
     """The lines of a table of proposals. The splits' steps come last."""
     changes = dict.fromkeys(accepted, "yes") | dict.fromkeys(declined, "no")
     steps = (
@@ -49,7 +51,7 @@ def read_proposals(source: Any, mapping: StepMap) -> Decisions:
     with _opened(source, *_NEEDED) as table:
         rows = dict(_records(table, _NEEDED, (*_FIGURES, *_REGROUPING)))
     steps = {line: rows.pop(line) for line in list(rows) if rows[line]["action"].lower() == _STEP}
-    changes: dict[int, Change] = {}
+    changes: dict[int, MapChange] = {}
     accepted, seen = {}, dict[tuple[str, ...], int]()
     for line, row in rows.items():
         with at_line(table, line):
@@ -121,20 +123,20 @@ def _levels(cells: dict[str, str]) -> dict[str, str]:
     return {item: f"{number:.15g}" if number == number else "" for item, number in numbers.items()}
 
 
-def _row(change: Change, accept: str) -> dict[str, object]:
+def _row(change: MapChange, accept: str) -> dict[str, object]:
     record = change.record()
     figures = {name: round(record[name], 4) for name in _FIGURES if record[name] is not None}
     names = {"kc": KC_SEPARATOR.join(change.kcs), "into": KC_SEPARATOR.join(change.into) or None}
     return record | figures | names | {"accept": accept, "agreeing": " ".join(record["votes"])}
 
 
-def _change(row: Mapping[str, str], mapping: StepMap) -> Change:
+def _change(row: Mapping[str, str], mapping: StepMap) -> MapChange:
     if (action := _ACTIONS.get(row["action"].lower())) is None:
         raise InputError(
             f"the action is {shown(row['action'])}; write {', '.join(_ACTIONS)} or {_STEP}"
         )
     confidence, gain = (_figure(row.get(name, "")) for name in _FIGURES)
-    change = Change(row["item"], row["kc"], action, Evidence(confidence, {}, gain))
+    change = MapChange(row["item"], row["kc"], action, Evidence(confidence, {}, gain))
     if not change.regroups:
         return change
     if row["item"]:
@@ -152,8 +154,8 @@ def _kcs(cell: str, mapping: StepMap) -> list[str]:
 def _sides(
     table: Table,
     steps: Mapping[int, Mapping[str, str]],
-    accepted: Iterable[Change],
-    every: Collection[Change],
+    accepted: Iterable[MapChange],
+    every: Collection[MapChange],
     mapping: StepMap,
 ) -> dict[tuple[str, int], list[str]]:
     """The items of the accepted splits, by KC and the side's number."""
@@ -179,7 +181,7 @@ def _sides(
     return sides
 
 
-def _with_steps(change: Change, items: Mapping[tuple[str, int], list[str]]) -> Change:
+def _with_steps(change: MapChange, items: Mapping[tuple[str, int], list[str]]) -> MapChange:
     numbered = enumerate(change.into, 1)
     sides = (Side(kc, tuple(items.get((change.kc, number), ()))) for number, kc in numbered)
     return attrs.evolve(change, sides=tuple(sides))

@@ -12,7 +12,7 @@ import attrs
 from ckt_adapters.readers import header, times, values
 from ckt_adapters.readers.tables import Table, at_line
 from ckt_engine.errors import InputError, shown
-from ckt_engine.refinement.tables import MAX_CELLS
+from ckt_engine.mapping import MAX_CELLS
 
 _MOODLE_QUESTION = re.compile(r"([^\W\d]{1,3}\.?\s?\d+)\s?/\s?(\d+(?:[.,]\d+)?)")
 _CANVAS_QUESTION = re.compile(r"(\d+):\s(.*)", re.DOTALL)

@@ -17,7 +17,7 @@ from ckt_adapters.readers.tables import NotATableError, Table, at_line, error_at
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.log.log import tally
 from ckt_engine.log.rows import RIGHT, UNGRADED, WRONG
-from ckt_engine.refinement import QMatrix, Responses, StepMap
+from ckt_engine.mapping import QMatrix, Responses, StepMap
 
 STUDENT_TITLES = " ".join([*SYNONYMS["student"], "examinee examinee_id respondent person id name"])
 ITEM_TITLES = " ".join([*SYNONYMS["problem"], *SYNONYMS["step"], "items item_name id"])

@@ -13,7 +13,7 @@ from ckt_adapters.files import load_model, save_model, write_all
 from ckt_adapters.qmatrix import q_csv, read_q
 from ckt_engine import Engine
 from ckt_engine.fit import UNFITTED
-from ckt_engine.refinement import QMatrix, Step, StepMap
+from ckt_engine.mapping import QMatrix, Step, StepMap
 from ckt_engine.remap import mapping_of
 from tests.faults import lumped
 from tests.synthetic import mixed_log, write_plain

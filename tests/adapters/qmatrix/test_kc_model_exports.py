@@ -8,7 +8,7 @@ from ckt_adapters.qmatrix import datashop_import, read_q
 from ckt_adapters.readers import read_log
 from ckt_engine import CktError, InputError
 from ckt_engine.fit import UNFITTED
-from ckt_engine.refinement import Step, StepMap
+from ckt_engine.mapping import Step, StepMap
 from ckt_engine.remap import mapping_of
 
 OWN = [

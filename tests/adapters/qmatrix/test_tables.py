@@ -26,7 +26,7 @@ from ckt_adapters.qmatrix import (
 from ckt_adapters.qmatrix.readers import response_table
 from ckt_adapters.readers import ReadOptions
 from ckt_engine import CktError, InputError
-from ckt_engine.refinement import Change, Evidence, QMatrix, Responses
+from ckt_engine.mapping import Evidence, MapChange, QMatrix, Responses
 
 Q_TEXT = "item,add,carry\ni1,1,0\ni2,1,1\ni3,0,1\n"
 Q = QMatrix(["i1", "i2", "i3"], ["add", "carry"], [[1, 0], [1, 1], [0, 1]])
@@ -166,12 +166,12 @@ def test_written_names_are_no_formulas_and_come_back(items, kcs, draw):
 
 def test_proposals_are_written_and_read_in_a_frozen_form():
     sure = Evidence(0.9, {"minrss": True, "alsc": False}, 2.5)
-    changes = [Change("i1", "carry", "add", sure), Change("i2", "add", "drop")]
+    changes = [MapChange("i1", "carry", "add", sure), MapChange("i2", "add", "drop")]
     written = "".join(proposals_csv(changes))
     assert written.replace(",into,side,factor,reason", "").replace(",,,,\r", "\r") == PROPOSALS
     edited = PROPOSALS.replace("yes,drop", "No,drop").replace(",", ";").replace(".", ",")
     accepted, declined = read_proposals(text(edited), Q)
-    assert accepted == [Change("i1", "carry", "add", Evidence(0.9, {}, 2.5))]
+    assert accepted == [MapChange("i1", "carry", "add", Evidence(0.9, {}, 2.5))]
     assert declined == changes[1:]
     assert read_locks(text(edited), Q) == [("i2", "add")]
 

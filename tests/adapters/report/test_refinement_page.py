@@ -2,7 +2,7 @@ import json
 
 from ckt_adapters.report import refinement_page
 from ckt_engine.fit import UNFITTED
-from ckt_engine.refinement import Ambiguity, Change, Evidence, QMatrix, Refinement, Side
+from ckt_engine.mapping import Ambiguity, Evidence, MapChange, QMatrix, Refinement, Side
 from ckt_engine.remap import mapping_of
 from tests.adapters.report.reading import by_id, check_figures, parsed, text
 from tests.faults import lumped
@@ -17,8 +17,8 @@ def refinement(*changes, **more):
 def test_each_change_comes_with_its_evidence():
     evidence = Evidence(0.9999, {"alsc": True, "minrss": False}, 12.34, "Half were right.")
     result = refinement(
-        Change("<b>one", "b", "add", evidence),
-        Change("two", "a", "drop"),
+        MapChange("<b>one", "b", "add", evidence),
+        MapChange("two", "a", "drop"),
         ambiguities=(Ambiguity("two", "a", "add", structural=True),),
         notes=("Few students.",),
     )
@@ -49,7 +49,7 @@ def test_a_split_shows_its_steps_its_curves_and_the_command_that_accepts_it(page
 
 def test_a_sides_condition_is_given_only_where_its_name_does_not_say_it():
     sides = Side("a (n = 1)", ("<b>one",), "n = 1"), Side("a (part 2)", ("two",), "n = 0")
-    page = text(parsed(refinement_page(refinement(Change("", "a", "split", sides=sides)))))
+    page = text(parsed(refinement_page(refinement(MapChange("", "a", "split", sides=sides)))))
     assert ("where n = 1" in page, "where n = 0" in page) == (False, True)
 
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from ckt_engine.errors import InputError
-from ckt_engine.qmatrix import Ambiguity, Auto, QMatrix, Responses, refine, simulate_dina
-from ckt_engine.qmatrix.auto.plausibility import RowPrior
-from ckt_engine.qmatrix.auto.pooled import PooledDina
-from ckt_engine.qmatrix.auto.screen import misfit
+from ckt_engine.mapping import Ambiguity
+from ckt_engine.qmatrix import Auto, QMatrix, Responses, refine, simulate_dina
+from ckt_engine.qmatrix.plausibility import RowPrior
+from ckt_engine.qmatrix.pooled import PooledDina, misfit
 from ckt_engine.qmatrix.profiles import Classes, all_sets
-from ckt_engine.qmatrix.worlds import WORLDS, World
+from ckt_engine.qmatrix.trees import WORLDS, World
 
 
 def answered_in(world, q, students):

@@ -8,19 +8,18 @@ import pytest
 
 from benchmarks.qmatrix_data import load, read_table
 from ckt_engine.errors import InputError, RuleError, UnknownIdError
+from ckt_engine.mapping import MapChange, Refinement
 from ckt_engine.qmatrix import (
     METHODS,
     Boosted,
-    Change,
     Proposal,
     QMatrix,
-    Refinement,
     Responses,
     Tree,
     refine,
     simulate_dina,
 )
-from ckt_engine.qmatrix.minrss import hamming_distances
+from ckt_engine.qmatrix.classics import hamming_distances
 from ckt_engine.qmatrix.profiles import Classes, Patterns
 
 NUMPY_ONLY = ["auto", "minrss", "maxdiff", "alsc"]
@@ -149,7 +148,7 @@ def test_a_plug_in_that_breaks_the_protocol_is_named(truth, simulated, result):
 
 
 def test_only_accepted_proposals_are_applied(truth):
-    add, drop = Change("item0", "b", "add"), Change("item0", "a", "drop")
+    add, drop = MapChange("item0", "b", "add"), MapChange("item0", "a", "drop")
     result = Refinement("made-up", truth, (add, drop))
     assert result.apply([]) == truth
     assert result.apply([("item0", "b")]).to_mapping()["item0"] == ["a", "b"]

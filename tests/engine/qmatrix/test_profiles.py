@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks.qmatrix_data import load
 from ckt_engine.qmatrix.profiles import Classes, Patterns, all_sets, irrefutable_flips
-from ckt_engine.qmatrix.stickiness import flipped
+from ckt_engine.qmatrix.trees import flipped
 
 
 def possible_answers(cells):

@@ -11,13 +11,14 @@ from ckt_engine import Conjunctive, Event, InputError, Model, Params
 from ckt_engine.errors import UnknownIdError
 from ckt_engine.fit import UNFITTED
 from ckt_engine.log import log_of_events
+from ckt_engine.mapping import MapChange, Step, StepMap
 from ckt_engine.numeric.arrays import log_odds
-from ckt_engine.refinement import Change, Step, StepMap
+from ckt_engine.refinement import refine
 from ckt_engine.remap import first_attempts, mapping_of, remap
 from ckt_engine.remap.background import Background
 from ckt_engine.remap.held_out import folds_of, gains_by_step
-from ckt_engine.remap.steps import StepLog
-from ckt_engine.remap.tracing import Tracing
+from ckt_engine.remap.refitting import Refitter
+from ckt_engine.remap.step_log import StepLog
 from ckt_engine.replay import replay
 from tests.faults import hardened, spoiled, wrong_cells
 from tests.synthetic import mixed_log
@@ -119,7 +120,7 @@ def test_a_lock_that_would_hold_nothing_is_refused(log, lock):
 @pytest.mark.parametrize("options", [{"seed": -1}, {"seed": 0.5}, {"min_confidence": 1.5}])
 def test_impossible_settings_are_refused(log, options):
     with pytest.raises(InputError, match="must be"):
-        remap(log, **options)
+        refine(log, **options)
 
 
 def test_equal_arguments_give_equal_records_and_progress_is_reported(log, wrong, result):
@@ -183,7 +184,7 @@ def test_a_problem_listed_by_bare_name_is_one_item_in_every_unit():
     mapping = mapping_of(log, model)
     assert list(mapping.steps) == ["p :: x", "U / q :: x"]
     assert mapping.into(model) == model
-    changed = mapping.changed([Change("U / q :: x", "b", "add")]).into(model)
+    changed = mapping.changed([MapChange("U / q :: x", "b", "add")]).into(model)
     assert changed.problems["U / q"] == {"x": ("a", "b")}
 
 
@@ -200,7 +201,7 @@ def test_steps_that_would_share_a_name_are_refused():
 def test_a_changed_mapping_keeps_the_models_settings():
     model = Model({kc: Params(0.3, 0.1, 0.2, 0.1) for kc in "ab"}, {"p": {"x": ["a", "b"]}})
     model = model.evolve(threshold=0.9, rule="standard")
-    changed = StepMap.of_model(model).changed([Change("p :: x", "b", "drop")]).into(model)
+    changed = StepMap.of_model(model).changed([MapChange("p :: x", "b", "drop")]).into(model)
     assert changed == model.evolve(problems={"p": {"x": ["a"]}})
 
 
@@ -228,11 +229,11 @@ def test_folds_of_students_are_even_and_follow_the_seed(log):
 def test_a_steps_gain_is_that_of_a_full_replay(drawn):
     log, model = drawn
     data, edits = StepLog.of(log, model), {3: frozenset(["k0001"]), 5: frozenset(["k0002"])}
-    tracing = Tracing(Conjunctive())
+    refitter = Refitter(Conjunctive())
     both, one = (
-        tracing.log_likelihoods(data.under(e), model).sum() for e in (edits, {5: edits[5]})
+        refitter.log_likelihoods(data.under(e), model).sum() for e in (edits, {5: edits[5]})
     )
-    gains = gains_by_step(data, edits, model, tracing, lambda done: None)
+    gains = gains_by_step(data, edits, model, refitter, lambda done: None)
     assert gains[3] == pytest.approx(both - one)
 
 

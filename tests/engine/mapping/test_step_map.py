@@ -3,7 +3,7 @@
 import pytest
 
 from ckt_engine import Engine, InputError, Lesson, Model, Params
-from ckt_engine.refinement import Change, QMatrix, Step, StepMap, applied
+from ckt_engine.mapping import MapChange, QMatrix, Step, StepMap, applied
 from tests.builders import USUAL
 
 EASY = Params(0.6, 0.2, 0.2, 0.1)
@@ -19,8 +19,8 @@ MODEL = Model(
     prerequisites={"area": ["sum"], "sum": ["add"]},
 )
 GIVEN = StepMap.of_model(MODEL)
-SPLIT = Change.split("area", {"radius": ["backward"], "disc": []})
-MERGE = Change.merge(["add", "sum"], "plus")
+SPLIT = MapChange.split("area", {"radius": ["backward"], "disc": []})
+MERGE = MapChange.merge(["add", "sum"], "plus")
 
 
 def test_a_split_and_a_merge_give_each_step_its_new_kcs():
@@ -44,7 +44,7 @@ def test_a_live_student_keeps_their_evidence_through_two_refinements():
     engine = Engine(MODEL)
     known = engine.observe("ada", "unlisted", "answer", True, kcs=["area"]).after["area"]
     once = GIVEN.changed([SPLIT]).into(MODEL)
-    twice = StepMap.of_model(once).changed([Change.merge(["disc"], "circle")]).into(once)
+    twice = StepMap.of_model(once).changed([MapChange.merge(["disc"], "circle")]).into(once)
     progress = Engine(twice, store=engine.store).progress("ada")
     assert (progress["radius"].known, progress["circle"].known) == (known, known)
 
@@ -52,7 +52,7 @@ def test_a_live_student_keeps_their_evidence_through_two_refinements():
 def test_a_retired_name_cannot_be_given_to_another_kc():
     once = GIVEN.changed([SPLIT]).into(MODEL)
     with pytest.raises(InputError, match="retired 'area'"):
-        StepMap.of_model(once).changed([Change.merge(["add"], "area")]).into(once)
+        StepMap.of_model(once).changed([MapChange.merge(["add"], "area")]).into(once)
 
 
 def test_a_step_whose_kcs_vary_in_the_log_takes_both_sides_and_stays_unlisted():
@@ -64,17 +64,17 @@ def test_a_step_whose_kcs_vary_in_the_log_takes_both_sides_and_stays_unlisted():
 
 
 def test_sides_can_be_renamed_and_those_named_alike_are_joined():
-    three = Change.split("sum", {"x": ["both"], "y": ["other"], "z": []})
+    three = MapChange.split("sum", {"x": ["both"], "y": ["other"], "z": []})
     assert GIVEN.changed([three.named("p", "q", "q")]).renamed == {"sum": ("p", "q")}
 
 
 def test_a_renaming_may_mend_only_the_case_of_a_name():
-    model = GIVEN.changed([Change.merge(["area"], "Area")]).into(MODEL)
+    model = GIVEN.changed([MapChange.merge(["area"], "Area")]).into(MODEL)
     assert (model.renamed, model.kcs["Area"]) == ({"area": ("Area",)}, EASY)
 
 
 def test_a_kc_that_is_added_may_be_new_and_is_then_named():
-    result = applied(GIVEN, [Change("other", "carry", "add")])
+    result = applied(GIVEN, [MapChange("other", "carry", "add")])
     assert result.refined.to_mapping()["other"] == ["carry", "sum"]
     assert "'carry'" in result.notes[0]
 
@@ -83,20 +83,20 @@ def test_a_kc_that_is_added_may_be_new_and_is_then_named():
     ("changes", "message"),
     [
         (
-            [Change.split("area", {"x": ["forward", "backward"], "y": []})],
+            [MapChange.split("area", {"x": ["forward", "backward"], "y": []})],
             "leaves 'y' with no step",
         ),
-        ([Change.split("area", {"x": ["other"], "y": []})], "leaves 'x' with no step"),
-        ([Change.split("area", {"x": ["forward"]})], "two new names"),
-        ([Change.split("area", {"x": ["forward"], "y": ["forward"]})], "on two sides"),
-        ([Change.split("area", {"x": ["nowhere"], "y": []})], "no item 'nowhere'"),
+        ([MapChange.split("area", {"x": ["other"], "y": []})], "leaves 'x' with no step"),
+        ([MapChange.split("area", {"x": ["forward"]})], "two new names"),
+        ([MapChange.split("area", {"x": ["forward"], "y": ["forward"]})], "on two sides"),
+        ([MapChange.split("area", {"x": ["nowhere"], "y": []})], "no item 'nowhere'"),
         ([SPLIT.named("radius", "area")], "'area', which is a KC already"),
-        ([Change.merge(["add", "sum"], "area")], "'area', which is a KC already"),
-        ([Change.merge(["add", "typo"], "plus")], "no KC 'typo'"),
-        ([MERGE, Change.merge(["sum"], "total")], "only one split or merge .* 'sum'"),
+        ([MapChange.merge(["add", "sum"], "area")], "'area', which is a KC already"),
+        ([MapChange.merge(["add", "typo"], "plus")], "no KC 'typo'"),
+        ([MERGE, MapChange.merge(["sum"], "total")], "only one split or merge .* 'sum'"),
         ([MERGE, SPLIT.named("plus", "disc")], "only one split or merge .* 'plus'"),
-        ([Change.merge(["add"], "Area")], "nearly the KC 'area'"),
-        ([Change("other", "Area ", "add")], "nearly the KC 'area'"),
+        ([MapChange.merge(["add"], "Area")], "nearly the KC 'area'"),
+        ([MapChange("other", "Area ", "add")], "nearly the KC 'area'"),
     ],
 )
 def test_a_change_that_cannot_be_made_names_the_cause(changes, message):

@@ -11,7 +11,7 @@ from ckt_engine.errors import InputError
 from ckt_engine.evaluate import cross_validate
 from ckt_engine.fit import fit
 from ckt_engine.log import Coded
-from ckt_engine.refinement import QMatrix
+from ckt_engine.mapping import QMatrix
 from tests.builders import USUAL, one_kc_log
 from tests.synthetic import mixed_log
 

@@ -1,16 +1,29 @@
-"""A walk among the matrices near the given one, scoring each by its posterior."""
+"""The default refiner: change a cell only when it is probably wrong.
+
+The posterior of a matrix combines what the answers say (`pooled`), how much they are to be
+believed when DINA does not fit them (`screen.misfit`), and how plausible the matrix was beforehand
+(`plausibility`). `search` climbs it, and `checks` adds the evidence that a person would ask for.
+"""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 import attrs
 import numpy as np
 
+from ckt_engine.errors import InputError
 from ckt_engine.numeric.arrays import Codes, Flags, Floats
-from ckt_engine.qmatrix.auto.plausibility import RowPrior, log_chance_of_faults
-from ckt_engine.qmatrix.auto.pooled import Estimate, Expectation, Fit, PooledDina
-from ckt_engine.qmatrix.auto.screen import quick_likelihoods
-from ckt_engine.qmatrix.profiles import Classes
-from ckt_engine.qmatrix.protocol import Task
+from ckt_engine.qmatrix.plausibility import RowPrior, log_chance_of_faults
+from ckt_engine.qmatrix.pooled import (
+    Estimate,
+    Expectation,
+    Fit,
+    PooledDina,
+    misfit,
+    quick_likelihoods,
+)
+from ckt_engine.qmatrix.profiles import Classes, require_enumerable
+from ckt_engine.qmatrix.protocol import Proposal, Task
 
 _REFITS = 12
 """How many of a matrix's neighbours are fitted in full."""
@@ -18,6 +31,64 @@ _PLAIN_GAIN = 10
 """Moves that promise this many nats are also tried all at once, which shortens a long walk."""
 _RIVALLED_ROWS = 8
 """For how many changed rows, weakest first, rival explanations are sought."""
+
+
+_FOLDS = 5
+_CLOSE = 2.0
+"""Nats. A likelihood ratio below e**2, about 7, is too weak to decide on."""
+_WORTH_A_REFIT = 10.0
+_MOST_REFITS = 40
+
+
+@attrs.frozen
+class Auto:
+    """Proposes the changes whose chance of being right is at least `min_confidence`.
+
+    An item without a KC is given its likeliest one, however low the confidence.
+    """
+
+    name: ClassVar[str] = "auto"
+    min_confidence: float = attrs.field(default=0.7)
+
+    @min_confidence.validator
+    def _is_a_chance(self, _: object, value: float) -> None:
+        if not 0 <= value <= 1:
+            raise InputError(f"min_confidence is {value!r}, but must lie between 0 and 1")
+
+    def propose(self, task: Task) -> Proposal:
+        require_enumerable(self.name, task.answers, task.cells)
+        items, kcs = task.cells.shape
+        landscape = Landscape(task, PooledDina.of(task.answers, kcs), RowPrior.of(items, kcs))
+        temperature = _temperature(landscape)
+        walk = Walk(landscape, temperature)
+        found = walk.climb()
+        confidence = walk.confidence(found)
+        cells = _keeping_kcs(np.where(confidence >= self.min_confidence, found, task.cells), found)
+        gains = held_out_gains(task, cells)
+        return Proposal(
+            cells,
+            confidence=confidence,
+            held_out_gain=np.broadcast_to(gains[:, None], cells.shape),
+            undecided=undecided_cells(landscape, cells),
+            notes=_notes(temperature, withheld=int((found != cells).sum())),
+        )
+
+
+def _keeping_kcs(confident: Flags, found: Flags) -> Flags:
+    """Fall back on the best matrix where half of a swap would leave an item without a KC."""
+    return np.where(confident.any(axis=1, keepdims=True), confident, found)
+
+
+def _notes(temperature: float, withheld: int) -> tuple[str, ...]:
+    notes = []
+    if temperature >= 2:
+        notes.append(
+            "These answers depend on more than the listed KCs, so their evidence was "
+            f"discounted {temperature:.1f} times."
+        )
+    if withheld:
+        notes.append(f"Changes that were found but are too doubtful to propose: {withheld}.")
+    return tuple(notes)
 
 
 @attrs.frozen(eq=False)
@@ -152,3 +223,54 @@ class Walk:
             evidence = self.landscape.fit(cells, start).evidence / self.temperature
             self._met[key] = cells, evidence + self.landscape.log_prior(cells)
         return self._met[key][1]
+
+
+def _temperature(landscape: Landscape) -> float:
+    """Return how many students count as one, as in a quasi-likelihood.
+
+    Wrong cells cause misfit too, so it is measured on the matrix that fits best. That flatters
+    the model, so the excess over 1 is doubled; and up to 1.5 it is put down to chance.
+    """
+    best = Walk(landscape, temperature=1).climb()
+    return max(1, 2 * (misfit(landscape.expect(best), best) - 1))
+
+
+def held_out_gains(task: Task, refined: Flags) -> Floats:
+    """Return, per item, the cross-validated log-likelihood that undoing its changes would lose."""
+    changed = np.flatnonzero((refined != task.cells).any(axis=1))
+    gains = np.zeros(len(refined))
+    if not changed.size:
+        return gains
+    folds = np.random.default_rng(task.seed).permutation(len(task.answers)) % _FOLDS
+    for fold in range(_FOLDS):
+        training, held_out = (
+            PooledDina.of(task.answers[students], refined.shape[1])
+            for students in (folds != fold, folds == fold)
+        )
+        start = training.fit(refined).estimate
+        with_changes = held_out.expect(Classes.of(refined), start.weights).log_likelihood
+        for done, item in enumerate(changed, start=fold * len(changed) + 1):
+            undone = refined.copy()
+            undone[item] = task.cells[item]
+            weights = training.fit(undone, start).estimate.weights
+            without = held_out.expect(Classes.of(undone), weights).log_likelihood
+            gains[item] += with_changes - without
+            task.progress("checking on held-out students", done, _FOLDS * len(changed))
+    return gains
+
+
+def undecided_cells(landscape: Landscape, refined: Flags) -> Flags:
+    """Mark the cells whose flip the answers do not clearly speak against."""
+    moves, here = landscape.moves(refined), landscape.fit(refined)
+    flips = moves.rows != refined[moves.items]
+    singles = np.flatnonzero(flips.sum(axis=1) == 1)
+    gains = moves.quick_gains[singles]
+    # The quick estimate holds the other items still, so it overstates what a flip would lose.
+    doubtful = np.flatnonzero((gains < -_CLOSE / 2) & (gains > -_WORTH_A_REFIT))
+    for single in doubtful[np.argsort(-gains[doubtful])][:_MOST_REFITS]:
+        other = landscape.fit(moves.applied(refined, singles[single]), here.estimate)
+        gains[single] = other.evidence - here.evidence
+    close = singles[gains > -_CLOSE]
+    undecided = np.zeros_like(refined)
+    undecided[moves.items[close], flips[close].argmax(axis=1)] = True
+    return undecided

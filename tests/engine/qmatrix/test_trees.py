@@ -3,7 +3,7 @@ import pytest
 
 from ckt_engine.errors import InputError
 from ckt_engine.qmatrix import Boosted, MinRss, Proposal, QMatrix, Task, Tree, refine, simulate_dina
-from ckt_engine.qmatrix.stickiness import Trials
+from ckt_engine.qmatrix.trees import Trials
 
 
 class FirstCellAlways:

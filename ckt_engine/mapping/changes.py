@@ -49,7 +49,7 @@ class Side:
 
 
 @attrs.frozen
-class Change:
+class MapChange:
     """Add a KC to an item or drop one from it; or split a KC, or merge others with it.
 
     Attributes:

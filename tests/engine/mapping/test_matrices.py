@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ckt_engine.errors import InputError, UnknownIdError
-from ckt_engine.refinement import QMatrix, Responses
+from ckt_engine.mapping import QMatrix, Responses
 
 
 def test_a_mapping_survives_a_round_trip():

@@ -1,4 +1,4 @@
-"""The two tables of a test: validated here, and trusted after."""
+"""The two tables of a test, a Q-matrix and the responses: validated here, and trusted after."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,8 +8,8 @@ import attrs
 import numpy as np
 
 from ckt_engine.errors import InputError, listed
+from ckt_engine.mapping.step_map import Step, StepMap
 from ckt_engine.numeric.arrays import Floats
-from ckt_engine.refinement.mapping import Step, StepMap
 
 MAX_CELLS = 25_000_000
 """In a table of students by items, or of items by KCs."""

@@ -6,11 +6,12 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from ckt_engine.errors import UnknownIdError, counted, listed, shown
+from ckt_engine.errors import InputError, UnknownIdError, counted, listed, shown
+from ckt_engine.mapping.changes import Ambiguity, Cell, MapChange, as_cell
+from ckt_engine.mapping.locks import Lock, Locks
+from ckt_engine.mapping.matrices import QMatrix
+from ckt_engine.mapping.step_map import Step, StepMap
 from ckt_engine.notebook import notebook_html
-from ckt_engine.refinement.changes import Ambiguity, Cell, Change, as_cell
-from ckt_engine.refinement.mapping import Step, StepMap
-from ckt_engine.refinement.tables import QMatrix
 
 Curves: TypeAlias = Mapping[str, list[dict[str, Any]]]
 """The learning curves of the KCs that a change concerns, `before` and `after`."""
@@ -52,7 +53,7 @@ class Refinement:
 
     method: str
     original: StepMap
-    changes: tuple[Change, ...]
+    changes: tuple[MapChange, ...]
     ambiguities: tuple[Ambiguity, ...] = ()
     notes: tuple[str, ...] = ()
     held_out: HeldOut | None = None
@@ -60,7 +61,7 @@ class Refinement:
     steps: int = 0
     skipped: Mapping[str, int] = attrs.Factory(dict)
     weighed: int | None = None
-    curves: Mapping[Change, Curves] = attrs.Factory(dict)
+    curves: Mapping[MapChange, Curves] = attrs.Factory(dict)
 
     def __repr__(self) -> str:
         return f"<Refinement: {self.summary}>"
@@ -70,16 +71,16 @@ class Refinement:
         """The mapping with every proposal applied."""
         return self.original.changed(self.changes, may_empty=True)
 
-    def chosen(self, accepted: Iterable[Change | Cell | str]) -> list[Change]:
+    def chosen(self, accepted: Iterable[MapChange | Cell | str]) -> list[MapChange]:
         """The proposals that these cells, items or KCs name. Changes pass as they are."""
-        named: dict[Cell | str, list[Change]] = {}
+        named: dict[Cell | str, list[MapChange]] = {}
         for change in self.changes:
             names: list[Cell | str] = [change.cell, change.subject, *change.partners]
             for name in names:
                 named.setdefault(name, []).append(change)
         changes = []
         for each in accepted:
-            if isinstance(each, Change):
+            if isinstance(each, MapChange):
                 changes.append(each)
             elif (name := each if isinstance(each, str) else as_cell(each)) in named:
                 changes += named[name]
@@ -90,7 +91,7 @@ class Refinement:
                 )
         return list(dict.fromkeys(changes))
 
-    def apply(self, accepted: Iterable[Change | Cell | str]) -> StepMap:
+    def apply(self, accepted: Iterable[MapChange | Cell | str]) -> StepMap:
         """The original mapping with only these changes, or the proposals that they name, made."""
         return self.original.changed(self.chosen(accepted))
 
@@ -148,7 +149,7 @@ class Refinement:
             **whole,
         }
 
-    def _change(self, change: Change) -> dict[str, Any]:
+    def _change(self, change: MapChange) -> dict[str, Any]:
         record = {**self._place(change), "kc": change.kc, "action": change.action}
         if change.regroups:
             record |= {
@@ -162,7 +163,29 @@ class Refinement:
             "curves": self.curves.get(change),
         }
 
-    def _place(self, edit: Change | Ambiguity) -> dict[str, Any]:
+    def _place(self, edit: MapChange | Ambiguity) -> dict[str, Any]:
         if not edit.item:
             return dict.fromkeys(["item", *Step._fields])
         return {"item": edit.item, **self.original.steps[edit.item]._asdict()}
+
+
+def applied(
+    mapping: StepMap,
+    changes: Iterable[MapChange],
+    *,
+    locked: Iterable[Lock] = (),
+    declined: int = 0,
+) -> Refinement:
+    """The result of making changes that a person chose or wrote, with no search."""
+    changes, locks = tuple(changes), Locks.of(locked, mapping)
+    mapping.changed(changes)
+    for change in changes:
+        if locks.forbids(change, mapping):
+            raise InputError(
+                f"the change to {shown(change.subject)} is both accepted and locked: "
+                "decline it, or lift the lock"
+            )
+    notes = [f"Proposals not accepted: {declined:,}."] if declined else []
+    if new := sorted({change.kc for change in changes} - set(mapping.kcs)):
+        notes.append(f"KCs that the mapping did not have before: {listed(new)}.")
+    return Refinement(APPLIED, mapping, changes, notes=tuple(notes))

@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 
 from ckt_engine.errors import InputError, shown
+from ckt_engine.mapping.changes import MapChange
+from ckt_engine.mapping.step_map import StepMap
 from ckt_engine.numeric.arrays import Flags
-from ckt_engine.refinement.changes import Change
-from ckt_engine.refinement.mapping import StepMap
 
 Lock: TypeAlias = tuple[str | None, str | None]
 """An item and a KC. None stands for every item, or every KC."""
@@ -41,7 +41,7 @@ class Locks:
                 kept.update(kc for kc in mapping.needs[mapping.step(item)] if locked in (None, kc))
         return kept
 
-    def forbids(self, change: Change, mapping: StepMap) -> bool:
+    def forbids(self, change: MapChange, mapping: StepMap) -> bool:
         if change.regroups:
             return not self.kcs(mapping).isdisjoint(change.kcs)
         return self.holds(*change.cell)

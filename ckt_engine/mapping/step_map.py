@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import attrs
 import numpy as np
@@ -11,10 +11,12 @@ import numpy as np
 from ckt_engine import validation
 from ckt_engine.errors import InputError, UnknownIdError, listed, shown
 from ckt_engine.log.assemble import ONLY_STEP
-from ckt_engine.model import Model
+from ckt_engine.mapping.changes import Cell, MapChange, as_cell
+from ckt_engine.model import Lesson, Model
 from ckt_engine.numeric.arrays import Flags
-from ckt_engine.refinement.changes import Cell, Change, as_cell
-from ckt_engine.refinement.succession import Renamed, composed, heirs, succeeded
+
+Problems: TypeAlias = Mapping[str, Mapping[str, tuple[str, ...]]]
+Renamed: TypeAlias = Mapping[str, tuple[str, ...]]
 
 JOINER = " :: "
 
@@ -127,7 +129,7 @@ class StepMap:
         needs, unlisted = {**self.needs, **edited}, self.unlisted.difference(edited)
         return StepMap(needs, self.kcs, unlisted, self.mixed.difference(edited), self.renamed)
 
-    def check(self, change: Change) -> None:
+    def check(self, change: MapChange) -> None:
         """Raise unless the change names what this mapping has. A KC to add may be a new one."""
         if change.action == "add":
             self._check_name(change.kc)
@@ -143,7 +145,7 @@ class StepMap:
                 "Apply proposals to the mapping that they were made for"
             )
 
-    def changed(self, changes: Iterable[Change], *, may_empty: bool = False) -> "StepMap":
+    def changed(self, changes: Iterable[MapChange], *, may_empty: bool = False) -> "StepMap":
         """A copy with KCs added and dropped, and then split and merged."""
         changes = list(dict.fromkeys(changes))
         edits = [change for change in changes if not change.regroups]
@@ -172,7 +174,7 @@ class StepMap:
             if kcs and step not in self.unlisted:
                 problems.setdefault(step.problem, {})[step.step] = kcs
         if self.renamed:
-            return succeeded(model, problems, self.renamed)
+            return _regrouped_model(model, problems, self.renamed)
         if problems == model.problems:
             return model
         return model.evolve(problems=problems, calibration=None)
@@ -185,7 +187,7 @@ class StepMap:
                 if kc.casefold().split() == spelling and kc not in replaced:
                     raise InputError(f"{shown(name)} is nearly the KC {shown(kc)}: spell it alike")
 
-    def _check_regrouping(self, change: Change) -> None:
+    def _check_regrouping(self, change: MapChange) -> None:
         what = f"cannot {change.action} {listed(change.kcs)}"
         if change.action == "split" and len(set(change.into)) < 2:
             raise InputError(f"{what}: give it two new names or more")
@@ -201,7 +203,7 @@ class StepMap:
         if twice := [item for item, count in sides.items() if count > 1]:
             raise InputError(f"{what}: {listed(twice)} would be on two sides")
 
-    def _regrouped(self, changes: Sequence[Change]) -> "StepMap":
+    def _regrouped(self, changes: Sequence[MapChange]) -> "StepMap":
         if not changes:
             return self
         names = Counter(name for each in changes for name in {*each.kcs, *each.into})
@@ -222,9 +224,11 @@ class StepMap:
                 unlisted -= set(steps) - self.mixed
             renamed |= dict.fromkeys(change.kcs, tuple(dict.fromkeys(change.into)))
         kcs = heirs(self.kcs, renamed)
-        return StepMap(needs, kcs, frozenset(unlisted), self.mixed, composed(self.renamed, renamed))
+        return StepMap(
+            needs, kcs, frozenset(unlisted), self.mixed, _composed(self.renamed, renamed)
+        )
 
-    def _shares(self, change: Change, steps: Sequence[Step]) -> dict[Step, tuple[str, ...]]:
+    def _shares(self, change: MapChange, steps: Sequence[Step]) -> dict[Step, tuple[str, ...]]:
         """What each step gets in the place of the KC that is split or merged."""
         side_of = {item: side.kc for side in change.sides for item in side.items}
         rest, names = change.into[-1], change.into
@@ -238,3 +242,48 @@ class StepMap:
                 "give each side a step that needs the KC, or decline the split"
             )
         return shares
+
+
+def heirs(kcs: Iterable[str], renamed: Renamed) -> tuple[str, ...]:
+    """These KCs, with those that took an old one's place standing where it stood."""
+    return tuple(dict.fromkeys(new for kc in kcs for new in renamed.get(kc, [kc])))
+
+
+def _composed(earlier: Renamed, later: Renamed) -> dict[str, tuple[str, ...]]:
+    both = {kc: heirs(earlier.get(kc, [kc]), later) for kc in (*earlier, *later)}
+    return {kc: new for kc, new in both.items() if new != (kc,)}
+
+
+def _regrouped_model(model: Model, problems: Problems, renamed: Renamed) -> Model:
+    """The model with these problems. New KCs inherit parameters, lessons and prerequisites."""
+    problems = {
+        problem: {step: heirs(kcs, renamed) for step, kcs in steps.items()}
+        for problem, steps in problems.items()
+    }
+    inherited = {
+        new: model.kcs[kc] for kc in reversed(list(model.kcs)) for new in heirs([kc], renamed)
+    }
+    prerequisites: dict[str, tuple[str, ...]] = {}
+    for kc, earlier in model.prerequisites.items():
+        for new in heirs([kc], renamed):
+            needed = heirs([*prerequisites.get(new, ()), *earlier], renamed)
+            prerequisites[new] = tuple(other for other in needed if other != new)
+    return model.evolve(
+        kcs={kc: model.kcs.get(kc, inherited[kc]) for kc in heirs(model.kcs, renamed)},
+        problems=problems,
+        lessons={name: _lesson(each, problems, renamed) for name, each in model.lessons.items()},
+        prerequisites={kc: earlier for kc, earlier in prerequisites.items() if earlier},
+        renamed=_composed(model.renamed, renamed),
+        calibration=None,
+    )
+
+
+def _lesson(lesson: Lesson, problems: Problems, renamed: Renamed) -> Lesson:
+    """A side that the lesson does not practise is not its goal: it could never be finished."""
+    practised = {kc for name in lesson.problems for kcs in problems[name].values() for kc in kcs}
+    thresholds: dict[str, float] = {}
+    for kc, threshold in lesson.thresholds.items():
+        successors = heirs([kc], renamed)
+        for new in [each for each in successors if each in practised] or successors:
+            thresholds[new] = max(threshold, thresholds.get(new, 0))
+    return attrs.evolve(lesson, thresholds=thresholds)

@@ -127,3 +127,17 @@ def test_text_stands_out_in_a_dark_theme_and_a_light_one_and_prints_dark(paged, 
         paper = lightness("body", "backgroundColor")
         assert (paper < 0.5) == ((media, scheme) == ("screen", "dark"))
         assert all(abs(lightness(*text) - paper) > 0.5 for text in texts)
+
+
+@pytest.mark.parametrize("command", ["curves", "audit"])
+def test_a_page_prints_all_that_is_folded_on_screen(paged, opened, log_file, command):
+    answers = [
+        (who, event._replace(kcs=[f"{kc}-{event.problem}" for kc in event.kcs]))
+        for who, event in random_answers(1, students=14)[1]
+    ]
+    given = ["--params", "0.5,0.3,0.2,0.1"] * (command == "audit")
+    tab = opened(paged(command, log_file(answers), *given).path)
+    hidden = "parts => parts.filter(part => !part.checkVisibility()).length"
+    assert tab.locator("figure, tr").evaluate_all(hidden) > 0
+    tab.emulate_media(media="print")
+    assert tab.locator("figure, tr").evaluate_all(hidden) == 0

@@ -1,4 +1,4 @@
-// Sorting and folding of tables. Without this script, every row simply shows.
+// Sorting and folding of tables, and unfolding for print. Without it, every row simply shows.
 "use strict";
 const FOLDED_ROWS = 8;
 const byName = new Intl.Collator("en", { numeric: true }).compare;
@@ -50,3 +50,10 @@ for (const table of document.querySelectorAll("table.sortable")) {
   }
   if (table.tBodies[0].rows.length > 1.5 * FOLDED_ROWS) fold(table);
 }
+
+addEventListener("beforeprint", () => {
+  const closed = document.querySelectorAll("details:not([open])");
+  const show = (open) => closed.forEach((details) => (details.open = open));
+  show(true);
+  addEventListener("afterprint", () => show(false), { once: true });
+});

@@ -51,7 +51,7 @@ def import_pybkt(source: Any, *, encoding: str | None = None) -> Imported:
     A model fitted with `forgets` gets the rule of that name. Under `Model.textbook()`, the result
     predicts as pyBKT does.
     """
-    with open_table(source, encoding=encoding, is_header=_is_header) as table:
+    with open_table(source, encoding=encoding, is_header=is_header) as table:
         skills = _skills(table)
     try:
         given = {name: _single(name, classes) for name, classes in skills.items()}
@@ -75,12 +75,12 @@ def import_pybkt(source: Any, *, encoding: str | None = None) -> Imported:
     return Imported(model, +Counter(notes))
 
 
-def _is_header(cells: Sequence[str]) -> bool:
+def is_header(cells: Sequence[str]) -> bool:
     return {cell.strip().lower() for cell in cells}.issuperset(_COLUMNS)
 
 
 def _skills(table: Table) -> dict[str, _Classes]:
-    if not _is_header(table.header):
+    if not is_header(table.header):
         raise ModelError(
             f"{table.source}: pyBKT's table has the columns {listed(_COLUMNS)}, and this has "
             f"{listed(table.header)}; save it with model.params().to_csv(FILE)"

@@ -49,15 +49,16 @@ def coverage(model: Model, rule: Rule | None = None) -> Coverage:
             state, _ = tracer.step(state, problem, step, True)
 
     reached = _within_reach(model, model.problems, at_start)
-    gaps, held_up = {}, {}
+    gaps, held_up, earlier = {}, {}, set(at_start)
     for name, lesson in model.lessons.items():
         goals, taught = model.goals(name).keys(), _practised(model, lesson.problems)
         gaps[name] = sorted(goals - taught)
         # What is not this lesson's own to teach may have been mastered in another.
-        brought = at_start | (reached - (goals & taught))
+        brought = earlier | (reached - (goals & taught))
         held_up[name] = sorted(
             (goals & taught & reached) - _within_reach(model, lesson.problems, brought)
         )
+        earlier |= (goals & taught & reached).difference(held_up[name])
     return Coverage(
         unpractised=sorted(model.kcs.keys() - practised),
         lesson_gaps={name: kcs for name, kcs in gaps.items() if kcs},

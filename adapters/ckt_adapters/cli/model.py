@@ -1,18 +1,23 @@
-"""`ckt model`: importing a model from a tutor's content or from pyBKT, and checking one."""
+"""`ckt model`: importing a model, checking what it can teach, and setting its mastery."""
 
 import argparse
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
-from ckt_adapters import oatutor
-from ckt_adapters.cli.model_options import add_rule_option, add_settings_options, with_settings
+from ckt_adapters import oatutor, pybkt, spreadsheets
+from ckt_adapters.cli.model_options import (
+    add_rule_option,
+    add_settings_options,
+    params_from,
+    rule_from,
+    with_settings,
+)
 from ckt_adapters.cli.output import SHOWN, add_json_option, emit, not_shown
-from ckt_adapters.cli.paths import Input, Output
-from ckt_adapters.files import load_model, save_model
-from ckt_adapters.plugins import load_rule
-from ckt_adapters.pybkt import import_pybkt
+from ckt_adapters.cli.paths import Input, Output, isdir
+from ckt_adapters.cli.spelling import options
+from ckt_adapters.files import Imported, load_model, save_model
+from ckt_adapters.readers.tables import open_table
 from ckt_engine import Model
 from ckt_engine.errors import InputError, listed
 from ckt_engine.maintenance.coverage import coverage
@@ -20,37 +25,35 @@ from ckt_engine.maintenance.coverage import coverage
 
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
-    importing = actions.add_parser(
-        "import", help="write a model file from OATutor content, or from pyBKT's parameters"
-    )
-    importing.set_defaults(work=_import)
-    importing.add_argument(
-        "source",
-        type=Input,
-        metavar="SOURCE",
-        help="a checkout of OATutor-Content, or a table saved from pyBKT's params()",
-    )
-    importing.add_argument(
-        "--out", type=Output, required=True, metavar="MODEL", help="the file to write"
-    )
-    importing.add_argument(
-        "--bkt-params", type=Input, metavar="FILE", help=f"in place of {oatutor.PARAMETERS}"
-    )
-    importing.add_argument("--encoding", metavar="NAME", help="of the table (default: UTF-8)")
-    add_json_option(importing)
-    checking = actions.add_parser(
-        "check", help="name what a model cannot teach; exits 1 if a KC can never be served"
-    )
-    checking.set_defaults(work=_check)
-    checking.add_argument("model", type=Input, metavar="MODEL", help="a model file")
+
+    def action(
+        name: str, work: Callable[[argparse.Namespace], int], about: str
+    ) -> argparse.ArgumentParser:
+        command = actions.add_parser(name, help=about, description=about)
+        command.set_defaults(work=work)
+        add_json_option(command)
+        return command
+
+    importing = action("import", _import, "write a model from spreadsheets, OATutor or pyBKT")
+    checking = action("check", _check, "name what a model cannot teach, and then exit 1")
+    setting = action("set", _set, "write a copy of a model with other mastery settings")
+    for command in checking, setting:
+        command.add_argument("model", type=Input, metavar="MODEL", help="a model file")
+    for command in importing, setting:
+        command.add_argument("--out", type=Output, required=True, metavar="FILE", help="to write")
     add_rule_option(checking)
-    add_json_option(checking)
-    setting = actions.add_parser("set", help="write a copy of a model with other mastery settings")
-    setting.set_defaults(work=_set)
-    setting.add_argument("model", type=Input, metavar="MODEL", help="a model file")
-    setting.add_argument("--out", type=Output, required=True, metavar="FILE", help="to write")
     add_settings_options(setting)
-    add_json_option(setting)
+
+    sources = "a table of steps and KCs, a checkout of OATutor-Content, or pyBKT's saved params()"
+    importing.add_argument("source", type=Input, metavar="SOURCE", help=sources)
+    importing.add_argument("--encoding", metavar="NAME", help="of the tables (default: UTF-8)")
+    add = importing.add_argument_group("with a table of steps").add_argument
+    add("--prerequisites", type=Input, metavar="FILE", help="pairs of KCs, or a matrix")
+    add("--course", metavar="NAME", help="under which a store keeps its students apart")
+    add("--params", metavar="PRIOR,LEARN,GUESS,SLIP", help="for every KC (default: rough ones)")
+    add("--kc-separator", metavar="TEXT", help="what joins KCs in one cell (default: ; or ~~)")
+    add = importing.add_argument_group("with OATutor content").add_argument
+    add("--bkt-params", type=Input, metavar="FILE", help=f"in place of {oatutor.PARAMETERS}")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -58,15 +61,43 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _import(args: argparse.Namespace) -> int:
-    if args.bkt_params is not None or os.path.isdir(args.source):  # noqa: PTH112 - it never raises.
-        imported = oatutor.import_oatutor(args.source, args.bkt_params)
-    else:
-        imported = import_pybkt(args.source, encoding=args.encoding)
+    imported = _imported(args)
     save_model(imported.model, args.out)
     sizes = _sizes(imported.model)
     lines = [_counts(sizes), *(f"{what}: {count:,}" for what, count in imported.notes.items())]
     emit(args, {**sizes, "notes": imported.notes}, lambda: "\n".join(lines))
     return 0
+
+
+def _imported(args: argparse.Namespace) -> Imported:
+    def is_header(cells: Sequence[str]) -> bool:
+        return pybkt.is_header(cells) or spreadsheets.is_header(cells)
+
+    if args.bkt_params is not None or isdir(args.source):
+        _refuse_course_options(args)
+        return oatutor.import_oatutor(args.source, args.bkt_params)
+    with open_table(args.source, encoding=args.encoding, is_header=is_header) as table:
+        if pybkt.is_header(table.header):
+            _refuse_course_options(args)
+            return pybkt.import_pybkt(table)
+        if not is_header(table.header):
+            raise InputError(
+                f"{table.source}: the columns are {listed(table.header)}; give a course 'problem' "
+                "and 'kcs', or save pyBKT's table with model.params().to_csv(FILE)"
+            )
+        return spreadsheets.import_course(
+            table,
+            args.prerequisites,
+            params=params_from(args) or spreadsheets.ROUGH,
+            course=args.course,
+            kc_separator=args.kc_separator,
+            encoding=args.encoding,
+        )
+
+
+def _refuse_course_options(args: argparse.Namespace) -> None:
+    for option in options(args, "prerequisites", "course", "params", "kc_separator"):
+        raise InputError(f"{option} goes only with a table of steps and KCs; leave it out")
 
 
 def _set(args: argparse.Namespace) -> int:
@@ -82,7 +113,7 @@ def _set(args: argparse.Namespace) -> int:
 
 def _check(args: argparse.Namespace) -> int:
     model = load_model(args.model)
-    found = coverage(model, None if args.rule is None else load_rule(args.rule))
+    found = coverage(model, rule_from(args, model))
     sections = {
         "KCs that no problem practises": found.unpractised,
         "Lessons with KCs that none of their problems practises": _each(found.lesson_gaps),
@@ -110,12 +141,12 @@ def _sizes(model: Model) -> dict[str, int]:
         "problems": len(model.problems),
         "steps": sum(map(len, model.problems.values())),
         "lessons": len(model.lessons),
+        "prerequisites": sum(map(len, model.prerequisites.values())),
     }
 
 
 def _counts(sizes: dict[str, int]) -> str:
-    line = "KCs: {kcs:,}; problems: {problems:,}; steps: {steps:,}; lessons: {lessons:,}"
-    return line.format_map(sizes)
+    return "; ".join(f"{what.replace('kcs', 'KCs')}: {count:,}" for what, count in sizes.items())
 
 
 def _section(title: str, names: Sequence[str]) -> str:

@@ -47,9 +47,8 @@ def model_from(args: argparse.Namespace) -> Model | None:
     """The model that the options describe, or None if they give no parameters."""
     if args.model is not None:
         return with_settings(load_model(args.model), args)
-    if args.params is not None:
-        return with_settings(Model(default=_params(args.params)), args)
-    return None
+    params = params_from(args)
+    return None if params is None else with_settings(Model(default=params), args)
 
 
 def with_settings(model: Model, args: argparse.Namespace) -> Model:
@@ -57,15 +56,16 @@ def with_settings(model: Model, args: argparse.Namespace) -> Model:
     return model.with_mastery(threshold=args.threshold, min_success=args.min_success)
 
 
-def _params(text: str) -> Params:
+def params_from(args: argparse.Namespace) -> Params | None:
+    if args.params is None:
+        return None
     try:
-        prior, learn, guess, slip = map(float, text.split(","))
-    except ValueError:
-        raise ModelError(
-            f"--params takes four numbers, PRIOR,LEARN,GUESS,SLIP, such as 0.3,0.25,0.2,0.05; "
-            f"not {shown(text)}"
-        ) from None
-    try:
+        prior, learn, guess, slip = map(float, args.params.split(","))
         return Params(prior, learn, guess, slip)
     except ModelError as error:
         raise ModelError(f"--params: {error}") from None
+    except ValueError:
+        raise ModelError(
+            "--params takes four numbers, PRIOR,LEARN,GUESS,SLIP, such as 0.3,0.25,0.2,0.05; "
+            f"not {shown(args.params)}"
+        ) from None

@@ -19,7 +19,7 @@ def test_a_check_names_each_gap_and_exits_1(ckt, tmp_path):
     result = ckt("model", "check", path, "--json")
     assert result.code == 1
     assert result.json() == {
-        **{"kcs": 4, "problems": 2, "steps": 4, "lessons": 1},
+        **{"kcs": 4, "problems": 2, "steps": 4, "lessons": 1, "prerequisites": 0},
         "unpractised": ["orphan"],
         "lesson_gaps": {"sums": ["carry"]},
         "blocked": {},
@@ -65,7 +65,7 @@ def test_prerequisites_that_can_never_be_met_are_named(problems, blocked, ckt, t
 
 
 def test_a_lesson_may_wait_for_another_but_not_for_itself(ckt, tmp_path):
-    lessons = {"later": Lesson(("q",), {"multiply": 0.9}), "knot": Lesson(("q",), {})}
+    lessons = {"knot": Lesson(("q",), {}), "later": Lesson(("q",), {"multiply": 0.9})}
     problems, order = {"p": "add", "q": "add multiply"}, {"multiply": ["add"]}
     _, code, found = checked(ckt, tmp_path, problems, prerequisites=order, lessons=lessons)
     assert (code, found["lesson_blocked"]) == (1, {"knot": ["add", "multiply"]})

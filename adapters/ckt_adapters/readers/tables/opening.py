@@ -56,7 +56,9 @@ def opened(
     source: Any, encoding: str | None, is_header: HeaderTest | None
 ) -> Iterator[Table | Records]:
     with ExitStack() as cleanup:
-        if isinstance(source, Span):
+        if isinstance(source, Table):  # Its caller opened it, to see what kind it is.
+            yield source
+        elif isinstance(source, Span):
             yield _span(source, is_header, cleanup)
         elif isinstance(source, str | os.PathLike):
             yield _file(cleanup.enter_context(open_source(source)), encoding, is_header, cleanup)

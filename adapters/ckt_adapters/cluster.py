@@ -29,8 +29,7 @@ from ckt_adapters.readers.logs import rows_of
 from ckt_adapters.readers.reading import Reading, Request
 from ckt_adapters.readers.sources import once_each
 from ckt_adapters.readers.tables.opening import parts_of
-from ckt_adapters.readers.tables.sources import STANDARD_INPUT
-from ckt_adapters.readers.tables.spans import Span
+from ckt_adapters.readers.tables.sources import STANDARD_INPUT, Span
 from ckt_engine import Model
 from ckt_engine.errors import ClusterError, InputError, needs_extra, shown
 from ckt_engine.log import Log, Rows

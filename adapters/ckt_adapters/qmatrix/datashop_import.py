@@ -16,8 +16,7 @@ from ckt_adapters.files import FilePath
 from ckt_adapters.qmatrix.datashop import KCModelExport, is_kc_model_export
 from ckt_adapters.readers import header
 from ckt_adapters.readers.kc_models import columns_by_model, model_named_in
-from ckt_adapters.readers.tables.delimited import delimited_table
-from ckt_adapters.readers.tables.lines import Lines
+from ckt_adapters.readers.tables.delimited import Lines, delimited_table
 from ckt_adapters.readers.tables.sources import open_source
 from ckt_adapters.readers.tables.table import error_at
 from ckt_adapters.writers import KC_SEPARATOR, guarded

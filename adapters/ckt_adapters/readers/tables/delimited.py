@@ -2,28 +2,25 @@
 
 import _csv
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator
 from functools import reduce
+from importlib.util import find_spec
 from itertools import chain, compress, islice
 from operator import iadd
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
+import attrs
 import numpy as np
 
-from ckt_adapters.readers.tables.arrow import has_arrow, unquoted_batch
-from ckt_adapters.readers.tables.lines import MAX_ROW, Lines
-from ckt_adapters.readers.tables.table import (
-    BATCH_ROWS,
-    MAX_COLUMNS,
-    Batch,
-    HeaderTest,
-    Table,
-    error_at,
-)
+from ckt_adapters.readers.tables.table import BATCH_ROWS, Batch, HeaderTest, Table, error_at
 from ckt_adapters.writers import MAX_FIELD, allow_long_fields, unguarded
 from ckt_engine.errors import LogError
+from ckt_engine.log import Coded
+from ckt_engine.numeric.arrays import Codes
 
+MAX_ROW = 8 * MAX_FIELD  # Characters.
 MAX_TITLE_LINES = 100
 _MAX_HEADER_LINES = 2_000  # Quiz exports keep the line breaks of each question in its title.
 SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
@@ -31,8 +28,63 @@ SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 ARROW_AFTER = 20_000
 """Lines. Importing Arrow pays only for a file that goes on well beyond them."""
 ARROW_BLOCK = MAX_FIELD * 7 // 8
+_HAS_ARROW = find_spec("pyarrow") is not None
 
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+
+
+@attrs.define(eq=False)
+class Lines:
+    """The lines not yet used. They are read a block at a time, so that none can be endless.
+
+    Attributes:
+        start: What has been read from the text already.
+        done: The number of lines before those that are `waiting`.
+    """
+
+    name: str
+    _text: IO[str]
+    start: str = ""
+    done: int = 0
+    waiting: list[str] = attrs.Factory(list)
+    _size: int = 2**13
+
+    def block(self, size: int) -> str:
+        """The next whole lines, of about this size. The caller must `hold` or `skip` them."""
+        block, self.start = self.start + self._text.read(size), ""
+        tail = self._text.readline(MAX_ROW)
+        if len(tail) == MAX_ROW:
+            self.hold(block + tail)
+            line = self.done + len(self.waiting)
+            raise error_at(self.name, line, f"a row may have at most {MAX_ROW:,} characters")
+        return block + tail
+
+    def hold(self, block: str) -> bool:
+        """Add a block to the waiting lines, and say whether it had any."""
+        lines = io.StringIO(block, newline="").readlines()
+        self.waiting += lines
+        if lines:
+            self._size = min(len(block) * BATCH_ROWS // len(lines), 2**20)
+        return bool(lines)
+
+    def more(self) -> bool:
+        return self.hold(self.block(self._size))
+
+    def onward(self, at: int) -> Iterator[str]:
+        while at < len(self.waiting) or self.more():
+            yield self.waiting[at]
+            at += 1
+
+    def skip(self, count: int) -> None:
+        del self.waiting[:count]
+        self.done += count
+
+    def filled(self) -> Iterator[tuple[int, str]]:
+        """Use up the lines, giving the number and text of each that is not blank."""
+        while self.waiting or self.more():
+            some = list(enumerate(self.waiting, self.done + 1))
+            self.skip(len(some))
+            yield from ((number, line) for number, line in some if line.strip(' \t\r\n,;"'))
 
 
 def delimited_table(
@@ -42,13 +94,8 @@ def delimited_table(
     allow_long_fields()
     title_lines, header_lines, separator, header = _find_header(lines, is_header)
     lines.skip(title_lines + header_lines)
-    if len(header) > MAX_COLUMNS:
-        cause = f"a table may have at most {MAX_COLUMNS:,} columns"
-        raise error_at(lines.name, title_lines + 1, cause)
-    layout: dict[str, str | int] = {
-        "separator": SEPARATORS[separator],
-        "header_line": title_lines + 1,
-    }
+    layout: dict[str, str | int] = {"separator": SEPARATORS[separator]}
+    layout["header_line"] = title_lines + 1
     batches = _Body(body or lines, separator, header, layout).batches()
     return Table(lines.name, list(map(unguarded, header)), batches, unguarded, layout)
 
@@ -122,6 +169,8 @@ def _too_long(lines: Lines, at: int) -> LogError:
 
 
 class _Body:
+    """The rows below a header, each batch by the quickest way that can read it."""
+
     def __init__(
         self, lines: Lines, separator: str, header: list[str], layout: dict[str, str | int]
     ) -> None:
@@ -129,7 +178,6 @@ class _Body:
         self._width = len(header)
         self._headers = header, ["\ufeff" + header[0], *header[1:]]
         self._not_data = "", "\t", header[0], "\ufeff" + header[0]
-        self._left_out = {"blank_rows": 0, "repeated_headers": 0}
 
     def batches(self) -> Iterator[Batch]:
         lines = self._lines
@@ -154,17 +202,16 @@ class _Body:
             del rows
             if len(batch.lines):
                 yield batch
-        self._layout.update({what: count for what, count in self._left_out.items() if count})
 
     def _by_arrow(self) -> Batch | None:
         """The next block, if it is nothing but plain rows. Otherwise its lines are left waiting."""
         lines = self._lines
-        if lines.waiting or lines.done < ARROW_AFTER or not has_arrow():
+        if lines.waiting or lines.done < ARROW_AFTER or not _HAS_ARROW:
             return None
         block = lines.block(ARROW_BLOCK)
         if 0 < len(block) <= MAX_FIELD and '"' not in block and block[0] != "\ufeff":
-            batch = unquoted_batch(block, self._separator, self._width, lines.done + 1)
-            if batch is not None and set(batch.coded(0).values).isdisjoint(self._not_data):
+            batch = _unquoted_batch(block, self._separator, self._width, lines.done + 1)
+            if batch and batch.coded and set(batch.coded(0).values).isdisjoint(self._not_data):
                 lines.skip(len(batch.lines))
                 return batch
         lines.hold(block)
@@ -189,11 +236,9 @@ class _Body:
         return _split_at_tabs(text) if shifted else row
 
     def _is_data(self, row: list[str], line: int) -> bool:
-        if not any(map(str.strip, row)):
-            self._left_out["blank_rows"] += 1
-            return False
-        if row in self._headers:
-            self._left_out["repeated_headers"] += 1
+        if (blank := not any(map(str.strip, row))) or row in self._headers:
+            kind = "blank_rows" if blank else "repeated_headers"
+            self._layout[kind] = int(self._layout.get(kind, 0)) + 1
             return False
         if any(map(str.strip, row[self._width :])):
             raise error_at(
@@ -242,3 +287,47 @@ class _Body:
             cause = 'a quote is not closed; write a quote inside a quoted cell as ""'
             raise error_at(self._lines.name, self._lines.done + at + 1, cause)
         return cells
+
+
+def _unquoted_batch(block: str, separator: str, width: int, first_line: int) -> Batch | None:
+    """Lines that hold no quotes, parsed several times faster than the csv module can.
+
+    None unless each line is a whole row in valid text, since the rest need our own messages.
+    """
+    import pyarrow
+    from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
+
+    names = list(map(str, range(width)))
+    data = pyarrow.py_buffer(block.encode(errors="surrogatepass"))
+    try:
+        table = read_csv(
+            data,
+            ReadOptions(use_threads=False, block_size=data.size + 1, column_names=names),
+            ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
+            ConvertOptions(column_types=dict.fromkeys(names, pyarrow.string())),
+            pyarrow.system_memory_pool(),  # Arrow's own would keep what it frees.
+        )
+    except pyarrow.ArrowInvalid:
+        return None
+    columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table]
+
+    def coded(at: int) -> Coded[str]:
+        encoded = columns[at].dictionary_encode()
+        cells = [cell.lstrip(" ") for cell in encoded.dictionary.to_pylist()]
+        return Coded(np.from_dlpack(encoded.indices), cells)
+
+    lines = np.arange(first_line, first_line + len(table), dtype=np.int32)
+    return Batch.of_arrow(lines, coded, lambda at: _digits(columns[at]))
+
+
+def _digits(texts: Any) -> Codes | None:
+    """As `table.integers`, on the array's own buffers."""
+    _, offsets, data = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(texts) + 1)
+    lengths = np.diff(bounds)
+    if lengths.min() < 1 or lengths.max() > 18:
+        return None
+    digits = np.frombuffer(data, np.uint8, bounds[-1]) - ord("0")
+    if digits.max() > 9 or ((digits.take(bounds[:-1]) == 0) & (lengths > 1)).any():
+        return None
+    return cast(Codes, np.from_dlpack(texts.cast("int64")))

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from ckt_adapters.readers.tables.lines import Lines
-from ckt_adapters.readers.tables.table import MAX_COLUMNS, Table, error_at
+from ckt_adapters.readers.tables.delimited import Lines
+from ckt_adapters.readers.tables.table import Table, error_at
 
 SEQUENCES = "three-line sequences"
 
@@ -32,12 +32,9 @@ def _matrix(lines: Lines) -> Table:
     start, numbered = lines.start.splitlines(), lines.filled()
     number, first = next(numbered)
     separator = next((mark for mark in "\t;," if mark in first), None)
-    each_ends_so = separator and all(
-        line.endswith(separator) for line in start[:-1] or start if line
-    )
+    whole_lines = filter(None, start[:-1] or start)
+    each_ends_so = separator and all(line.endswith(separator) for line in whole_lines)
     width = len(first.split(separator)) - bool(each_ends_so)
-    if width > MAX_COLUMNS:
-        raise error_at(lines.name, number, f"a table may have at most {MAX_COLUMNS:,} columns")
 
     def rows() -> Iterator[tuple[int, list[str]]]:
         for line, text in chain([(number, first)], numbered):

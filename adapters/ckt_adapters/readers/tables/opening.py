@@ -2,19 +2,16 @@
 
 import io
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
-from ckt_adapters.readers.tables.delimited import delimited_table
+from ckt_adapters.readers.tables.delimited import Lines, delimited_table
 from ckt_adapters.readers.tables.headerless import headerless_table
 from ckt_adapters.readers.tables.json_values import LOOKS_LIKE_JSON, json_records
-from ckt_adapters.readers.tables.lines import Lines
 from ckt_adapters.readers.tables.records import Records, frame_table
-from ckt_adapters.readers.tables.sources import PACKED, Source, open_source
-from ckt_adapters.readers.tables.spans import Span, spans
+from ckt_adapters.readers.tables.sources import PACKED, Source, Span, open_source, spans
 from ckt_adapters.readers.tables.table import HeaderTest, Table
 from ckt_engine.errors import InputError, LogError, shown
 
@@ -60,6 +57,10 @@ def opened(
             yield source
         elif isinstance(source, Span):
             yield _span(source, is_header, cleanup)
+        elif isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112
+            from ckt_adapters.readers.tables.parquet import folder_table
+
+            yield folder_table(Path(source))
         elif isinstance(source, str | os.PathLike):
             yield _file(cleanup.enter_context(open_source(source)), encoding, is_header, cleanup)
         elif isinstance(source, io.TextIOBase):
@@ -92,18 +93,11 @@ def _file(
     if source.start.startswith(_PARQUET):
         from ckt_adapters.readers.tables.parquet import parquet_table
 
-        return parquet_table(source)
+        return parquet_table(source.name, source.seekable(), {})
     if source.is_workbook:
-        from ckt_adapters.readers.tables.workbook import copy_sheet
+        from ckt_adapters.readers.tables.workbook import workbook_table
 
-        copy = cleanup.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", newline=""))  # noqa: SIM115
-        sheet = copy_sheet(source, is_header, copy)
-        copy.seek(0)
-        found = _text(source.name, copy, is_header)
-        if isinstance(found, Table):
-            found.layout.pop("separator", None)
-            found.layout["sheet"] = sheet
-        return found
+        return cleanup.enter_context(workbook_table(source, is_header))
     return _text(source.name, source.text(encoding), is_header)
 
 

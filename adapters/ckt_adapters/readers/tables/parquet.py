@@ -1,15 +1,18 @@
-"""Parquet files. A small one can stand for gigabytes, so sizes are judged before expanding."""
+"""Parquet files and folders. A small one can stand for gigabytes, so sizes are judged first."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import unquote
 
+import attrs
 import numpy as np
 
-from ckt_adapters.readers.tables.arrow import CodedBatch, as_codes
-from ckt_adapters.readers.tables.records import FRAME_ROWS, arrow_values, cell_texts
-from ckt_adapters.readers.tables.sources import Source
+from ckt_adapters.readers.tables.records import FRAME_ROWS, cell_texts, values_of
+from ckt_adapters.readers.tables.sources import open_source
 from ckt_adapters.readers.tables.table import Batch, Table
 from ckt_adapters.writers import MAX_FIELD
 from ckt_engine.errors import LogError, needs_extra, shown
@@ -26,96 +29,106 @@ FREE_VALUES, FREE_BYTES = 2**21, 2**26
 
 _MAX_BATCH_TEXT = 2**27
 _MAX_FIXED_WIDTH = 2**10
+_DELTAS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
 _DAMAGE = (pyarrow.ArrowException, OSError, ValueError)
 
 
-def parquet_table(source: Source) -> Table:
-    stream = source.seekable()
+def parquet_table(name: str, stream: IO[bytes], shared: Mapping[str, str]) -> Table:
+    """`shared` are further columns, each with one value for all the rows."""
     size = stream.seek(0, os.SEEK_END)
     try:
         metadata = pyarrow.parquet.read_metadata(stream)
-        texts = [leaf.path for leaf in _leaves(metadata) if leaf.physical_type == "BYTE_ARRAY"]
-        deltas = {chunk.path_in_schema for chunk in _chunks(metadata) if _is_delta(chunk)}
+        leaves = list(map(metadata.schema.column, range(metadata.num_columns)))
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
+        texts = {leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"}
+        deltas = {chunk.path_in_schema for chunk in chunks if _DELTAS & set(chunk.encodings)}
         file = pyarrow.parquet.ParquetFile(
-            stream, metadata=metadata, read_dictionary=set(texts) - deltas
+            stream, metadata=metadata, read_dictionary=texts - deltas
         )
-        header, huge = file.schema_arrow.names, _too_large(metadata, size)
+        own, huge = file.schema_arrow.names, _too_large(leaves, chunks, size)
     except _DAMAGE as error:
-        raise _damaged(source.name, error) from None
+        raise _damaged(name, error) from None
     # An unused column may be as large as it likes, since it is never read.
-    left_out = {name for name in header for path in huge if f"{path}.".startswith(f"{name}.")}
-    if left_out == set(header) and header:
-        raise _refusal(source.name, header[0])
-    # Texts that are stored as changes to the one before can each be as long as the longest.
-    rows = _MAX_BATCH_TEXT // MAX_FIELD if deltas else FRAME_ROWS
-    return Table(source.name, header, _batches(source.name, file, header, left_out, rows))
+    read = [title for title in own if not any(f"{path}.".startswith(f"{title}.") for path in huge)]
+    if own and not read:
+        raise _refusal(name, own[0])
+    header = [*own, *(title for title in shared if title not in own)]
+
+    def batches() -> Iterator[Batch]:
+        # Texts that are stored as changes to the one before can each be as long as the longest.
+        rows, done = _MAX_BATCH_TEXT // MAX_FIELD if deltas else FRAME_ROWS, 0
+        try:
+            for part in filter(len, file.iter_batches(rows, None, read, use_threads=False)):
+                lines = np.arange(done + 1, (done := done + len(part)) + 1, dtype=np.int32)
+                columns = {title: pyarrow.repeat(text, len(part)) for title, text in shared.items()}
+                columns.update(zip(part.schema.names, part.columns, strict=True))
+                yield _batch(name, header, lines, columns)
+        except _DAMAGE as error:
+            raise _damaged(name, error) from None
+
+    return Table(name, header, batches())
 
 
-def _leaves(metadata: Any) -> Iterator[Any]:
-    return map(metadata.schema.column, range(metadata.num_columns))
+def folder_table(folder: Path) -> Table:
+    """The parts that Spark, Dask or Arrow write. A folder named `key=value` adds a column."""
+    found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    paths = [path for path in found if not any(name[0] in "._" for name in path.parts)]
+    paths.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
+    if not paths or any(path.suffix not in (".parquet", ".pq", "") for path in paths):
+        raise LogError(f"{folder}: a folder must hold only Parquet parts; name the files instead")
+
+    def tables() -> Iterator[Table]:
+        for path in paths:
+            keys = re.findall(r"([^/=]+)=(?:__HIVE_DEFAULT_PARTITION__|([^/]*))/", path.as_posix())
+            shared = {unquote(title): unquote(text) for title, text in keys}
+            with open_source(folder / path) as source:
+                yield parquet_table(source.name, source.seekable(), shared)
+
+    def batches(header: list[str]) -> Iterator[Batch]:
+        done = 0
+        for table in tables():
+            if sorted(table.header) != sorted(header):
+                raise LogError(f"{table.source}: its columns are not those of {folder / paths[0]}")
+            before, places = done, list(map(table.header.index, header))
+            for batch in table.batches:
+                yield attrs.evolve(batch.only(places), lines=batch.lines + before)
+                done += len(batch.lines)
+
+    header = next(tables()).header
+    return Table(str(folder), header, batches(header))
 
 
-def _chunks(metadata: Any) -> Iterator[Any]:
-    for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        yield from map(group.column, range(group.num_columns))
-
-
-def _is_delta(chunk: Any) -> bool:
-    return not {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}.isdisjoint(chunk.encodings)
-
-
-def _too_large(metadata: Any, size: int) -> set[str]:
+def _too_large(leaves: list[Any], chunks: list[Any], size: int) -> set[str]:
     values, unpacked = Counter[str](), Counter[str]()
-    for chunk in _chunks(metadata):
+    for chunk in chunks:
         values[chunk.path_in_schema] += chunk.num_values
         unpacked[chunk.path_in_schema] += chunk.total_uncompressed_size
     excess = {path: max(values[path] - FREE_VALUES, unpacked[path] - FREE_BYTES) for path in values}
-    wide = {leaf.path for leaf in _leaves(metadata) if leaf.length > _MAX_FIXED_WIDTH}
+    wide = {leaf.path for leaf in leaves if leaf.length > _MAX_FIXED_WIDTH}
     return wide | {path for path, amount in excess.items() if amount > MAX_EXPANSION * size}
 
 
-def _batches(
-    name: str, file: Any, header: list[str], left_out: set[str], rows: int
-) -> Iterator[Batch]:
-    read = [at for at, title in enumerate(header) if title not in left_out]
-    names = [header[at] for at in read] if left_out else None
-    done = 0
-    try:
-        for part in file.iter_batches(rows, columns=names, use_threads=False):
-            lines = np.arange(done + 1, done + len(part) + 1, dtype=np.int32)
-            done += len(part)
-            if len(part):
-                yield _batch(name, header, lines, dict(zip(read, part.columns, strict=False)))
-    except _DAMAGE as error:
-        raise _damaged(name, error) from None
-
-
-def _batch(name: str, header: list[str], lines: Codes, columns: Mapping[int, Any]) -> Batch:
+def _batch(name: str, header: list[str], lines: Codes, columns: Mapping[str, Any]) -> Batch:
     def coded(at: int) -> Coded[str]:
-        if at not in columns or _expands(columns[at]):
-            raise _refusal(name, header[at])
-        column = columns[at]
+        title, column = header[at], columns.get(header[at])
+        if column is None or (column.type.num_fields and _size(column) > _MAX_BATCH_TEXT):
+            raise _refusal(name, title)
         if not pyarrow.types.is_dictionary(column.type):
-            return Coded.of(cell_texts(name, header[at], lines, lambda: arrow_values(column)))
+            return Coded.of(cell_texts(name, title, lines, lambda: values_of(column)))
         used = column.indices.dictionary_encode(null_encoding="encode")
-        codes = as_codes(used.indices)
+        codes, values = np.from_dlpack(used.indices), column.dictionary.take(used.dictionary)
         first_lines = lines[np.unique(codes, return_index=True)[1]]
-        values = column.dictionary.take(used.dictionary)
-        return Coded(codes, cell_texts(name, header[at], first_lines, lambda: arrow_values(values)))
+        return Coded(codes, cell_texts(name, title, first_lines, lambda: values_of(values)))
 
     def whole(at: int) -> Codes | None:
-        column = columns.get(at)
+        column = columns.get(header[at])
         if column is None or column.null_count or not pyarrow.types.is_signed_integer(column.type):
             return None
-        numbers = as_codes(column).astype(np.int64)
+        numbers = np.from_dlpack(column).astype(np.int64)
         return numbers if numbers.min() >= 0 and numbers.max() < 10**18 else None
 
-    return CodedBatch.of(lines, coded, whole)
-
-
-def _expands(column: Any) -> bool:
-    """Whether a nested column would be too large as text."""
-    return bool(pyarrow.types.is_nested(column.type)) and _size(column) > _MAX_BATCH_TEXT
+    return Batch.of_arrow(lines, coded, whole)
 
 
 def _size(array: Any) -> float:

@@ -1,9 +1,10 @@
-"""Frames, Arrow tables and records, as tables. None of their packages is needed."""
+"""Frames, Arrow tables and records, as tables of text. None of their packages is needed."""
 
 import dataclasses
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ import numpy as np
 from ckt_adapters.readers.tables.table import BATCH_ROWS, Batch, Table, error_at
 from ckt_adapters.writers import MAX_FIELD
 from ckt_engine.errors import shown
-from ckt_engine.numeric.arrays import Codes
+from ckt_engine.numeric.arrays import Codes, chunks
 
 FRAME_ROWS = 2**14
 
@@ -23,26 +24,40 @@ MAX_KEYS = 2_000
 
 def frame_table(frame: Any) -> Table | None:
     """The table in a pandas or Polars frame or an Arrow table, or None if it is none of those."""
-    cells: Callable[[int, int], list[Any]]
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         if any(name is not None and name not in frame.columns for name in frame.index.names):
             frame = frame.reset_index(allow_duplicates=True)
-        header = frame.columns
-        cells = lambda start, at: frame.iloc[start : start + FRAME_ROWS, at].tolist()  # noqa: E731
+        header, column = frame.columns, lambda at: frame.iloc[:, at].array
     elif hasattr(frame, "to_series") and hasattr(frame, "columns"):
-        header = frame.columns
-        cells = lambda start, at: frame.to_series(at).slice(start, FRAME_ROWS).to_list()  # noqa: E731
+        header, column = frame.columns, frame.to_series
     elif hasattr(frame, "column_names") and hasattr(frame, "slice"):
-        header = frame.column_names
-        cells = lambda start, at: arrow_values(frame.column(at).slice(start, FRAME_ROWS))  # noqa: E731
+        header, column = frame.column_names, frame.column
     else:
         return None
+
+    def values(rows: slice, at: int) -> list[Any]:
+        return values_of(column(at)[rows])
+
     name, lines = "the frame", range(1, len(frame) + 1)
-    batches = (
-        _batch(name, header, lines[start : start + FRAME_ROWS], partial(cells, start))
-        for start in range(0, len(frame), FRAME_ROWS)
-    )
-    return Table(name, list(map(str, header)), batches)
+    parts = chunks(len(frame), FRAME_ROWS)
+    batches = (_batch(name, header, lines[rows], partial(values, rows)) for rows in parts)
+    return Table(name, map(str, header), batches)
+
+
+def values_of(column: Any) -> list[Any]:
+    """The values of an array of pandas, Polars or Arrow."""
+    if hasattr(column, "to_pylist"):
+        if getattr(column.type, "unit", None) == "ns" and hasattr(column.type, "tz"):
+            return list(column.to_numpy(zero_copy_only=False))  # Else it would take pandas.
+        found, kind = column.to_pylist(), column.type
+    else:
+        found = column.to_list() if hasattr(column, "to_frame") else column.tolist()
+        kind = getattr(column, "categories", column).dtype
+    # Widened to Python's float, a 32-bit 0.7 would become 0.699999988, and fail a pass mark of 0.7.
+    if narrow := re.search(r"(?i)(float16|halffloat)|float(?!64)", str(kind)):
+        as_stored = np.float16 if narrow[1] else np.float32
+        return [as_stored(value) if isinstance(value, float) else value for value in found]
+    return list(found)
 
 
 class Records(NamedTuple):
@@ -81,7 +96,7 @@ def record_tables(records: Records) -> Iterator[Table]:
 
     chunk = next_chunk()
     while chunk:
-        yield Table(name, list(map(str, keys)), batches(list(keys)))
+        yield Table(name, map(str, keys), batches(list(keys)))
 
 
 def _values(rows: Sequence[Mapping[Any, Any]], header: list[Any], at: int) -> list[Any]:
@@ -99,12 +114,6 @@ def _fields(name: str, line: int, record: Any) -> Mapping[Any, Any]:
     if dataclasses.is_dataclass(record) and not isinstance(record, type):
         return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
     raise error_at(name, line, f"a record must map column names to values, not {shown(record)}")
-
-
-def arrow_values(column: Any) -> list[Any]:
-    if getattr(column.type, "unit", None) == "ns" and hasattr(column.type, "tz"):
-        return list(column.to_numpy(zero_copy_only=False))  # Else it would take pandas.
-    return list(column.to_pylist())
 
 
 def _batch(
@@ -140,6 +149,8 @@ def cell_text(value: Any, in_list: bool = False) -> str:
         return "" if value != value else str(int(value) if value.is_integer() else value)
     if isinstance(value, date):
         return value.isoformat()
+    if isinstance(value, timedelta):  # Such as a time of day, which pandas spells 0 days 09:30:00.
+        return str(timedelta(seconds=value.total_seconds()))
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
     if isinstance(value, list | tuple | set | frozenset | np.ndarray | Mapping):

@@ -1,8 +1,9 @@
-"""Opening a file, an archive's member or standard input."""
+"""The bytes of a file, of a part of one, of an archive's member or of standard input."""
 
 import gzip
 import io
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -10,8 +11,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path, PurePosixPath
-from typing import IO, Any, cast
+from pathlib import Path
+from typing import IO, Any, NamedTuple, cast
 
 import attrs
 
@@ -25,8 +26,13 @@ PACKED = (*_ZIP, _GZIP)
 
 _DAMAGE = (EOFError, zipfile.BadZipFile, zlib.error, gzip.BadGzipFile)
 
-_STREAMED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+STREAMED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 """With the other methods, zipfile unpacks without a bound on memory."""
+
+_NO_DATA = re.compile(
+    r"(?i)^__MACOSX/|(^|/)(\.|readme|licen[cs]e|terms\b)[^/]*$|(/|\.html?|\.pdf)$"
+)
+_BLOCK = 2**22
 
 
 @attrs.frozen
@@ -53,10 +59,7 @@ class Source:
 
     def seekable(self) -> IO[bytes]:
         """The bytes in a real file, for formats that are read from their end."""
-        if (
-            isinstance(self.stream, io.BufferedReader | io.BufferedRandom)
-            and self.stream.seekable()
-        ):
+        if isinstance(self.stream, io.BufferedReader) and self.stream.seekable():
             return self.stream
         copy = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(self.stream, copy)
@@ -116,10 +119,10 @@ def _unzipped(source: Source, wanted: str | None, cleanup: ExitStack) -> Source:
         names = archive.namelist()
         if "xl/workbook.xml" in names:
             return attrs.evolve(source, stream=stream, is_workbook=True, member=wanted)
-        data = [name for name in names if _holds_data(name)]
+        data = [name for name in names if not _NO_DATA.search(name)]
         if wanted in names or (wanted is None and len(data) == 1):
             member = archive.getinfo(wanted or data[0])
-            if member.compress_type not in _STREAMED:
+            if member.compress_type not in STREAMED:
                 raise NotImplementedError("it is not packed with Deflate")
             return _source(source.name, cleanup.enter_context(archive.open(member)), cleanup)
     except (RuntimeError, ValueError, OverflowError) as error:  # Such as a password.
@@ -136,7 +139,45 @@ def _unzipped(source: Source, wanted: str | None, cleanup: ExitStack) -> Source:
     )
 
 
-def _holds_data(name: str) -> bool:
-    base = PurePosixPath(name).name.lower()
-    aside = name.startswith("__MACOSX/") or base.startswith((".", "readme", "license"))
-    return not aside and not name.endswith("/")
+class Span(NamedTuple):
+    """The bytes of a file from `start` to `end`, and the number of lines before them."""
+
+    path: str
+    start: int
+    end: int
+    lines_before: int
+
+    def within(self, file: IO[bytes]) -> IO[bytes]:
+        file.seek(self.start)
+        return io.BufferedReader(_Limited(file, self.end - self.start))
+
+
+def spans(path: str, size: int) -> list[Span]:
+    """Parts of about this many bytes. None begins within a quoted cell."""
+    found, start, before, lines, quotes = [], 0, 0, 0, 0
+    with Path(path).open("rb") as file:
+        total = os.fstat(file.fileno()).st_size
+        while block := file.read(min(size, _BLOCK)) + file.readline(_BLOCK):
+            lines += block.count(b"\n")
+            if b"\r" in block:
+                lines += block.count(b"\r") - block.count(b"\r\n")
+            quotes += block.count(b'"')
+            end = file.tell()
+            if size <= end - start and end < total and block.endswith(b"\n") and quotes % 2 == 0:
+                found.append(Span(path, start, end, before))
+                start, before = end, lines
+    return [*found, Span(path, start, total, before)]
+
+
+class _Limited(io.RawIOBase):
+    def __init__(self, file: IO[bytes], size: int) -> None:
+        self._file, self._left = file, size
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._file.read(min(len(buffer), self._left))
+        buffer[: len(data)] = data
+        self._left -= len(data)
+        return len(data)

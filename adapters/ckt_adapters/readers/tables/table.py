@@ -1,8 +1,10 @@
 """A table of text cells, read in batches. Every format's reader works on one of these."""
 
 import struct
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -10,7 +12,8 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from ckt_engine.errors import InputError, LogError
+from ckt_engine.errors import InputError, LogError, shown
+from ckt_engine.log import Coded
 from ckt_engine.numeric.arrays import Codes
 
 BATCH_ROWS = 500
@@ -18,22 +21,51 @@ BATCH_ROWS = 500
 
 MAX_COLUMNS = 100_000
 
+UNCALCULATED = "#UNCALCULATED!"
+"""Stands in a workbook's cell for a formula that has no result, to be refused only if used."""
+
 HeaderTest: TypeAlias = Callable[[Sequence[str]], float]
 """How much a row looks like the header: from 0, to 1 where there is no need to look further."""
 
 
 @attrs.frozen(eq=False)
 class Batch:
-    """Some rows: the line that each starts on, and their cells in the column at any position."""
+    """Some rows: the line that each starts on, and their cells in the column at any position.
+
+    A batch that Arrow holds has two quicker ways to a column, which make no object for each cell:
+    `coded` gives its distinct cells, and `whole` its numbers if it has nothing but plain digits.
+    """
 
     lines: Codes
     column: Callable[[int], list[str]]
+    coded: Callable[[int], Coded[str]] | None = None
+    whole: Callable[[int], Codes | None] | None = None
+
+    @staticmethod
+    def of_arrow(
+        lines: Codes, coded: Callable[[int], Coded[str]], whole: Callable[[int], Codes | None]
+    ) -> "Batch":
+        once = cache(coded)
+        return Batch(lines, lambda at: once(at).tolist(), once, whole)
 
     def codes(self, at: int, code_of: Mapping[Any, int]) -> Codes:
-        return looked_up(self.column(at), code_of)
+        if self.coded is None:
+            return looked_up(self.column(at), code_of)
+        return looked_up(self.coded(at).values, code_of).take(self.coded(at).codes)
 
     def integers(self, at: int) -> Codes | None:
-        return integers(self.column(at))
+        return self.whole(at) if self.whole else integers(self.column(at))
+
+    def only(self, places: Sequence[int]) -> "Batch":
+        def moved(read: Any) -> Any:
+            return read and (lambda at: read(places[at]))
+
+        return Batch(self.lines, moved(self.column), moved(self.coded), moved(self.whole))
+
+
+def composed(names: Iterable[str]) -> list[str]:
+    """Unicode can spell é as one character or as two. This gives every name the first spelling."""
+    return [unicodedata.normalize("NFC", name) for name in names]
 
 
 @attrs.define(eq=False)
@@ -44,13 +76,20 @@ class Table:
         text: Gives the name that a cell stands for. In a text file that trims it, or takes off the
             guard against formulas; a frame's or JSON's text is taken as it is.
         layout: Notes on how the file is laid out, for people. Complete once the rows are read.
+        letters: What a workbook calls each column.
     """
 
     source: str
-    header: Sequence[str]
+    header: list[str] = attrs.field(converter=composed)
     batches: Iterator[Batch]
     text: Callable[[str], str] = str
     layout: dict[str, str | int] = attrs.Factory(dict)
+    letters: Sequence[str] = ()
+
+    def __attrs_post_init__(self) -> None:
+        if len(self.header) > MAX_COLUMNS:
+            cause = f"a table may have at most {MAX_COLUMNS:,} columns"
+            raise error_at(self.source, self.header_line, cause)
 
     @classmethod
     def of_rows(
@@ -71,6 +110,20 @@ class Table:
         if (batch := next(self.batches, None)) is not None:
             self.batches = chain([batch], self.batches)
         return batch
+
+    def without(self, unwanted: Collection[int]) -> "Table":
+        places = [at for at in range(len(self.header)) if at not in unwanted]
+        return attrs.evolve(
+            self,
+            header=[self.header[at] for at in places],
+            batches=(batch.only(places) for batch in self.batches) if unwanted else self.batches,
+            letters=self.letters and [self.letters[at] for at in places],
+        )
+
+    def error(self, line: int, at: int, cause: object) -> LogError:
+        """An error that names a cell."""
+        cell = f"cell {self.letters[at]}{line}, " if self.letters else ""
+        return error_at(self.source, line, f"{cause} ({cell}under {shown(self.header[at])})")
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's line, and its `text` in every column."""

@@ -6,7 +6,7 @@ import pytest
 
 from ckt_adapters.readers import read_log
 from ckt_adapters.readers.tables import open_table
-from ckt_adapters.readers.tables.lines import MAX_ROW
+from ckt_adapters.readers.tables.delimited import MAX_ROW
 from ckt_adapters.writers import MAX_FIELD
 from ckt_engine.errors import LogError
 

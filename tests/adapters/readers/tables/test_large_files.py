@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ckt_adapters.readers.tables import delimited, lines, open_table
+from ckt_adapters.readers.tables import delimited, open_table
 from ckt_adapters.readers.tables.opening import parts_of
 from ckt_adapters.readers.tables.table import integers
 from ckt_engine.errors import LogError
@@ -42,7 +42,7 @@ def test_arrow_reads_what_the_csv_module_reads(text):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "ARROW_AFTER", 0)
         patch.setattr(delimited, "ARROW_BLOCK", 12)
-        patch.setattr(lines.Lines, "more", lambda self: self.hold(self.block(0)))
+        patch.setattr(delimited.Lines, "more", lambda self: self.hold(self.block(0)))
         assert rows_in(io.StringIO(text, newline="")) == plain
 
 

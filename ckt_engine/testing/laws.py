@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import attrs
 import hypothesis
@@ -19,6 +19,7 @@ from ckt_engine.model import Model
 from ckt_engine.validation import MAX_KCS_PER_STEP
 
 T = TypeVar("T")
+Strategy: TypeAlias = Callable[["Search"], SearchStrategy[Any]]
 
 TOLERANCE = 1e-9
 """Two results that differ by no more than this differ only by rounding."""
@@ -57,22 +58,17 @@ class Search:
             raise InputError("the model lists no problems to try a selector on")
 
 
-class Draw(NamedTuple):
-    """How to draw inputs, and how many to try."""
-
-    strategy: Callable[[Search], SearchStrategy[Any]]
-    examples: int
-
-
 class Cases(NamedTuple):
     """A kind of input.
 
     Attributes:
+        strategy, examples: How to draw inputs, and how many to try.
         spell: Writes one down as Python.
         adapt: Given a plug-in, the function that turns what was drawn into an input for it.
     """
 
-    draw: Draw
+    strategy: Strategy
+    examples: int
     spell: Callable[[Any], str]
     adapt: Callable[[Any], Callable[[Any], Any]] = lambda plug_in: lambda drawn: drawn
 
@@ -148,10 +144,10 @@ class Check:
             with np.errstate(all="ignore"), suppress(BrokenLawError, Flaky):
                 try_one = functools.partial(attempt, cases.adapt(plug_in))
                 with suppress(BrokenLawError):
-                    for drawn in sample(cases.draw, search):
+                    for drawn in sample(cases.strategy, cases.examples, search):
                         try_one(drawn)
                 if failures and shrink:
-                    _explore(cases.draw, search, try_one)
+                    _explore(cases.strategy, cases.examples, search, try_one)
             if failures:
                 case, error = failures[-1]
                 found = cases.spell(case), str(error), isinstance(error, NoResultError)
@@ -159,11 +155,16 @@ class Check:
         return Result(self.name, self.law, "blocked" if blocked else "passed")
 
 
-def law(
-    name: str, *cases: Cases, binds: Callable[[Any], bool] = lambda plug_in: True
-) -> Callable[[Callable[[Any, Any], None]], Check]:
-    """Make a check of a function of (plug-in, case). Its docstring is the law in words."""
-    return lambda test: Check(name, " ".join((test.__doc__ or name).split()), test, cases, binds)
+class Laws(dict[str, Check]):
+    """The checks for one kind of plug-in, by name."""
+
+    def add(
+        self, name: str, *cases: Cases, binds: Callable[[Any], bool] = lambda plug_in: True
+    ) -> Callable[[Callable[[Any, Any], None]], Check]:
+        """Make a check of a function of (plug-in, case). Its docstring is the law in words."""
+        return lambda test: self.setdefault(
+            name, Check(name, " ".join((test.__doc__ or name).split()), test, cases, binds)
+        )
 
 
 def twin(plug_in: T) -> T:
@@ -200,17 +201,18 @@ def when(occasion: str) -> Iterator[None]:
 
 
 @functools.lru_cache(maxsize=32)
-def sample(draw: Draw, search: Search) -> list[Any]:
+def sample(strategy: Strategy, examples: int, search: Search) -> list[Any]:
     """Drawing an example costs far more than trying it, so all laws share one draw."""
     drawn: list[Any] = []
-    _explore(draw, search, drawn.append)
+    _explore(strategy, examples, search, drawn.append)
     return drawn
 
 
-def _explore(draw: Draw, search: Search, attempt: Callable[[Any], None]) -> None:
-    @hypothesis.seed(search.seed)
-    @hypothesis.settings(
-        max_examples=math.ceil(draw.examples * search.effort),
+def _explore(
+    strategy: Strategy, examples: int, search: Search, attempt: Callable[[Any], None]
+) -> None:
+    settings = hypothesis.settings(
+        max_examples=math.ceil(examples * search.effort),
         phases=[Phase.generate, Phase.shrink],
         database=None,
         deadline=None,
@@ -219,8 +221,5 @@ def _explore(draw: Draw, search: Search, attempt: Callable[[Any], None]) -> None
         suppress_health_check=list(HealthCheck),
         verbosity=Verbosity.quiet,
     )
-    @hypothesis.given(draw.strategy(search))
-    def explore(case: Any) -> None:
-        attempt(case)
-
-    explore()
+    explore = hypothesis.given(strategy(search))(lambda case: attempt(case))
+    hypothesis.seed(search.seed)(settings(explore))()

@@ -13,19 +13,11 @@ from ckt_engine.model import Model
 from ckt_engine.rules import Conjunctive
 from ckt_engine.selection import Problem, Selector, Student, highest
 from ckt_engine.state import Event
-from ckt_engine.testing import strategies
-from ckt_engine.testing.laws import (
-    TOLERANCE,
-    BrokenLawError,
-    Cases,
-    Draw,
-    Search,
-    calling,
-    law,
-    sample,
-    twin,
-)
+from ckt_engine.testing import laws, strategies
+from ckt_engine.testing.laws import TOLERANCE, BrokenLawError, Cases, Search, calling, twin
 from ckt_engine.tracer import Tracer
+
+SELECTOR_LAWS = laws.Laws()
 
 _MOST_PROBLEMS = 20
 
@@ -80,10 +72,10 @@ def _spelled(case: Situation) -> str:
     return "\n".join(lines)
 
 
-SITUATIONS = Cases(Draw(_situations, 300), _spelled)
+SITUATIONS = Cases(_situations, 300, _spelled)
 
 
-@law("scores", SITUATIONS)
+@SELECTOR_LAWS.add("scores", SITUATIONS)
 def scores(selector: Selector, case: Situation) -> None:
     """The problems that are not declined with None all get a number, or all a tuple of numbers,
     and none is NaN.
@@ -92,15 +84,17 @@ def scores(selector: Selector, case: Situation) -> None:
         highest(list(_scores(selector, case).values()), selector)
 
 
-@law("accepts", Cases(Draw(st.just, 1), lambda search: "# Every student and problem tried."))
+@SELECTOR_LAWS.add(
+    "accepts", Cases(st.just, 1, lambda search: "# Every student and problem tried.")
+)
 def accepts(selector: Selector, search: Search) -> None:
     """A selector may decline problems, but not every problem for every student."""
-    scored = (_scores(selector, case).values() for case in sample(SITUATIONS.draw, search))
-    if all(score is None for found in scored for score in found):
+    tried = laws.sample(SITUATIONS.strategy, SITUATIONS.examples, search)
+    if all(score is None for case in tried for score in _scores(selector, case).values()):
         raise BrokenLawError("score always gave None: does it lack a return?")
 
 
-@law("explains", SITUATIONS)
+@SELECTOR_LAWS.add("explains", SITUATIONS)
 def explains(selector: Selector, case: Situation) -> None:
     """A selector that has an `explain` method gives text for any problem that it might choose."""
     for problem in _explained(selector, case):
@@ -110,7 +104,7 @@ def explains(selector: Selector, case: Situation) -> None:
             raise BrokenLawError(f"explain({problem.id!r}) gave {shown(reason)}, not text")
 
 
-@law("selector-inputs-untouched", SITUATIONS)
+@SELECTOR_LAWS.add("selector-inputs-untouched", SITUATIONS)
 def inputs_untouched(selector: Selector, case: Situation) -> None:
     """A selector changes neither the problem nor the student."""
     for method, problems in ("score", case.problems), ("explain", _explained(selector, case)):
@@ -125,13 +119,13 @@ def inputs_untouched(selector: Selector, case: Situation) -> None:
                         raise BrokenLawError(f"{method}({problem.id!r}) left {place} as {value}")
 
 
-@law("selector-deterministic", SITUATIONS)
+@SELECTOR_LAWS.add("selector-deterministic", SITUATIONS)
 def deterministic(selector: Selector, case: Situation) -> None:
     """The same call gives the same score. For a lottery, use `stable_hash` of the ids."""
     _expect_same(_scores(selector, case), _scores(selector, case), "a second time", 0)
 
 
-@law("selector-stateless", SITUATIONS)
+@SELECTOR_LAWS.add("selector-stateless", SITUATIONS)
 def stateless(selector: Selector, case: Situation) -> None:
     """A score does not depend on what was scored before, for this student or for another."""
     alone = {p.id: _score(twin(selector), *_inputs(p, case.student)) for p in case.problems}
@@ -152,13 +146,13 @@ def stateless(selector: Selector, case: Situation) -> None:
     _expect_same(alone, _scores(used, backward), "after other calls", 0)
 
 
-@law("selector-kc-order", SITUATIONS)
+@SELECTOR_LAWS.add("selector-kc-order", SITUATIONS)
 def kc_order(selector: Selector, case: Situation) -> None:
     """KCs go by name: the order in which a step or the model lists them changes no score."""
     _expect_same(_scores(selector, case), _scores(selector, case, order=-1), "with KCs reversed")
 
 
-@law("same-in-every-process", SITUATIONS)
+@SELECTOR_LAWS.add("same-in-every-process", SITUATIONS)
 def same_in_every_process(selector: Selector, case: Situation) -> None:
     """No score depends on `hash` of a text or on the order of a set: both change between
     processes. Use `stable_hash` and `sorted`.

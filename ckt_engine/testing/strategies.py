@@ -6,22 +6,26 @@ shrink toward short steps with round numbers.
 
 import random
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import attrs
 from hypothesis import strategies as st
 
+from ckt_engine.checked_rule import CheckedRule
 from ckt_engine.declarations import Declared
 from ckt_engine.live.consistency import TEXTBOOK_MARGIN
 from ckt_engine.model import Model, Params
 from ckt_engine.rules import KC, Rule
 from ckt_engine.safeguards import DAY
 from ckt_engine.state import STUCK_AFTER, Event
-from ckt_engine.testing.declared import sampled_values
-from ckt_engine.testing.rule_calls import MARGIN
+from ckt_engine.testing.laws import twin
 from ckt_engine.validation import MAX_KCS_PER_STEP
 
 T = TypeVar("T")
+
+_USUAL = Model(default=Params(0.3, 0.2, 0.2, 0.1))
+MARGIN = _USUAL.margin
 
 
 def _between(low: int, high: int) -> st.SearchStrategy[float]:
@@ -38,9 +42,8 @@ _EDGE_KNOWN = [MARGIN, 1 - MARGIN]
 _EDGE_LEARN = [0.0, 1.0]
 _EDGE_NOISE = [(0.2, 0.0), (0.0, 0.1), (0.0, 0.0), (0.9, 0.0), (0.0, 0.9), (0.6, 0.3), (0.5, 0.499)]
 
-_ANY_KNOWN = _KNOWN | st.sampled_from(_EDGE_KNOWN)
-_ANY_LEARN = _LEARN | st.sampled_from(_EDGE_LEARN)
-_ANY_NOISE = _NOISE | st.sampled_from(_EDGE_NOISE)
+_GAPS = [0.0, 0.001, 0.5, 1.0, 7.0, 365.0]
+_OUTCOMES = [(True, None), (False, None), (True, 0.7), (False, 0.3)]
 
 
 def parameters(rule: Rule | None = None) -> st.SearchStrategy[Params]:
@@ -60,11 +63,16 @@ def kcs(*, edges: bool = True, rule: Rule | None = None) -> st.SearchStrategy[KC
 
     With `rule`, it has all that the rule declares, except for the score of an answer.
     """
-    usual = _kcs(_ANY_KNOWN, _ANY_LEARN, _ANY_NOISE) if edges else _kcs(_KNOWN, _LEARN, _NOISE)
+    usual = _kcs(_KNOWN, _LEARN, _NOISE)
+    if edges:
+        pick = st.sampled_from
+        usual = _kcs(
+            _KNOWN | pick(_EDGE_KNOWN), _LEARN | pick(_EDGE_LEARN), _NOISE | pick(_EDGE_NOISE)
+        )
     if rule is None:
         return usual
     return st.builds(
-        lambda kc, own: kc.replace(**own), usual, st.sampled_from(sampled_values(rule))
+        lambda kc, own: kc.replace(**own), usual, st.sampled_from(declared_values(rule))
     )
 
 
@@ -134,7 +142,7 @@ def histories(model: Model, longest: int = 20) -> st.SearchStrategy[list[Event]]
         Event(problem, step, correct, needed, score=score)
         for problem, its_steps in model.problems.items()
         for step, needed in its_steps.items()
-        for correct, score in [(True, None), (False, None), (True, 0.7), (False, 0.3)]
+        for correct, score in _OUTCOMES
     ]
 
     def timed(runs: list[tuple[Event, int]], gap: float) -> list[Event]:
@@ -143,6 +151,36 @@ def histories(model: Model, longest: int = 20) -> st.SearchStrategy[list[Event]]
 
     runs = st.tuples(st.sampled_from(answers), st.sampled_from([1, 1, 1, 4, STUCK_AFTER]))
     return st.builds(timed, st.lists(runs, max_size=longest), st.sampled_from([60.0, DAY]))
+
+
+def first_values(rule: Rule) -> dict[str, float]:
+    """What an unfitted rule sees of its declarations at a student's first answer on a KC."""
+    declared = Declared.of(rule)
+    starts = {name: parameter.start for name, parameter in declared.parameters.items()}
+    return {**starts, **declared.memory, **dict.fromkeys(declared.reads & {"elapsed"}, 0.0)}
+
+
+def declared_values(rule: Rule, *, fitted: bool = True) -> list[dict[str, float]]:
+    """Samples of all that a rule declares for one KC. The first is `first_values`.
+
+    With `fitted`, its parameters lie anywhere within their bounds. A memory is whatever the rule
+    itself makes of some answers, since no other could arise.
+    """
+    checked, draw = CheckedRule(twin(rule), _USUAL), random.Random(0)
+    declared, samples = checked.declared, [first := first_values(rule)]
+    for _ in range(100 if first else 0):
+        kc = KC(0.3, 0.2, 0.2, 0.1, **first)
+        for name, own in declared.parameters.items() if fitted else ():
+            inside = own.low + (own.high - own.low) * draw.randrange(1, 64) / 64
+            kc = kc.replace(**{name: draw.choice([*own, inside, inside])})
+        with suppress(Exception, SystemExit):  # The laws will meet the same fault, and tell it.
+            for _ in range(draw.randrange(12)):
+                answer = draw.choice(_OUTCOMES)
+                [known] = checked.update([kc.replace()], *answer)
+                [kept] = checked.remember([kc.replace()], *answer) if declared.memory else [{}]
+                kc = kc.replace(known=known, **kept, elapsed=draw.choice(_GAPS))
+        samples.append({name: getattr(kc, name) for name in first})
+    return samples
 
 
 def _some(each: st.SearchStrategy[T], most: int) -> st.SearchStrategy[list[T]]:

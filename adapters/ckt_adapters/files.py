@@ -13,7 +13,8 @@ from typing import TextIO, TypeAlias
 import attrs
 
 from ckt_engine import Model, model_from_json, model_to_json
-from ckt_engine.errors import InputError, ModelError
+from ckt_engine.errors import InputError
+from ckt_engine.model import describing
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -29,16 +30,18 @@ class Imported:
 
 
 def load_model(path: FilePath) -> Model:
-    try:
-        with Path(path).open("rb") as file:
-            content = file.read(MAX_MODEL_BYTES + 1)
-        if len(content) > MAX_MODEL_BYTES:
-            raise ModelError(f"a model file may have at most {MAX_MODEL_BYTES // 2**20} MiB")
-        return model_from_json(content)
-    except OSError as error:
-        raise ModelError(f"{path}: cannot read the model: {error.strerror}") from None
-    except ModelError as error:
-        raise ModelError(f"{path}: {error}") from None
+    with describing(str(path)):
+        try:
+            return model_from_json(model_bytes(path))
+        except OSError as error:
+            raise InputError(f"cannot read the model: {error.strerror}") from None
+
+
+def model_bytes(path: FilePath) -> bytes:
+    with Path(path).open("rb") as file:
+        if len(content := file.read(MAX_MODEL_BYTES + 1)) > MAX_MODEL_BYTES:
+            raise InputError(f"a model file may have at most {MAX_MODEL_BYTES // 2**20} MiB")
+    return content
 
 
 def save_model(model: Model, path: FilePath) -> None:

@@ -1,16 +1,15 @@
 """OATutor content (CAHLR/OATutor-Content) as a model."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import attrs
-
-from ckt_adapters.files import MAX_MODEL_BYTES, FilePath, Imported
+from ckt_adapters.files import FilePath, Imported, model_bytes
 from ckt_engine import Lesson, Model, Params, validation
 from ckt_engine.errors import InputError, ModelError, shown
+from ckt_engine.model import describing
 from ckt_engine.strict_json import parse_json
 
 SKILLS = "skillModel.json"
@@ -23,15 +22,15 @@ THRESHOLD = 0.95
 
 _EMPTY = "empty KC names left out"
 _OUR_ORDER = ("probMastery", "probTransit", "probGuess", "probSlip")
+_Problems = dict[str, dict[str, tuple[str, ...]]]
+_Index = defaultdict[str, set[str]]
 
 
 def import_oatutor(folder: FilePath, parameters: FilePath | None = None) -> Imported:
     """Read a checkout of the content.
 
     Each lesson gets the problems, threshold and repeats that OATutor's own code gives it.
-
-    Args:
-        parameters: A file to use in place of `bkt-params/defaultBKTParams.json`.
+    `parameters` is a file to use in place of `bkt-params/defaultBKTParams.json`.
     """
     root, notes = Path(folder), Counter[str]()
     with _reading(Path(parameters or root / PARAMETERS)) as content:
@@ -39,29 +38,23 @@ def import_oatutor(folder: FilePath, parameters: FilePath | None = None) -> Impo
     with _reading(root / SKILLS) as content:
         skills = {step: _kcs(step, names, notes) for step, names in _named(content).items()}
     problems = _problems(root / POOL, skills, notes)
-    places = _Places.of(root / POOL, problems)
+    by_lesson, by_kc = _places(root / POOL, problems)
     with _reading(root / PLANS) as content:
-        lessons = _lessons(content, places, notes)
+        lessons = _lessons(content, by_lesson, by_kc, notes)
     served = {problem for lesson in lessons.values() for problem in lesson.problems}
     notes["problems in no lesson"] += len(problems.keys() - served)
-    try:
+    with describing(str(folder)):
         return Imported(Model(kcs, problems, lessons=lessons), dict(+notes))
-    except ModelError as error:
-        raise ModelError(f"{folder}: {error}") from None
 
 
 @contextmanager
 def _reading(path: Path) -> Iterator[Any]:
-    try:
-        if path.stat().st_size > MAX_MODEL_BYTES:
-            raise InputError(f"the file is over {MAX_MODEL_BYTES // 2**20} MiB")
-        yield parse_json(path.read_bytes())
-    except OSError as error:
-        raise ModelError(
-            f"{path}: {error.strerror}; name the folder that holds {SKILLS}, {PLANS} and {POOL}"
-        ) from None
-    except InputError as error:
-        raise ModelError(f"{path}: {error}") from None
+    with describing(str(path)):
+        try:
+            yield parse_json(model_bytes(path))
+        except OSError as error:
+            way_out = f"name the folder that holds {SKILLS}, {PLANS} and {POOL}"
+            raise InputError(f"{error.strerror}; {way_out}") from None
 
 
 def _named(content: object, what: str = "the file") -> dict[str, Any]:
@@ -78,10 +71,8 @@ def _listed(content: object, what: str) -> list[Any]:
 
 def _params(kc: str, content: object) -> Params:
     fields = _named(content, f"KC {shown(kc)}")
-    try:
+    with describing(f"KC {shown(kc)}"):
         return Params(*(validation.probability(fields.get(name), name) for name in _OUR_ORDER))
-    except InputError as error:
-        raise InputError(f"KC {shown(kc)}: {error}") from None
 
 
 def _kcs(step: str, content: object, notes: Counter[str]) -> tuple[str, ...]:
@@ -91,10 +82,8 @@ def _kcs(step: str, content: object, notes: Counter[str]) -> tuple[str, ...]:
     return validation.identifiers(names, what)
 
 
-def _problems(
-    pool: Path, skills: Mapping[str, tuple[str, ...]], notes: Counter[str]
-) -> dict[str, dict[str, tuple[str, ...]]]:
-    problems: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
+def _problems(pool: Path, skills: Mapping[str, tuple[str, ...]], notes: Counter[str]) -> _Problems:
+    problems: _Problems = defaultdict(dict)
     folders = sorted(path.parts[-3:] for path in pool.glob("*/steps/*") if path.is_dir())
     for problem, _, step in folders:
         if skills.get(step):
@@ -107,33 +96,23 @@ def _problems(
     return problems
 
 
-@attrs.frozen
-class _Places:
-    """A problem belongs to the lesson that it names, or else to any that has one of its KCs."""
-
-    by_lesson: Mapping[str, set[str]]
-    by_kc: Mapping[str, set[str]]
-
-    @classmethod
-    def of(cls, pool: Path, problems: Mapping[str, Mapping[str, tuple[str, ...]]]) -> Self:
-        by_lesson, by_kc = defaultdict(set), defaultdict(set)
-        for problem, steps in problems.items():
-            with _reading(pool / problem / f"{problem}.json") as content:
-                fields = _named(content)
-                if str(fields.get("courseName")).startswith("!!"):  # An editor's draft.
-                    continue
-                if lesson := fields.get("lessonId"):
-                    by_lesson[validation.identifier(lesson, "lessonId")].add(problem)
-                    continue
-            for kc in set().union(*steps.values()):
-                by_kc[kc].add(problem)
-        return cls(by_lesson, by_kc)
-
-    def problems(self, lesson: str, kcs: Iterable[str]) -> tuple[str, ...]:
-        return tuple(sorted(self.by_lesson[lesson].union(*(self.by_kc[kc] for kc in kcs))))
+def _places(pool: Path, problems: _Problems) -> tuple[_Index, _Index]:
+    """The problems by the lesson that they name; and by KC, those that name none."""
+    by_lesson, by_kc = _Index(set), _Index(set)
+    for problem, steps in problems.items():
+        with _reading(pool / problem / f"{problem}.json") as content:
+            if str(_named(content).get("courseName")).startswith("!!"):  # An editor's draft.
+                continue
+            if lesson := content.get("lessonId"):
+                by_lesson[validation.identifier(lesson, "lessonId")].add(problem)
+        for kc in () if lesson else set().union(*steps.values()):
+            by_kc[kc].add(problem)
+    return by_lesson, by_kc
 
 
-def _lessons(plans: object, places: _Places, notes: Counter[str]) -> dict[str, Lesson]:
+def _lessons(
+    plans: object, by_lesson: _Index, by_kc: _Index, notes: Counter[str]
+) -> dict[str, Lesson]:
     lessons: dict[str, Lesson] = {}
     for course, name, plan in _planned(plans):
         what = f"of lesson {shown(name)}"
@@ -144,7 +123,8 @@ def _lessons(plans: object, places: _Places, notes: Counter[str]) -> dict[str, L
             notes["lessons with no objective left out"] += 1
             continue
         repeats = validation.flag(plan.get("allowRecycle") or False, f"allowRecycle {what}")
-        lesson = Lesson(places.problems(name, objectives), objectives, repeats)
+        problems = by_lesson[name].union(*(by_kc[kc] for kc in objectives))
+        lesson = Lesson(tuple(sorted(problems)), objectives, repeats)
         if name not in lessons:
             lessons[name] = lesson
         elif lessons[name] == lesson:

@@ -45,20 +45,17 @@ _LEARNER_METHODS = ("knows", "attempt")
 
 def load_rule(name: str) -> Rule:
     """The rule with this built-in name, `ckt_engine.rules` entry point or `module:Name`."""
-    rule: Rule = _load(name, _RULE)
-    return rule
+    return cast(Rule, _load(name, _RULE))
 
 
 def load_selector(name: str) -> Selector:
     """The selector with this built-in name, `ckt_engine.selectors` entry point or `module:Name`."""
-    selector: Selector = _load(name, _SELECTOR)
-    return selector
+    return cast(Selector, _load(name, _SELECTOR))
 
 
 def load_plug_in(name: str) -> Rule | Selector:
     """The rule or the selector with this name."""
-    plug_in: Rule | Selector = _load(name, _RULE, _SELECTOR)
-    return plug_in
+    return cast(Rule | Selector, _load(name, _RULE, _SELECTOR))
 
 
 def load_learner(name: str) -> "Kind":
@@ -66,12 +63,8 @@ def load_learner(name: str) -> "Kind":
     from ckt_engine.simulate import LEARNERS  # It needs numpy, which a live tutor may do without.
 
     kind = _found(name, _Kind("learner", _LEARNER_METHODS, LEARNERS, "ckt_engine.learners"))
-    try:
+    with _running(f"the learner {shown(name)} must be a class that takes (truth, seed)"):
         inspect.signature(kind).bind("truth", "seed")
-    except TypeError as error:
-        raise InputError(
-            f"the learner {shown(name)} must be a class that takes (truth, seed): {error}"
-        ) from None
     return cast("Kind", kind)
 
 
@@ -94,7 +87,12 @@ def plug_in_fault(error: Exception) -> str | None:
 
 def _load(name: str, *kinds: _Kind) -> Any:
     plug_in = _found(name, *kinds)
-    return _instance(plug_in, name) if isinstance(plug_in, type) else plug_in
+    if not isinstance(plug_in, type):
+        return plug_in
+    with _running(f"the class {shown(name)} needs arguments (so name an instance of it)"):
+        inspect.signature(plug_in).bind()
+    with _running(f"cannot create {shown(name)}"):
+        return plug_in()
 
 
 def _found(name: str, *kinds: _Kind) -> Any:
@@ -128,10 +126,7 @@ def _registered(name: str, kinds: tuple[_Kind, ...]) -> str:
 def _imported(target: str) -> object:
     module_name, _, attribute = target.partition(":")
     parts = [*module_name.split("."), *attribute.split(".")]
-    if (
-        not all(part.replace("-", "_").isidentifier() for part in parts)
-        or module_name[-3:] == ".py"
-    ):
+    if module_name.endswith(".py") or not all(p.replace("-", "_").isidentifier() for p in parts):
         raise InputError(
             f"{shown(target)} is not MODULE:NAME: for the class Mine in the file mine.py "
             "of the current folder, write mine:Mine"
@@ -145,18 +140,6 @@ def _imported(target: str) -> object:
         raise InputError(
             f"the module {shown(module_name)} ({place}) has no {shown(attribute)}"
         ) from None
-
-
-def _instance(plug_in: type, name: str) -> object:
-    try:
-        inspect.signature(plug_in).bind()
-    except TypeError as error:
-        raise InputError(
-            f"the class {shown(name)} needs arguments ({error}): "
-            "make an instance in its module, and name that"
-        ) from None
-    with _running(f"cannot create {shown(name)}"):
-        return plug_in()
 
 
 @contextmanager

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ckt_adapters.files import Imported
-from ckt_adapters.readers.tables import at_line, open_table
-from ckt_adapters.readers.tables.table import Table
+from ckt_adapters.readers import values
+from ckt_adapters.readers.tables import Table, at_line, open_table
 from ckt_engine import Model, Params, validation
 from ckt_engine.errors import InputError, ModelError, listed, shown
+from ckt_engine.model import describing
 
 _COLUMNS = ("skill", "param", "class", "value")
 _HAIR = 1e-12
@@ -53,10 +54,8 @@ def import_pybkt(source: Any, *, encoding: str | None = None) -> Imported:
     """
     with open_table(source, encoding=encoding, is_header=is_header) as table:
         skills = _skills(table)
-    try:
+    with describing(table.source):
         given = {name: _single(name, classes) for name, classes in skills.items()}
-    except InputError as error:
-        raise ModelError(f"{table.source}: {error}") from None
     held = {name: skill.upright() for name, skill in given.items()}
     forgets = any(skill.forgets for skill in held.values())
     kcs = {name: skill.params(forgets) for name, skill in held.items()}
@@ -96,7 +95,8 @@ def _skills(table: Table) -> dict[str, _Classes]:
             if param not in _Skill._fields:
                 raise InputError(f"{shown(param)} is none of pyBKT's {listed(_Skill._fields)}")
             what = f"the {param} of {shown(validation.identifier(skill, 'the skill'))}"
-            value = _chance(cells["value"], what)
+            number = values.number(cells["value"])
+            value = validation.probability(cells["value"] if number is None else number, what)
             if skills[skill][param].setdefault(class_, value) != value:
                 raise InputError(f"{what} is given twice, with different values")
     if not skills:
@@ -104,32 +104,12 @@ def _skills(table: Table) -> dict[str, _Classes]:
     return skills
 
 
-def _chance(text: str, what: str) -> float:
-    try:
-        value = float(text.replace(",", "."))  # No chance has thousands.
-    except ValueError:
-        raise InputError(f"{what} must be a number, not {shown(text)}") from None
-    return validation.probability(value, what)
-
-
 def _single(name: str, skill: _Classes) -> _Skill:
     if lacking := [param for param in _Skill._fields if param not in skill]:
         raise InputError(f"the skill {shown(name)} has no {listed(lacking)}")
     if any(len(classes) > 1 for classes in skill.values()):
         raise InputError(
-            f"the skill {shown(name)} was fitted with {_variants(skill)}, but a KC here has one "
-            "value of each parameter: refit without that, or fit the log here"
+            f"the skill {shown(name)} has several values of a parameter, and a KC here has one: "
+            "refit without multilearn, multigs, multiprior and multipair, or fit the log here"
         )
     return _Skill(**{param: value for param in skill for value in skill[param].values()})
-
-
-def _variants(skill: _Classes) -> str:
-    """The table does not name its variant, but each names its classes in its own way."""
-    learns, names = skill["learns"], []
-    if len(learns) > 1 and "Default" not in learns:
-        names.append("multilearn")
-    elif len(learns) > 1:
-        names.append("multipair" if any("[" in class_ for class_ in learns) else "multiprior")
-    if len(skill["guesses"]) > 1 or len(skill["slips"]) > 1:
-        names.append("multigs")
-    return " and ".join(names) or "several classes"

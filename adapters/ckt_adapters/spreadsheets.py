@@ -148,8 +148,8 @@ def _kcs(cells: Sequence[str], separator: str | None) -> Sequence[str]:
     for name in () if separator else names:
         if mark := re.search(r"[,|+/&\n]", name):
             raise InputError(
-                f"{shown(name)} may be one KC or several; pass --kc-separator {mark[0]!r} if it "
-                "is several, or --kc-separator ';' if it is one"
+                f"{shown(name)} may be one KC or several; state what joins KCs, as with "
+                f"--kc-separator {mark[0]!r}, or with --kc-separator ';' if this is one"
             )
     return names if separator else values.kcs(names, ";", str.strip)
 
@@ -168,7 +168,10 @@ def _matrix(table: Table, model: Model) -> list[tuple[int, str, str]]:
     corner, *titles = table.header
     with at_line(table, table.header_line):
         if corner in model.kcs or model.kcs.keys().isdisjoint(titles):
-            raise InputError("title the columns 'kc' and 'prerequisite', or in a matrix, by KCs")
+            raise InputError(
+                f"title the columns 'kc' and 'prerequisite', not {listed(table.header)}; a matrix "
+                "has the KCs, spelt as in the steps, along the top and down the first column"
+            )
         _check_known(model, list(filter(None, titles)))
     links = []
     for line, (kc, *cells) in table.rows():
@@ -192,12 +195,14 @@ def _matrix(table: Table, model: Model) -> list[tuple[int, str, str]]:
 
 
 def _is_marked(cell: str) -> bool:
-    if (marked := cell.lower() == "x" or values.flag(cell or "0")) is None:
+    if (marked := cell.lower() == "x" or values.flag("0" if cell in ("", "-") else cell)) is None:
         raise InputError(f"an entry must be 1, x, 0 or empty, not {shown(cell)}")
     return marked
 
 
 def _check_known(model: Model, names: Sequence[str]) -> None:
+    if "" in names:
+        raise InputError("the row names no KC; fill it in, or remove the row")
     if unknown := [values.readable(name) for name in names if name not in model.kcs]:
         raise InputError(f"no step has the KC {listed(unknown)}; name it as the steps do")
 

@@ -102,14 +102,12 @@ def test_the_frame_and_every_way_of_saving_it_give_the_same_model(table):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (HEADER + PLAIN + "add,learns,t1,0.2", "'add' was fitted with multilearn,"),
-        (HEADER + PLAIN + "add,guesses,t1,0.2", "with multigs,"),
-        (HEADER + PLAIN + "add,learns,Default,0.2", "with multiprior,"),
-        (HEADER + PLAIN + "add,learns,Default,0.2\nadd,learns,[1] [2],0.2", "with multipair,"),
+        (HEADER + PLAIN + "add,learns,t1,0.2", "'add' has several values"),
+        (HEADER + PLAIN + "add,guesses,t1,0.2", "refit without multilearn, multigs"),
         (HEADER + PLAIN + "add,slips,default,0.1", "line 7: the slips of 'add' is given twice"),
         (HEADER + PLAIN + "add,ease,default,0.1", "'ease'"),
         (HEADER + PLAIN + "carry,prior,default,0.1", "'carry' has no 'learns'"),
-        (HEADER + rows("add", "", 0.1, 0.2, 0.1, 0), "line 2: the prior of 'add' must be a number"),
+        (HEADER + rows("add", "", 0.1, 0.2, 0.1, 0), "line 2: the prior of 'add' must be a finite"),
         (HEADER + rows("add", 30, 0.1, 0.2, 0.1, 0), "from 0 to 1"),
         (HEADER, "no rows"),
         ("value\n0.3\n", "model.params().to_csv"),

@@ -90,7 +90,7 @@ def test_a_stated_separator_settles_a_comma(separator, kcs):
         (STEPS, PAIRS + "add,add\n", r"line 5: .*cycle: 'add' needs 'add'"),
         (STEPS, ",add,times\nadd,0,1\ntimes,1,0\n", "line 3: .*cycle"),
         (STEPS, PAIRS + "power,Add\n", "line 5: no step has the KC 'Add'"),
-        (STEPS, PAIRS + ",add\n", "line 5: no step has the KC ''"),
+        (STEPS, PAIRS + ",add\n", "line 5: the row names no KC"),
         (STEPS, ",add,root\ntimes,1,0\n", "line 1: no step has the KC 'root'"),
         (STEPS, ",add,times\nroot,1,0\n", "line 2: no step has the KC 'root'"),
         (STEPS, ",add,times\npower,0.5,0\n", "line 2: an entry must be"),

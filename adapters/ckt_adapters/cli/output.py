@@ -18,6 +18,7 @@ _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 # A database URL in the wrong place would be quoted back. As a path, it loses a slash.
 _CREDENTIALS = re.compile(r"(\w://?)[^\s:/]*:\S*@")
 _NUMBER = re.compile(r"[-+]?[\d.,]+%?( .*)?|-?")
+_WIPE = "\r\x1b[K"
 SHOWN = 20
 
 
@@ -26,21 +27,17 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
 
 
 def add_html_option(parser: argparse.ArgumentParser) -> None:
-    def page(path: str) -> Output:
-        importlib.import_module("ckt_adapters.report")  # A missing extra is named before any work.
-        return Output(path)
+    parser.add_argument("--html", type=page_path, metavar="FILE", help="also write a page")
 
-    parser.add_argument(
-        "--html", type=page, metavar="FILE", help="also write a self-contained page"
-    )
+
+def page_path(path: str) -> Output:
+    importlib.import_module("ckt_adapters.report")  # A missing extra is named before any work.
+    return Output(path)
 
 
 def emit(args: argparse.Namespace, result: Mapping[str, Any], text: Callable[[], str]) -> None:
     """Print a command's result: as JSON under --json, else as `text()`."""
-    if args.json:
-        show(json.dumps(result, indent=1, allow_nan=False))
-    else:
-        show(text())
+    show(json.dumps(result, indent=1, allow_nan=False) if args.json else text())
 
 
 def show(text: str) -> None:
@@ -97,19 +94,14 @@ class ProgressLine:
             return
         self._shown_at = time.monotonic()
         line = f"{stage}: {done:,}" + (f" of {total:,}" if total else "")
-        print(
-            f"\r\x1b[K{line}" if self._live else line,
-            end="" if self._live else "\n",
-            file=sys.stderr,
-            flush=True,
-        )
+        print(f"{_WIPE}{line}" if self._live else f"{line}\n", end="", file=sys.stderr, flush=True)
 
     def __enter__(self) -> "ProgressLine":
         return self
 
     def __exit__(self, *error: object) -> None:
         if self._live:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            print(_WIPE, end="", file=sys.stderr, flush=True)
 
 
 def _cell(value: object, longest: int) -> str:

@@ -46,8 +46,8 @@ def path(file: str | Path) -> str:
 
 def free_name(name: str) -> str:
     """This name, numbered if need be, so that a suggested command replaces nobody's file."""
-    stem, dot, suffix = name.partition(".")
-    names = (f"{stem}-{number}{dot}{suffix}" if number > 1 else name for number in count(1))
+    suffix = Path(name).suffix
+    names = (f"{name.removesuffix(suffix)}-{n}{suffix}" if n > 1 else name for n in count(1))
     return next(name for name in names if not os.path.lexists(name))
 
 

@@ -1,5 +1,6 @@
 import argparse
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -7,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from ckt_adapters.cli import COMMANDS, _parser
+from ckt_adapters.cli import COMMANDS
+from ckt_adapters.cli.output import page_path
+from ckt_adapters.cli.paths import Input, Output
 from ckt_adapters.files import save_model
 from tests.builders import PUBLISHED
 
@@ -24,49 +27,39 @@ def log(tmp_path, monkeypatch):
     return Path("log.csv")
 
 
-def commands(parser, words=()):
-    """Each command and action, with its arguments."""
-    choices = [action.choices for action in parser._actions if isinstance(action.choices, dict)]
-    if not choices:
-        yield words, parser
-    for name, command in (choices or [{}])[0].items():
-        yield from commands(command, (*words, name))
-
-
-def spelled(action, word):
-    count = action.nargs if isinstance(action.nargs, int) else 1
-    return [*action.option_strings[:1], *[next(iter(action.choices or [word]))] * count]
-
-
-def calls_with_one_file_twice(parser: argparse.ArgumentParser):
-    """Judged by the help, not by names: each option that writes, with each that reads."""
-    files = [a for a in parser._actions if a.metavar in ("FILE", "MODEL", "PATH_OR_URL")]
-    writing = [a for a in files if "out" in a.dest or "write" in (a.help or "").split()[:3]]
-    writing += [a for a in files if (a.help or "").endswith("to write")]
-    positionals = [a for a in parser._actions if not a.option_strings]
-    groups = [group._group_actions for group in parser._mutually_exclusive_groups if group.required]
-    for output in writing:
-        for source in {*files, *positionals} - {output}:
-            if source.metavar in ("STUDENT", "EVENT_ID") or source.choices:
-                continue
-            given = {output, source} | {a for a in parser._actions if a.required}
-            given |= {group[0] for group in groups if given.isdisjoint(group)}
-            yield [
-                word
-                for action in sorted(given, key=lambda a: (bool(a.option_strings), a.dest))
-                for word in spelled(action, "log.csv" if action in (output, source) else "other")
-            ]
-
-
 @pytest.mark.parametrize("name", COMMANDS)
-def test_no_command_writes_over_a_file_that_another_argument_names(name, ckt, log):
-    tried = 0
-    for words, parser in commands(_parser(name)):
-        for call in calls_with_one_file_twice(parser):
-            result = ckt(*words, *call)
-            assert (result.code, REFUSAL in result.err) == (2, True), (words, call, result.err)
-            tried += 1
-    assert tried or name not in ("audit", "fit", "model", "refine", "replay", "simulate", "store")
+def test_every_argument_that_the_help_calls_a_file_is_declared(name, ckt, monkeypatch):
+    arguments, create = [], argparse.Action.__init__
+
+    def recorded(argument, *words, **options):
+        create(argument, *words, **options)
+        arguments.append(argument)
+
+    monkeypatch.setattr(argparse.Action, "__init__", recorded)
+    ckt(name, "--help")
+    for argument in arguments:
+        if re.search("FILE|MODEL|LOG|PATH|SOURCE|OLD|NEW", str(argument.metavar)):
+            writes = re.search(
+                r"^out|^(also )?write|to write$", f"{argument.dest}\n{argument.help}", re.M
+            )
+            assert argument.type in ((Output, page_path) if writes else (Input,)), argument
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "audit log.csv --save-model log.csv",
+        "audit other --model log.csv --html log.csv",
+        "fit log.csv --out log.csv",
+        "model import other --prerequisites log.csv --out log.csv",
+        "model set log.csv --threshold 0.9 --out log.csv",
+        "refine other --out new.csv --proposals new.csv",
+        "simulate --truth log.csv --out log.csv",
+    ],
+)
+def test_no_command_writes_over_a_file_that_another_argument_names(words, ckt, log):
+    result = ckt(*words.split())
+    assert (result.code, REFUSAL in result.err) == (2, True), result.err
     assert (list(Path().iterdir()), log.read_text()) == ([log], LOG)
 
 
@@ -123,6 +116,18 @@ def test_the_demo_replaces_no_file_of_someone_else(name, ckt):
 
 def test_the_demo_can_be_run_again(ckt):
     assert [ckt("demo", "--students", 2, "--out", "class").code for _ in range(2)] == [0, 0]
+    assert {file.name for file in Path("class").iterdir()} == {
+        "audit.html",
+        "log.csv",
+        "model.json",
+    }
+
+
+def test_the_demos_page_takes_a_free_name(ckt, log):
+    log.unlink()
+    Path("audit.html").write_text("mine")
+    assert "audit-2.html" in ckt("demo", "--students", 2, "--out", ".").err
+    assert Path("audit.html").read_text() == "mine"
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

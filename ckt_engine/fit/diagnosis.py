@@ -44,13 +44,15 @@ def diagnose(
         count = partial(_masters, model=model, rule=rule, thresholds=space.thresholds)
         masters = sum(samples.handy.pieces.each(count), masters)
     records, warnings = [], []
-    ceiling = space.ceiling(search.point.values)
+    ceiling, intervals = space.ceiling(search.point.values), search.intervals().round(6).tolist()
     for at, (kc, (steps, students, credit)) in enumerate(zip(kcs, counts.tolist(), strict=True)):
         ends = zip(space.names, space.low[at], ceiling[at], strict=True)
         bounds = {name: (low, high) for name, low, high in ends if name != SPEED}
         record: dict[str, Any] = {"kc": kc, "steps": int(steps), "students": int(students)}
         record["success"] = credit / steps
         record |= {name: getattr(model.kcs[kc], name) for name in bounds}
+        ranges = dict(zip(space.names, intervals[at], strict=True))
+        record["intervals"] = {name: ranges[name] for name in bounds}
         information = dict(zip(space.names, search.information[at].diagonal(), strict=True))
         concerns = [
             *_about_data(record, information.get("learn", 0), bounds.get("learn", (0, 0))),

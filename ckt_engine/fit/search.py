@@ -10,8 +10,9 @@ from ckt_engine.fit.likelihood import Terms, terms
 from ckt_engine.fit.samples import Sample
 from ckt_engine.fit.space import Space
 from ckt_engine.log.shards import summed
-from ckt_engine.numeric.arrays import Floats
+from ckt_engine.numeric.arrays import Floats, log_odds, logistic
 from ckt_engine.numeric.descent import Descent, promised
+from ckt_engine.numeric.intervals import Z
 from ckt_engine.progress import Progress
 from ckt_engine.replay.arrays import ArrayRule
 from ckt_engine.replay.parameters import SPEED, Parameters
@@ -167,6 +168,19 @@ class Search:
         space = self.objective.space
         values = np.clip(self.point.values.round(6), space.low, space.high).tolist()
         return [dict(zip(space.names, row, strict=True)) for row in values]
+
+    def intervals(self) -> Floats:
+        """95% intervals, [KC, parameter, end], from the curvature at the best values (Laplace).
+
+        They are even in the log-odds between a parameter's bounds, and so never cross one.
+        """
+        point, space = self.point, self.objective.space
+        covariance = self.objective.solver(point, self.information, damped=False).inverse
+        error = np.sqrt(np.einsum("kpa,kab,kpb->kp", point.chain, covariance, point.chain))
+        low, width = space.low[:-1], np.maximum(space.high - space.low, 1e-12)[:-1]
+        middle = log_odds((point.values[:-1] - low) / width, 1e-9)
+        reach = Z * error / (width * logistic(middle) * logistic(-middle))
+        return np.stack([low + width * logistic(middle + x) for x in (-reach, reach)], axis=-1)
 
     def _at(self, free: Floats, sample: Sample, curvature: bool) -> Point:
         def progress(stage: str, done: int, total: int | None) -> None:

@@ -1,7 +1,13 @@
 """How well a model predicts, and which way of tracing predicts best."""
 
-from ckt_engine.evaluate.cross_validation import CrossValidation, cross_validate
-from ckt_engine.evaluate.evaluating import Accuracy, Evaluation, Mastery, evaluate
+from ckt_engine.evaluate.evaluating import (
+    Accuracy,
+    CrossValidation,
+    Evaluation,
+    Mastery,
+    cross_validate,
+    evaluate,
+)
 from ckt_engine.evaluate.groups import Groups, compare_groups
 from ckt_engine.evaluate.scores import Scores
 

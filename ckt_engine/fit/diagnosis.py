@@ -20,7 +20,12 @@ FEWEST_STEPS = 50
 FEWEST_STUDENTS = 10
 _NEAR_LOW, _NEAR_HIGH = 0.01, 0.02  # As shares of the range between a parameter's bounds.
 _SLOWEST_LEARNING = 0.03
-_FEW_CONFIRMED = 0.25
+FEW = 0.25
+LOW_THRESHOLD = 0.8
+OUT_OF_REACH = (
+    "if K is a chance of success, as under a logistic rule, lower the threshold "
+    f"(--threshold {LOW_THRESHOLD})"
+)
 
 LITTLE_DATA = "little data"
 ONE_OUTCOME = "every answer alike"
@@ -112,6 +117,6 @@ def _about_values(
 
 
 def _about_masters(reached: int, confirmed: int) -> Concerns:
-    if reached >= FEWEST_STUDENTS and confirmed < _FEW_CONFIRMED * reached:
+    if reached >= FEWEST_STUDENTS and confirmed < FEW * reached:
         found = f"for {confirmed} of {reached} students at the threshold"
         yield SELDOM_CONFIRMED, f"{found}: it may hide several KCs"

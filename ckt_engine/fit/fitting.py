@@ -25,6 +25,11 @@ UNFITTED = Model(default=TYPICAL)
 """Where a fit starts if it is given no model."""
 
 
+def unfitted(model: Model) -> Model:
+    """The model's mapping and settings, without the values that may have come from some log."""
+    return model.evolve(kcs={}, default=TYPICAL, forget_speed=1.0, rule=None, calibration=None)
+
+
 @attrs.frozen(repr=False)
 class Fit:
     """A fitted model, and how far to trust it.

@@ -6,7 +6,7 @@ On one machine the parts bound the working memory. An adapter can keep them on o
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, Protocol, TypeVar
 
 import attrs
@@ -102,18 +102,21 @@ def sharded(
     return shards, whole
 
 
-def sample_of(shards: Shards[Log], steps: int) -> Log:
-    """Whole students, drawn by their ids alone until they have this many steps, as one log.
-
-    The result does not depend on how the log was divided, nor on the order of its students.
-    """
+def drawn(shards: Shards[Log], steps: int) -> list[str]:
+    """Students, drawn by their ids alone until they have this many steps."""
+    if type(steps) is not int or steps < 1:
+        raise InputError(f"a sample takes 1 step or more, not {shown(steps)}", option="sample")
     sizes = {name: size for part in shards.each(_steps_by_student) for name, size in part}
-    drawn = shuffled(sizes)
-    starts = zip(drawn, accumulate(map(sizes.__getitem__, drawn), initial=0), strict=False)
-    place = {student: start for student, start in starts if start < steps}
+    order = shuffled(sizes)
+    return order[: np.searchsorted(np.cumsum([sizes[name] for name in order]), steps) + 1]
+
+
+def sample_of(shards: Shards[Log], steps: int) -> Log:
+    """The students who are `drawn`, in one log that does not depend on how theirs was divided."""
+    place = {student: at for at, student in enumerate(drawn(shards, steps))}
     log = Log.concatenate(shards.gather(partial(_rows_of, students=frozenset(place))))
-    first_rows = np.array([place[student] for student in log.student.values])
-    return log.take(np.argsort(first_rows[log.student.codes], kind="stable"))
+    places = np.array([place[student] for student in log.student.values])
+    return log.take(np.argsort(places[log.student.codes], kind="stable"))
 
 
 def shuffled(names: Iterable[str], seed: int = 0) -> list[str]:

@@ -19,6 +19,7 @@ COMMANDS = {
     "replay": "write each KC's value before and after every step of a log",
     "fit": "estimate parameters from a log, and write a model file",
     "evaluate": "score a model's predictions, or compare rules by cross-validation",
+    "policies": "show what each mastery policy would have skipped in a log, and at what risk",
     "compare": "rank KC models by how well they predict new students and new steps",
     "simulate": "run simulated students under each rule and selector",
     "check": "test a plug-in rule or selector against the laws it must obey",

@@ -5,6 +5,7 @@ from ckt_adapters.report.pages import (
     audit_page,
     curves_page,
     overview_page,
+    policies_page,
     refinement_page,
     simulation_page,
 )
@@ -15,6 +16,7 @@ __all__ = [
     "audit_page",
     "curves_page",
     "overview_page",
+    "policies_page",
     "refinement_page",
     "simulation_page",
 ]

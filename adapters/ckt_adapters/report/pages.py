@@ -43,6 +43,11 @@ def curves_page(data: Mapping[str, Any]) -> str:
     return _page("learning.html", Names({}), found=data, most=_MOST_CURVES)
 
 
+def policies_page(data: Mapping[str, Any]) -> str:
+    """The page for `Policies.to_dict()`, with any `commands` that apply the chosen settings."""
+    return _page("policies.html", Names({}), found=data)
+
+
 def simulation_page(data: Mapping[str, Any]) -> str:
     """The page for `Simulation.to_dict()`."""
     return _page("simulation.html", Names({}), simulation=data)

@@ -75,17 +75,22 @@ def test_folds_need_enough_students(folds):
         cross_validate(one_kc_log([1], [0], [1]), folds)
 
 
-def test_mastery_is_scored_beside_three_in_a_row_before_each_step():
-    # K passes .95 with the third right answer, and is still above it after the one error.
-    mastery = evaluate(one_kc_log([1, 1, 1, 1, 1, 0, 1, 1]), Model(default=USUAL)).to_dict()[
-        "mastery"
-    ]
-    assert mastery == {
-        "share": 5 / 8,
-        "success": 4 / 5,
-        "three_in_a_row": {"share": 3 / 8, "success": 2 / 3},
-    }
-    assert evaluate(one_kc_log([0, 1]), Model(default=USUAL)).mastery.success is None
+def test_a_tutor_that_stops_at_mastery_never_sees_the_errors_that_follow():
+    # K passes .95 with the third right answer. Had they been seen, three errors would undo that.
+    log, model = one_kc_log([1, 1, 1, 0, 0, 0, 1, 1]), Model(default=USUAL)
+    stopped = {"share": 5 / 8, "success": 2 / 5}
+    mastery = evaluate(log, model).to_dict()["mastery"]
+    assert mastery == {**stopped, "three_in_a_row": stopped, "steps": 8}
+    assert evaluate(one_kc_log([0, 1]), model).mastery.success is None
+
+
+def test_a_threshold_that_a_logistic_rule_seldom_reaches_is_said_with_the_way_out():
+    log, _ = mixed_log([24] * 100, kcs=2, items=4, widest=1)
+    fitted = fit(log, Counts(), bounds={"gain": (0, 0.2)})
+    [note] = evaluate(log, fitted.model, Counts()).notes
+    assert "--threshold 0.8" in note
+    assert not evaluate(log, fitted.model.evolve(threshold=0.8), Counts()).notes
+    assert not evaluate(LOG, TRUTH).notes
 
 
 def test_a_further_rule_is_judged_on_all_steps():

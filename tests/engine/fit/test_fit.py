@@ -57,6 +57,22 @@ def test_simulated_parameters_are_recovered():
     assert not fitted.warnings
 
 
+def test_about_nineteen_intervals_in_twenty_cover_the_truth():
+    covered = []
+    for seed in range(6):
+        log, truth = mixed_log([60] * 150, kcs=8, items=40, seed=seed)
+        for kc in fit(log, calibration=False).by_kc:
+            for name, (low, high) in kc["intervals"].items():
+                assert low < kc[name] < high
+                covered.append(low <= getattr(truth.kcs[kc["kc"]], name) <= high)
+    assert 0.9 <= np.mean(covered) <= 0.98
+
+
+def test_a_fixed_value_has_an_interval_of_no_width():
+    for kc in fit(LOG, fixed={"guess": 0.25}, calibration=False).by_kc:
+        assert kc["intervals"]["guess"] == [0.25, 0.25]
+
+
 @given(st.lists(st.sampled_from([-30, 0, 30]) | st.floats(-8, 8), min_size=4, max_size=4))
 def test_every_point_that_the_search_can_reach_is_safe(free):
     values, _ = Space.of(DECLARED, [], [0.95], {}).values(np.array([free], float))

@@ -14,6 +14,7 @@ from ckt_engine.codec import (
 )
 from ckt_engine.engine import Engine
 from ckt_engine.errors import CktError, InputError
+from ckt_engine.events import Assignment, Credit, Event, Reset
 from ckt_engine.model import Lesson, Model, Params
 from ckt_engine.rules import (
     KC,
@@ -26,16 +27,18 @@ from ckt_engine.rules import (
     where,
 )
 from ckt_engine.selection import Decision, Problem, Selector, Student
-from ckt_engine.state import Change, Event, Standing, State, Update
+from ckt_engine.state import Change, Standing, State, Update
 from ckt_engine.store import MemoryStore, Store
 from ckt_engine.tracer import Tracer
 
 __all__ = [
     "KC",
+    "Assignment",
     "BlameHardest",
     "Change",
     "CktError",
     "Conjunctive",
+    "Credit",
     "Decision",
     "Engine",
     "Event",
@@ -47,6 +50,7 @@ __all__ = [
     "Parameter",
     "Params",
     "Problem",
+    "Reset",
     "Rule",
     "Selector",
     "Standard",

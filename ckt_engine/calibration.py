@@ -1,28 +1,55 @@
 """A logistic layer that sharpens predictions and confirms mastery. It never changes K.
 
-It adds to the tracer's log-odds an offset for the step, the mean offset of the step's KCs, and
-running summaries of the student's answers: all of them, and those on each of these KCs.
+It adds to the tracer's log-odds an offset for the step, the mean offset of the step's KCs, running
+summaries of the student's answers (all of them, and those on each of these KCs), and what the
+student remembers of this very step. `INPUTS` names them all. `ckt_engine.replay.calibrated`
+computes the same for a whole log.
 """
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from operator import mul
 from types import MappingProxyType
-from typing import Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import attrs
 
 from ckt_engine import validation
-from ckt_engine.errors import InputError, shown
+from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.rules import Number
 from ckt_engine.safeguards import smaller
+
+
+class Familiarity(NamedTuple):
+    """The inputs that come from the student's earlier first attempt at this very step."""
+
+    met_before: Number = 0.0
+    right_last_time: Number = 0.0
+
+    @classmethod
+    def of(cls, last_outcome: bool | None) -> Self:
+        return cls(last_outcome is not None, last_outcome is True)
+
 
 STUDENT_MEMORIES = (0.995, 0.9, 0.5)
 KC_MEMORIES = (0.98, 0.6)
 """How much of a running sum is kept at each answer: the long run, the session, the last few."""
+
+
+def _track_inputs(track: str, *memories: str) -> tuple[str, ...]:
+    means = (f"{track}_{signal}_{each}" for each in memories for signal in ("residual", "credit"))
+    return f"{track}_practice", *means
+
+
+STUDENT_INPUTS = _track_inputs("student", "long", "medium", "short")
+KC_INPUTS = _track_inputs("kc", "long", "short")
+INPUTS = ("intercept", "tracer", *STUDENT_INPUTS, *KC_INPUTS, *Familiarity._fields)
+"""The names of the weights. A model that lacks one has 0 for it, so the list can grow."""
+_UNNAMED_INPUTS = INPUTS[:14]  # Formats 1 and 2 list these weights in order.
+
 SUREST = 1e-6
 """The tracer's prediction is kept this far from 0 and 1, so that its log-odds are finite."""
-WEIGHTS = 2 + (1 + 2 * len(STUDENT_MEMORIES)) + (1 + 2 * len(KC_MEMORIES))
-"""An intercept, the tracer's log-odds, and the features of the student's and the KCs' tracks."""
 WHOLE_STUDENT = ""
 """The key of the track of all answers. No KC has an empty name."""
 
@@ -71,17 +98,17 @@ class Calibration:
 
     Attributes:
         rule: The rule, with its settings, whose predictions it corrects. It applies to no other.
-        weights: In the order of `WEIGHTS`.
+        weights: By the names in `INPUTS`.
         kcs: An offset for each KC.
         steps: For each problem id, an offset for each step. Positive is easier.
         typical: The offset of the typical step, on which mastery is confirmed. None if the fit saw
-            too few masters to judge them; the rule's own prediction then does.
+            too few masters to judge them; the student's record then confirms.
         longest: The most answers that the fit saw in a student's track, and in a KC's. More
             practice than that adds nothing, since its effect is unknown.
     """
 
     rule: str
-    weights: tuple[float, ...]
+    weights: Mapping[str, float]
     kcs: Mapping[str, float]
     steps: Mapping[str, Mapping[str, float]]
     typical: float | None = 0.0
@@ -95,7 +122,7 @@ class Calibration:
         steps = validation.mapping(fields["steps"], "the calibration's steps")
         return cls(
             validation.identifier(fields["rule"], "the calibration's rule"),
-            _numbers(fields["weights"], WEIGHTS, "weights"),
+            _weights(fields["weights"]),
             _offsets(fields["kcs"]),
             MappingProxyType({problem: _offsets(offsets) for problem, offsets in steps.items()}),
             None if typical is None else _weight(typical),
@@ -104,7 +131,7 @@ class Calibration:
 
     def to_dict(self) -> dict[str, object]:
         steps = {problem: dict(offsets) for problem, offsets in self.steps.items()}
-        fields = {"rule": self.rule, "weights": list(self.weights), "kcs": dict(self.kcs)}
+        fields = {"rule": self.rule, "weights": dict(self.weights), "kcs": dict(self.kcs)}
         typical = {} if self.typical == 0 else {"typical": self.typical}
         longest = {} if self.longest == _ENDLESS else {"longest": list(self.longest)}
         return {**fields, "steps": steps, **typical, **longest}
@@ -116,18 +143,44 @@ class Calibration:
     def kc_offset(self, kcs: Sequence[str]) -> float:
         return sum(self.kcs.get(kc, 0.0) for kc in kcs) / len(kcs)
 
-    def predict(
-        self, predicted: float, form: Form, kcs: Sequence[str], offset: float | None = None
-    ) -> float:
-        """Correct the tracer's prediction for a step with this offset, or for an unseen one."""
-        chance = min(max(predicted, SUREST), 1 - SUREST)
-        overall = features(*_track(form, WHOLE_STUDENT), self.longest[0])
-        by_kc = zip(*(features(*_track(form, kc), self.longest[1]) for kc in kcs), strict=True)
-        inputs = [1.0, math.log(chance / (1 - chance)), *overall]
-        inputs += [sum(values) / len(kcs) for values in by_kc]
-        log_odds = sum(weight * value for weight, value in zip(self.weights, inputs, strict=True))
-        log_odds += (offset or 0.0) + self.kc_offset(kcs)
-        return (1 + math.tanh(log_odds / 2)) / 2
+    def weights_of(self, inputs: Iterable[str]) -> list[float]:
+        return [self.weights.get(name, 0.0) for name in inputs]
+
+    def student_effect(self, form: Form) -> float:
+        """What the track of all the student's answers adds to the log-odds."""
+        inputs = features(*_track(form, WHOLE_STUDENT), self.longest[0])
+        return float(sum(map(mul, self._by_group[0], inputs)))
+
+    def kc_effect(self, form: Form, kc: str) -> float:
+        """What a KC's track and offset add. A step takes the mean over its KCs."""
+        inputs = features(*_track(form, kc), self.longest[1]) if kc in form else ()
+        return float(sum(map(mul, self._by_group[1], inputs), self.kcs.get(kc, 0.0)))
+
+    def step_effect(self, familiarity: Familiarity) -> Number:
+        return sum(map(mul, self._by_group[2], familiarity))
+
+    def chance(self, predicted: float, added: float) -> float:
+        """The layer's prediction, from the tracer's and the sum of the effects and offsets."""
+        chance, (intercept, slope) = min(max(predicted, SUREST), 1 - SUREST), self._by_group[3]
+        return _logistic(intercept + slope * _log_odds(chance) + added)
+
+    def needed(self, chance: float, added: float) -> float:
+        """The inverse of `chance`: what the tracer must predict for the layer to say this."""
+        intercept, slope = self._by_group[3]
+        return _logistic((_log_odds(chance) - intercept - added) / max(slope, SUREST))
+
+    @cached_property
+    def _by_group(self) -> list[list[float]]:
+        groups = STUDENT_INPUTS, KC_INPUTS, Familiarity._fields, ("intercept", "tracer")
+        return list(map(self.weights_of, groups))
+
+
+def _log_odds(chance: float) -> float:
+    return math.log(chance / (1 - chance))
+
+
+def _logistic(log_odds: float) -> float:
+    return (1 + math.tanh(log_odds / 2)) / 2
 
 
 def _memories(key: str) -> Sequence[float]:
@@ -151,6 +204,19 @@ def _numbers(values: object, count: int, what: str) -> tuple[float, ...]:
     return tuple(map(_weight, values))
 
 
+def _weights(values: object) -> Mapping[str, float]:
+    if isinstance(values, list | tuple):
+        numbers = _numbers(values, len(_UNNAMED_INPUTS), "weights")
+        values = dict(zip(_UNNAMED_INPUTS, numbers, strict=True))
+    weights = _offsets(values)
+    if strays := sorted(weights.keys() - INPUTS):
+        raise InputError(
+            f"the calibration has weights for {listed(strays)}, which this version does not know: "
+            "mend the spelling, or upgrade ckt-engine"
+        )
+    return weights
+
+
 def _offsets(values: object) -> Mapping[str, float]:
-    named = validation.mapping(values, "the calibration's offsets").items()
+    named = validation.mapping(values, "the calibration's numbers").items()
     return MappingProxyType({name: _weight(value) for name, value in named})

@@ -11,12 +11,14 @@ import msgpack
 from ckt_engine import validation
 from ckt_engine.calibration import Form, track_length
 from ckt_engine.errors import InputError, ModelError, StateError, shown
+from ckt_engine.mastery import RECORD_LENGTH, RIGHT, WRONG, Earned, Rest
 from ckt_engine.model import Model
-from ckt_engine.servings import ENTRY_BYTES, Recent, entry
+from ckt_engine.servings import ENTRY_BYTES, Recent, digest, serving_key
 from ckt_engine.state import Belief, State
 from ckt_engine.strict_json import parse_json
 
-STATE_FORMAT = 2
+STATE_FORMAT = 3
+_VOUCHED = 0.999  # In format 2, `mastered=True` vouched up to the margin, until the next error.
 
 
 def model_to_json(model: Model) -> str:
@@ -50,7 +52,11 @@ def decode_intact_state(data: bytes) -> State | None:
     beliefs = dict(
         zip(fields["beliefs"], map(Belief._make, fields["beliefs"].values()), strict=True)
     )
-    return State(**fields | {"beliefs": beliefs, "recent": Recent(**fields["recent"])})
+    recent, earned = Recent(**fields["recent"]), Earned(**fields["earned"])
+    rests = {kc: Rest(*rest) for kc, rest in fields["rests"].items()}
+    return State(
+        **fields | {"beliefs": beliefs, "recent": recent, "earned": earned, "rests": rests}
+    )
 
 
 def state_to_json(state: State) -> str:
@@ -74,13 +80,16 @@ def _as_text(data: bytes) -> str:
 
 
 def _state_to_dict(state: State) -> dict[str, Any]:
-    return {"format": STATE_FORMAT, **state._asdict(), "recent": state.recent._asdict()}
+    named = {"recent": state.recent._asdict(), "earned": state.earned._asdict()}
+    return {"format": STATE_FORMAT, **state._asdict(), **named}
 
 
 def _state_from_dict(data: object) -> State:
     fields = validation.mapping(data, "a state")
     if fields.get("format") == 1:
         fields = _from_format_1(fields)
+    if fields.get("format") == 2:
+        fields = _from_format_2(fields)
     if fields.get("format") != STATE_FORMAT:
         raise ValueError(
             f"its format is {shown(fields.get('format'))} and this version reads up to format "
@@ -95,6 +104,9 @@ def _state_from_dict(data: object) -> State:
         served=served,
         recent=_recent(fields["recent"]),
         form=_form(fields["form"]),
+        earned=_earned(fields["earned"]),
+        rests=_rests(fields["rests"]),
+        lately=_names(fields["lately"]),
     )
 
 
@@ -111,10 +123,27 @@ def _from_format_1(data: Mapping[str, Any]) -> dict[str, Any]:
     for problem, view, number, steps in reversed(fields["recent"]):
         _check_counts([number])
         if view is not None:
-            seen += b"".join(entry(number, problem, view, step) for step in reversed(steps))
+            serving = serving_key(number, problem, view)
+            seen += b"".join(serving + digest(step) for step in reversed(steps))
         settled = dict.fromkeys(steps if view is None else (), True)
         recent = Recent(count, number, problem, view, settled, seen)
     return fields | {"format": 2, "beliefs": beliefs, "recent": recent._asdict()}
+
+
+def _from_format_2(data: Mapping[str, Any]) -> dict[str, Any]:
+    """Format 2 kept no outcomes, and a teacher's word as a threshold. A tracer works out what
+    was earned, since the fingerprint is not its own."""
+    names = ["format", "fingerprint", "beliefs", "served", "recent", "form"]
+    fields = dict(validation.record(data, "it", names))
+    beliefs = {
+        kc: (*belief[:5], belief[5] >= _VOUCHED) if len(belief) == 6 else belief
+        for kc, belief in _named(fields["beliefs"], "beliefs").items()
+    }
+    recent = dict(validation.record(fields["recent"], "its recent servings", Recent._fields))
+    seen, size = _bytes(recent["seen"]), ENTRY_BYTES - 1
+    recent["seen"] = b"".join(seen[at : at + size] + b"\0" for at in range(0, len(seen), size))
+    fresh = {"earned": Earned()._asdict(), "rests": {}, "lately": ()}
+    return fields | {"format": 3, "beliefs": beliefs, "recent": recent, **fresh}
 
 
 # A state is decoded for most requests, so these checks avoid a call for each value.
@@ -134,10 +163,17 @@ def _check_counts(counts: Collection[int]) -> None:
 
 def _beliefs(values: object) -> dict[str, Belief]:
     beliefs = {kc: Belief(*fields) for kc, fields in _named(values, "beliefs").items()}
-    _check_counts([belief.attempts for belief in beliefs.values()])
+    _check_counts([n for belief in beliefs.values() for n in (belief.attempts, belief.spaced)])
     for belief in beliefs.values():
-        if not (0 < belief.known < 1 and 0 <= belief.vouched <= belief.proven < 1):
+        if not (0 < belief.known < 1 and 0 <= belief.proven <= 1 and type(belief.vouched) is bool):
             raise ValueError("a KC's value is not a probability")
+        for record in belief.record, belief.own_record:
+            if (
+                type(record) is not str
+                or len(record) > RECORD_LENGTH
+                or record.strip(RIGHT + WRONG)
+            ):
+                raise ValueError("a KC's record is damaged")
         if belief.time is not None:
             validation.number(belief.time, "the time of a KC's last answer")
         if belief.memory is not None:
@@ -151,11 +187,37 @@ def _recent(values: object) -> Recent:
     _check_counts([recent.servings, recent.number])
     _named(recent.settled, "steps")
     "".join([recent.problem, "" if recent.view is None else recent.view]).encode()
-    given: object = recent.seen
-    seen = base64.b64decode(given, validate=True) if isinstance(given, str) else given
-    if not isinstance(seen, bytes) or len(seen) % ENTRY_BYTES:
+    if len(seen := _bytes(recent.seen)) % ENTRY_BYTES:
         raise ValueError("its record of recent answers is damaged")
     return recent._replace(seen=seen)
+
+
+def _bytes(given: object) -> bytes:
+    return given if isinstance(given, bytes) else base64.b64decode(given, validate=True)  # type: ignore[arg-type]
+
+
+def _names(values: object) -> tuple[str, ...]:
+    if not isinstance(values, list | tuple):
+        raise ValueError("a list of names is damaged")
+    "".join(values).encode()
+    return tuple(values)
+
+
+def _earned(values: object) -> Earned:
+    fields = validation.record(values, "what it has earned", Earned._fields)
+    mastered, slipped = (
+        {kc: _names(places) for kc, places in _named(fields[kind], "places").items()}
+        for kind in ("mastered", "slipped")
+    )
+    return Earned(mastered, slipped, _names(fields["finished"]))
+
+
+def _rests(values: object) -> dict[str, Rest]:
+    rests = {kc: Rest(*fields) for kc, fields in _named(values, "rests").items()}
+    for rest in rests.values():
+        _check_counts([rest.serving, rest.tries])
+        validation.number(rest.time or 0, "the time of a rest")
+    return rests
 
 
 def _form(tracks: object) -> Form:

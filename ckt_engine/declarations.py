@@ -118,12 +118,8 @@ def rule_identity(rule: Rule) -> str:
 
 
 def fingerprint(model: Model, rule: Rule) -> str:
-    """A stamp of all that shapes a student's state, and of nothing that only reads it."""
+    """A stamp of all that shapes a student's state: the whole model, and the rule."""
     content = model.to_dict() | {"rule": [rule_identity(rule), _spelled(Declared.of(rule))]}
-    for reader in "threshold", "lessons", "prerequisites":
-        content.pop(reader, None)
-    if calibration_for(model, rule) is None:
-        del content["min_success"]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
 
 

@@ -2,20 +2,28 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, Self
 
 from ckt_engine import events, validation
 from ckt_engine.errors import InputError, UnknownIdError, shown
-from ckt_engine.events import Time
-from ckt_engine.live.storage.ledger import Ledger
+from ckt_engine.events import Event, Time
 from ckt_engine.model import Model
 from ckt_engine.rules import Rule
+from ckt_engine.safeguards import DAY
 from ckt_engine.selection import Decision, Selector, check_selector
 from ckt_engine.selectors import DEFAULT_SELECTOR
+from ckt_engine.sequencing import LessonStatus
 from ckt_engine.state import Change, Standing, State, Update
-from ckt_engine.store import RETRACTED, MemoryStore, Record, Store, regrading
+from ckt_engine.store import MemoryStore, Record, Store
+from ckt_engine.store.ledger import Ledger
+from ckt_engine.store.protocol import RETRACTED, regrading
 from ckt_engine.tracer import Tracer
+
+MAX_DAYS_AHEAD = 400
+"""An event that is dated further past the engine's clock is refused, since its KCs would not fade
+until then. With no clock, as in a simulation, it may be twenty times as far past today."""
 
 
 class Engine:
@@ -63,11 +71,6 @@ class Engine:
 
         What it writes is committed or rolled back by the host, with the host's own rows.
         """
-        if not hasattr(self.store, "using"):
-            raise InputError(
-                f"a {type(self.store).__name__} cannot join a transaction: "
-                "give the engine a SQLiteStore or a PostgresStore on the same database"
-            )
         joined = copy.copy(self)
         joined.ledger = self.ledger.within(self.store.using(connection))
         return joined
@@ -100,11 +103,30 @@ class Engine:
             learn: False for a placement test, which is evidence but no practice.
             meta: The host's own tags, which come out as columns of an export.
         """
-        model, time = self.model, self._now(time)
+        model, time = self.model, self._dated(time)
         event = events.answer(
             model, problem, step, correct, score, kcs, view, unit, time, learn, event_id, meta
         )
         return self.ledger.record(student, event)
+
+    def observe_all(self, answers: Sequence[Mapping[str, Any]]) -> list[Update]:
+        """Observe in order. Each answer holds the arguments of `observe`, with an `event_id`.
+
+        Bad input stores nothing. If the store fails midway, send the whole batch again.
+        """
+        rehearse, checked = self.ledger.rehearsal(), []
+        for number, given in enumerate(answers, 1):
+            try:
+                if given.get("event_id") is None:
+                    raise InputError(
+                        "in a batch each answer needs an event_id, so it can be resent"
+                    )
+                fields = {**given, "time": self._dated(given.get("time"))}
+                checked.append((fields.pop("student"), events.answer(self.model, **fields)))
+                rehearse(*checked[-1])
+            except InputError as error:
+                raise type(error)(f"answer {number} of {len(answers)}: {error}") from None
+        return [self.ledger.record(student, event) for student, event in checked]
 
     def assign(
         self,
@@ -119,7 +141,9 @@ class Engine:
     ) -> Update:
         """A teacher's word that a KC is mastered, or is not, or is known with this chance."""
         event = events.assignment(self.model, kc, mastered, known)
-        return self.ledger.record(student, events.signed(event, event_id, reason, self._now(time)))
+        return self.ledger.record(
+            student, events.signed(event, event_id, reason, self._dated(time))
+        )
 
     def reset(
         self,
@@ -132,7 +156,9 @@ class Engine:
     ) -> Update:
         """Start these KCs afresh, or all, and let their problems be served again."""
         event = events.reset(self.model, kcs)
-        return self.ledger.record(student, events.signed(event, event_id, reason, self._now(time)))
+        return self.ledger.record(
+            student, events.signed(event, event_id, reason, self._dated(time))
+        )
 
     def retract(self, student: str, event_id: str) -> None:
         """Trace the student as if this answer or override had never come. Its id stays taken."""
@@ -150,13 +176,12 @@ class Engine:
         outcome = validation.outcome(correct, score)
 
         def amendment(record: Record) -> str | None:
-            if record.event.kind != "answer":
+            if not isinstance(record.event, Event):
                 raise InputError(
                     f"event {shown(event_id)} is an override: it can only be retracted"
                 )
             # An amendment that is undone leaves a trace, so that a later copy cannot redo it.
-            explicit = record.amendment is not None and self.ledger.course.remembers
-            return regrading(record.event, *outcome, explicit)
+            return regrading(record.event, *outcome, explicit=record.amendment is not None)
 
         self._amend(student, event_id, amendment)
 
@@ -192,6 +217,10 @@ class Engine:
         state, time = self.state(student), self._now(time)
         return self.tracer.predict(state, problem, step, kcs=kcs, unit=unit, time=time)
 
+    def skippable(self, student: str, problem: str, *, time: Time | None = None) -> bool:
+        """Whether the student can safely skip this problem: the audit's policy, live."""
+        return self.tracer.skippable(self.state(student), problem, time=self._now(time))
+
     def mastery(
         self, student: str, *, lesson: str | None = None, time: Time | None = None
     ) -> dict[str, float]:
@@ -207,6 +236,10 @@ class Engine:
     ) -> dict[str, Standing]:
         """Where the student stands on each KC, or each of a lesson's."""
         return self.tracer.progress(self.state(student), lesson=lesson, time=self._now(time))
+
+    def lessons(self, student: str) -> dict[str, LessonStatus]:
+        """Whether each lesson is `locked` by prerequisites, `open` or `finished`."""
+        return self.tracer.lessons(self.state(student))
 
     def overview(
         self,
@@ -239,10 +272,12 @@ class Engine:
         candidates: Iterable[str] | None = None,
         *,
         lesson: str | None = None,
+        lessons: Iterable[str] | None = None,
         selector: Selector | None = None,
         repeats: bool | None = None,
         resume: bool = False,
         review: bool = False,
+        persist: bool = False,
         time: Time | None = None,
     ) -> Decision:
         """Choose the next problem. This reads and never writes: only answers count as servings.
@@ -250,26 +285,45 @@ class Engine:
         Args:
             candidates: The problems to choose from: by default the lesson's, else the model's.
             lesson: Work toward this lesson's KCs, at its thresholds.
+            lessons: Work through these in order. One that has nothing to serve gives way.
             selector, repeats: Override the engine's settings.
             resume: First return to a problem that was left half done.
-            review: First serve the most overdue KC, if any is due.
+            review: First serve the most overdue KC of any lesson, if one is due.
+            persist: Serve a KC on which the student is stuck, even while it should rest.
         """
+        state, occasion = self.ledger.moment(student)
         return self.tracer.select(
-            self.state(student),
+            state,
             candidates,
             student=student,
             lesson=lesson,
+            lessons=lessons,
             selector=self.selector if selector is None else selector,
             repeats=(self.repeats or None) if repeats is None else repeats,
             resume=resume,
             review=review,
+            persist=persist,
             time=self._now(time),
             seed=self.seed,
+            occasion=occasion,
         )
 
     def _now(self, time: Time | None) -> Time | None:
-        clock = self.clock or self.ledger.clock
-        return clock() if time is None and clock else time
+        return (self.clock or self.store.clock)() if time is None else time
+
+    def _dated(self, time: Time | None) -> Time | None:
+        """The time for a new event."""
+        if time is None:
+            return self._now(None)
+        given, now, days = validation.timestamp(time), self._now(None), MAX_DAYS_AHEAD
+        if now is None:
+            now, days = datetime.now(UTC).timestamp(), 20 * days
+        if given > validation.timestamp(now) + days * DAY:
+            raise InputError(
+                f"the time {shown(time)} is more than {days:,} days from now: check the clock of "
+                "the device that sent it, or leave the time out"
+            )
+        return given
 
     def _amend(
         self, student: str, event_id: str, amendment: Callable[[Record], str | None]

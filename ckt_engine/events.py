@@ -1,16 +1,112 @@
-"""Events from a caller's arguments, checked where they enter; and telling a redelivery."""
+"""What can happen to a student. Events are the truth, and a state only sums them up.
+
+They are named tuples because one is built for every answer, and a frozen attrs class takes twice
+as long to build. Each has `kcs`, a `time` in Unix seconds, an `event_id`, and `settled`, which
+says whether `kcs` already allows for the course's past mappings and splits.
+"""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ckt_engine import validation
 from ckt_engine.errors import EventConflictError, InputError, UnknownIdError, listed, shown
 from ckt_engine.model import Model
-from ckt_engine.state import Event
 
 Time: TypeAlias = datetime | float | str
 """A datetime, Unix seconds or ISO 8601 text. No zone means UTC."""
+
+Kind: TypeAlias = Literal["answer", "assign", "reset", "credit"]
+
+
+class Event(NamedTuple):
+    """One answer as it arrived, with the KCs that it was traced under.
+
+    Attributes:
+        score: Partial credit, strictly between 0 and 1. `correct` then says whether it passes.
+        learn: False for a placement answer, which shows what is known and teaches nothing.
+        meta: The host's own tags.
+        may_retry: False if, having no view, the answer counts even after an error on its step.
+    """
+
+    problem: str
+    step: str
+    correct: bool
+    kcs: tuple[str, ...]
+    view: str | None = None
+    unit: str | None = None
+    time: float | None = None
+    event_id: str | None = None
+    score: float | None = None
+    learn: bool = True
+    meta: Mapping[str, Any] | None = None
+    may_retry: bool | None = None
+    settled: bool = False
+
+    @property
+    def kind(self) -> Kind:
+        return "answer"
+
+    @property
+    def credit(self) -> float:
+        return float(self.correct) if self.score is None else self.score
+
+
+class Assignment(NamedTuple):
+    """A teacher's word: that a KC is `mastered` or is not, or else that K is `known`.
+
+    Beside `mastered=True`, `known` is the least that K becomes.
+    """
+
+    kcs: tuple[str, ...]
+    mastered: bool | None = None
+    known: float | None = None
+    time: float | None = None
+    event_id: str | None = None
+    reason: str | None = None
+    settled: bool = False
+
+    @property
+    def kind(self) -> Kind:
+        return "assign"
+
+
+class Reset(NamedTuple):
+    """These KCs start afresh. With no KCs, all do."""
+
+    kcs: tuple[str, ...] = ()
+    time: float | None = None
+    event_id: str | None = None
+    reason: str | None = None
+    settled: bool = False
+
+    @property
+    def kind(self) -> Kind:
+        return "reset"
+
+
+class Credit(NamedTuple):
+    """A placement test found that these KCs are known. Later errors can take them away."""
+
+    kcs: tuple[str, ...]
+    time: float | None = None
+    event_id: str | None = None
+    settled: bool = False
+
+    @property
+    def kind(self) -> Kind:
+        return "credit"
+
+
+AnyEvent: TypeAlias = Event | Assignment | Reset | Credit
+"""All but answers stay out of fits and audits."""
+
+EVENT_TYPES: Mapping[Kind, type[AnyEvent]] = {
+    "answer": Event,
+    "assign": Assignment,
+    "reset": Reset,
+    "credit": Credit,
+}
 
 
 def seconds(time: Time | None) -> float | None:
@@ -46,17 +142,20 @@ def answer(
     model: Model,
     problem: str,
     step: str,
-    correct: bool | None,
-    score: float | None,
-    kcs: Iterable[str] | None,
-    view: str | int | None,
-    unit: str | None,
-    time: Time | None,
-    learn: bool,
+    correct: bool | None = None,
+    score: float | None = None,
+    kcs: Iterable[str] | None = None,
+    view: str | int | None = None,
+    unit: str | None = None,
+    time: Time | None = None,
+    learn: bool = True,
     event_id: str | None = None,
     meta: Mapping[str, Any] | None = None,
 ) -> Event:
-    """An unknown step gets no KCs and is no error yet, since this may be a redelivery."""
+    """An answer from a caller's arguments, checked.
+
+    An unknown step gets no KCs and is no error yet, since this may be a redelivery.
+    """
     correct, score = validation.outcome(correct, score)
     may_retry = True
     return Event(
@@ -75,8 +174,7 @@ def answer(
     )
 
 
-def assignment(model: Model, kc: str, mastered: bool | None, known: float | None) -> Event:
-    """Mastery puts K at the threshold, as if just earned; taking it away puts K at the prior."""
+def assignment(model: Model, kc: str, mastered: bool | None, known: float | None) -> Assignment:
     kcs = model.successors([validation.identifier(kc, "kc")])
     if (mastered is None) == (known is None):
         raise InputError("an assignment takes either mastered or known, and not both")
@@ -84,18 +182,19 @@ def assignment(model: Model, kc: str, mastered: bool | None, known: float | None
         known = validation.probability(known, "known")
     elif mastered := validation.flag(mastered, "mastered"):
         known = max(threshold for name in kcs for threshold in model.thresholds(name))
-    return Event("", "", bool(mastered), kcs, kind="assign", known=known, mastered=mastered)
+    return Assignment(kcs, mastered, known)
 
 
-def reset(model: Model, kcs: Iterable[str] | None) -> Event:
-    """With no KCs, it stands for all."""
+def reset(model: Model, kcs: Iterable[str] | None) -> Reset:
     names = () if kcs is None else model.successors(validation.identifiers(kcs, "kcs"))
     if kcs is not None and not names:
         raise InputError("name at least one KC to reset, or give None (null) to reset them all")
-    return Event("", "", False, names, kind="reset")
+    return Reset(names)
 
 
-def signed(override: Event, event_id: str | None, reason: str | None, time: Time | None) -> Event:
+def signed(
+    override: Assignment | Reset, event_id: str | None, reason: str | None, time: Time | None
+) -> Assignment | Reset:
     return override._replace(
         event_id=None if event_id is None else validation.identifier(event_id, "event_id"),
         reason=None if reason is None else validation.text(reason, "reason"),
@@ -103,22 +202,26 @@ def signed(override: Event, event_id: str | None, reason: str | None, time: Time
     )
 
 
-def check_redelivery(model: Model, student: str, first: Event, again: Event) -> None:
+def check_redelivery(model: Model, student: str, first: AnyEvent, again: AnyEvent) -> None:
     """The time may differ, and so may all that the model of the day put into the event."""
-    again = again._replace(time=first.time, may_retry=first.may_retry, settled=first.settled)
-    if again.mastered is not None:
-        again = again._replace(known=first.known)
-    from_caller = again.kcs and not model.mapped(again.problem, again.step, again.unit)
-    if again.kcs == model.successors(first.kcs) or (again.kind == "answer" and not from_caller):
+    again = again._replace(time=first.time, settled=first.settled)
+    if again.kcs == model.successors(first.kcs):
         again = again._replace(kcs=first.kcs)
+    if isinstance(first, Event) and isinstance(again, Event):
+        from_caller = again.kcs and not model.mapped(again.problem, again.step, again.unit)
+        again = again._replace(
+            may_retry=first.may_retry, kcs=again.kcs if from_caller else first.kcs
+        )
+    elif isinstance(first, Assignment) and isinstance(again, Assignment) and again.mastered:
+        again = again._replace(known=first.known)
     check_same(student, first, again)
 
 
-def check_same(student: str, first: Event, again: Event) -> None:
+def check_same(student: str, first: AnyEvent, again: AnyEvent) -> None:
     """Raise, naming the difference, if one event id stands for two events."""
-    for field in "kind", *Event._fields:
+    for field in "kind", *first._fields:
         if (was := getattr(first, field)) != (now := getattr(again, field)):
             raise EventConflictError(
                 f"event {shown(first.event_id)} of student {shown(student)} was stored with "
-                f"{field}={shown(was)}, not {shown(now)}; give each answer its own event_id"
+                f"{field}={shown(was)}, not {shown(now)}; give each try its own event_id"
             )

@@ -13,11 +13,11 @@ import numpy as np
 
 from ckt_engine import validation
 from ckt_engine.errors import InputError, UnknownIdError, shown
+from ckt_engine.events import AnyEvent, Event
 from ckt_engine.model import Model, Params
 from ckt_engine.numeric.arrays import Floats
 from ckt_engine.rules import Conjunctive, Rule
-from ckt_engine.safeguards import DAY, faded, partly
-from ckt_engine.state import Event
+from ckt_engine.safeguards import DAY, faded, partly, slowed
 from ckt_engine.tracer import Tracer
 
 MAX_KCS = 16
@@ -126,7 +126,7 @@ class Drift:
     prediction: float
 
 
-def drift(model: Model, answers: Iterable[tuple[str, Event]], rule: Rule | None = None) -> Drift:
+def drift(model: Model, answers: Iterable[tuple[str, AnyEvent]], rule: Rule | None = None) -> Drift:
     """Trace (student, event) pairs both exactly and by a rule, by default the conjunctive one.
 
     The rule runs without the safeguards, so that the difference is its own.
@@ -135,7 +135,7 @@ def drift(model: Model, answers: Iterable[tuple[str, Event]], rule: Rule | None 
     tracer = Tracer(bare, Conjunctive() if rule is None else rule)
     histories: dict[str, list[Event]] = {}
     for student, event in answers:
-        if event.kind != "answer":
+        if not isinstance(event, Event):
             raise InputError(
                 f"student {shown(student)} has an override, which exact tracing cannot weigh: "
                 "pass the answers alone"
@@ -176,7 +176,8 @@ def _both_ways(tracer: Tracer, history: Sequence[Event]) -> Iterator[_Compared]:
             continue
         for kc in filter(before.beliefs.__contains__, event.kcs):
             if (then := before.beliefs[kc].time) is not None and event.time is not None:
-                joint = joint.after_gap(kc, (event.time - then) / DAY, model.forget_speed)
+                speed = slowed(model.forget_speed, before.beliefs[kc].spaced, model.spacing)
+                joint = joint.after_gap(kc, (event.time - then) / DAY, speed)
         predicted = tracer.predict(
             before, event.problem, event.step, kcs=event.kcs, unit=event.unit, time=event.time
         )

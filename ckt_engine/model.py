@@ -1,6 +1,8 @@
 """The model: each KC's parameters, the KCs that each step needs, and what counts as mastery."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -8,15 +10,26 @@ import attrs
 
 from ckt_engine import validation
 from ckt_engine.calibration import Calibration
-from ckt_engine.errors import InputError, ModelError, UnknownIdError, shown
-from ckt_engine.live.consistency import TEXTBOOK_MARGIN, check_model, describing
+from ckt_engine.errors import InputError, ModelError, UnknownIdError, listed, shown
 from ckt_engine.safeguards import held
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
+MAX_SPACING = 10
+TEXTBOOK_MARGIN = 1e-12
+"""The least margin: as good as none, yet no formula divides by zero."""
 PARAMETERS = ("prior", "learn", "guess", "slip")
 IN_UNIT = " / "
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+@contextmanager
+def describing(place: str = "") -> Iterator[None]:
+    """Turn bad input into a `ModelError` that says where in the model it is."""
+    try:
+        yield
+    except InputError as error:
+        raise ModelError(f"{place}: {error}" if place else str(error)) from None
 
 
 def successors(kcs: Iterable[str], renamed: Mapping[str, Collection[str]]) -> tuple[str, ...]:
@@ -99,7 +112,86 @@ class Lesson:
     repeats: bool = False
 
 
-@attrs.frozen(init=False)
+def _each(
+    values: object, what: str, kind: str, read: Callable[[Any, str], Any]
+) -> Mapping[str, Any]:
+    named = validation.mapping(values, what).items()
+    return MappingProxyType({name: read(value, f"{kind} {shown(name)}") for name, value in named})
+
+
+def _params(value: object, place: str) -> Params:
+    if isinstance(value, Params):
+        return value
+    own = dict(validation.record(value, place, PARAMETERS, validation.mapping(value, place)))
+    usual = {name: own.pop(name) for name in (*PARAMETERS, "forget") if name in own}
+    with describing(place):
+        return Params(**usual, own=own)
+
+
+def _steps(value: object, place: str) -> Mapping[str, tuple[str, ...]]:
+    if not validation.mapping(value, place):
+        raise InputError(f"{place} has no steps")
+    return _each(value, place, f"the KCs of {place}, step", validation.kc_set)
+
+
+def _lesson(value: object, place: str) -> Lesson:
+    if isinstance(value, Lesson):
+        value = attrs.asdict(value, recurse=False)
+    fields = validation.record(value, place, ["problems", "thresholds"], ["repeats"])
+    with describing(place):
+        return Lesson(
+            validation.identifiers(fields["problems"], "the problems"),
+            _each(fields["thresholds"], "thresholds", "the threshold of", validation.probability),
+            validation.flag(fields.get("repeats", False), "repeats"),
+        )
+
+
+def _kcs(kcs: Mapping[str, Params]) -> Mapping[str, Params]:
+    return _each(kcs, "kcs", "KC", _params)
+
+
+def _problems(
+    problems: Mapping[str, Mapping[str, Iterable[str]]],
+) -> Mapping[str, Mapping[str, tuple[str, ...]]]:
+    return _each(problems, "problems", "problem", _steps)
+
+
+def _lessons(lessons: Mapping[str, Lesson]) -> Mapping[str, Lesson]:
+    return _each(lessons, "lessons", "lesson", _lesson)
+
+
+def _renamed(links: Mapping[str, Iterable[str]]) -> Mapping[str, tuple[str, ...]]:
+    return _each(links, "renamed", "the successors of", validation.kc_set)
+
+
+def _prerequisites(links: Mapping[str, Iterable[str]]) -> Mapping[str, tuple[str, ...]]:
+    return _each(links, "prerequisites", "the prerequisites of", validation.identifiers)
+
+
+def _calibration(value: object, _: str) -> Calibration:
+    return value if isinstance(value, Calibration) else Calibration.from_dict(value)
+
+
+def _checked_on_entry(_: type, fields: list[Any]) -> list[Any]:
+    """Each field is checked by its converter, or else by the function that it is to be `read` by.
+
+    Either raises `ModelError`. All but the first two fields are keywords.
+    """
+
+    def converter(field: Any) -> Callable[[Any], Any]:
+        if "read" not in field.metadata:
+            return describing()(field.converter or (lambda value: value))
+        read, optional = describing()(field.metadata["read"]), field.default is None
+        return lambda value: None if optional and value is None else read(value, field.name)
+
+    return [it.evolve(converter=converter(it), kw_only=at > 1) for at, it in enumerate(fields)]
+
+
+_CHANCE, _NUMBER = {"read": validation.probability}, {"read": validation.number}
+_NAME = {"read": validation.identifier}
+
+
+@attrs.frozen(field_transformer=_checked_on_entry)
 class Model:
     """What the engine knows about a curriculum. Validated on construction, and immutable.
 
@@ -112,6 +204,8 @@ class Model:
         promote_on_error: Whether errors may lift a KC to mastery, and earn more when shared.
         min_success: The expected success that confirms mastery, and under which a KC is due.
         forget_speed: In `days`, K fades by a factor of (1 + forget_speed * days) ** -forget.
+        spacing: After n successes that each followed a gap, `forget_speed` is divided by
+            (1 + n) ** spacing.
         rule: The name of the rule that the parameters were fitted under.
         lessons: Named candidate sets for selection.
         calibration: A fitted layer that sharpens predictions and confirms mastery.
@@ -120,59 +214,30 @@ class Model:
         prerequisites: For each KC, those to master before it is taught.
     """
 
-    kcs: Mapping[str, Params]
-    problems: Mapping[str, Mapping[str, tuple[str, ...]]]
-    default: Params | None
-    threshold: float
-    margin: float
-    promote_on_error: bool
-    min_success: float
-    forget_speed: float
-    rule: str | None
-    lessons: Mapping[str, Lesson]
-    calibration: Calibration | None = attrs.field(repr=False)
-    course: str | None
-    renamed: Mapping[str, tuple[str, ...]]
-    prerequisites: Mapping[str, tuple[str, ...]]
+    kcs: Mapping[str, Params] = attrs.field(default=_NOTHING, converter=_kcs)
+    problems: Mapping[str, Mapping[str, tuple[str, ...]]] = attrs.field(
+        default=_NOTHING, converter=_problems
+    )
+    default: Params | None = attrs.field(default=None, metadata={"read": _params})
+    threshold: float = attrs.field(default=0.95, metadata=_CHANCE)
+    margin: float = attrs.field(default=1e-4, metadata=_CHANCE)
+    promote_on_error: bool = False
+    min_success: float = attrs.field(default=0.8, metadata=_CHANCE)
+    forget_speed: float = attrs.field(default=1.0, metadata=_NUMBER)
+    spacing: float = attrs.field(default=2.0, metadata=_NUMBER)
+    rule: str | None = attrs.field(default=None, metadata=_NAME)
+    lessons: Mapping[str, Lesson] = attrs.field(default=_NOTHING, converter=_lessons)
+    calibration: Calibration | None = attrs.field(
+        default=None, repr=False, metadata={"read": _calibration}
+    )
+    course: str | None = attrs.field(default=None, metadata=_NAME)
+    renamed: Mapping[str, tuple[str, ...]] = attrs.field(default=_NOTHING, converter=_renamed)
+    prerequisites: Mapping[str, tuple[str, ...]] = attrs.field(
+        default=_NOTHING, converter=_prerequisites
+    )
 
-    def __init__(
-        self,
-        kcs: Mapping[str, Params] = _NOTHING,
-        problems: Mapping[str, Mapping[str, Iterable[str]]] = _NOTHING,
-        *,
-        default: Params | None = None,
-        threshold: float = 0.95,
-        margin: float = 1e-4,
-        promote_on_error: bool = False,
-        min_success: float = 0.8,
-        forget_speed: float = 1.0,
-        rule: str | None = None,
-        lessons: Mapping[str, Lesson] = _NOTHING,
-        calibration: Calibration | None = None,
-        course: str | None = None,
-        renamed: Mapping[str, Iterable[str]] = _NOTHING,
-        prerequisites: Mapping[str, Iterable[str]] = _NOTHING,
-    ) -> None:
-        with describing():
-            self.__attrs_init__(
-                kcs=_each(kcs, "kcs", "KC", _params),
-                problems=_each(problems, "problems", "problem", _steps),
-                default=None if default is None else _params(default, "default"),
-                threshold=validation.probability(threshold, "threshold"),
-                margin=validation.probability(margin, "margin"),
-                promote_on_error=promote_on_error,
-                min_success=validation.probability(min_success, "min_success"),
-                forget_speed=validation.number(forget_speed, "forget_speed"),
-                rule=None if rule is None else validation.identifier(rule, "rule"),
-                lessons=_each(lessons, "lessons", "lesson", _lesson),
-                calibration=_calibration(calibration),
-                course=None if course is None else validation.identifier(course, "course"),
-                renamed=_each(renamed, "renamed", "the successors of", validation.kc_set),
-                prerequisites=_each(
-                    prerequisites, "prerequisites", "the prerequisites of", validation.identifiers
-                ),
-            )
-            check_model(self)
+    def __attrs_post_init__(self) -> None:
+        _check(self)
 
     def params(self, kc: str) -> Params:
         params = self.kcs.get(kc, self.default)
@@ -205,8 +270,12 @@ class Model:
     def goals(self, lesson: str) -> Mapping[str, float]:
         """A lesson's KCs with their thresholds: those that it lists, else all that it practises."""
         found = self.lesson(lesson)
-        steps = (kcs for problem in found.problems for kcs in self.problems[problem].values())
-        return found.thresholds or {kc: self.threshold for kcs in steps for kc in kcs}
+        return found.thresholds or dict.fromkeys(self.practised(found.problems), self.threshold)
+
+    def practised(self, problems: Iterable[str]) -> list[str]:
+        """The KCs that these problems need, each once."""
+        steps = (kcs for problem in problems for kcs in self.problems[problem].values())
+        return list({kc: None for kcs in steps for kc in kcs})
 
     def thresholds(self, kc: str) -> list[float]:
         """Each threshold that the KC may be judged by: the model's, and its lessons'."""
@@ -223,6 +292,11 @@ class Model:
     @property
     def forgets(self) -> bool:
         return any(params and params.forget for params in [*self.kcs.values(), self.default])
+
+    @property
+    def is_textbook(self) -> bool:
+        """Whether K alone decides mastery, with no rests, no variety, and nothing that holds."""
+        return self.promote_on_error and not self.min_success
 
     def evolve(self, **changes: Any) -> Self:
         """A copy with some attributes replaced, validated again."""
@@ -247,35 +321,34 @@ class Model:
 
     def to_dict(self) -> dict[str, Any]:
         """The content of a model file."""
-        fields = {name: _plain(getattr(self, name)) for name in _FILE_ORDER}
+        fields = {name: _plain(getattr(self, name)) for name in attrs.fields_dict(Model)}
         if self.forget_speed == 1:
             del fields["forget_speed"]
-        used = {name: value for name, value in fields.items() if value not in (None, {})}
-        return {"format": MODEL_FORMAT, **used}
+        used = [field for field in fields.items() if field[1] not in (None, {})]
+        used.sort(key=lambda field: isinstance(field[1], dict))  # A person looks for the settings.
+        return {"format": MODEL_FORMAT, **dict(used)}
 
     @classmethod
     def from_dict(cls, data: object) -> Self:
         with describing():
             version = validation.mapping(data, "a model").get("format", MODEL_FORMAT)
-            if validation.number(version, "the model's format") not in (1, MODEL_FORMAT):
+            if validation.number(version, "the model's format") not in (1, 2, MODEL_FORMAT):
                 raise InputError(
                     f"model format {shown(version)} is unknown to this version, which reads "
                     f"up to format {MODEL_FORMAT}; upgrade ckt-engine"
                 )
-            fields = dict(validation.record(data, "the model", ["format"], _FILE_ORDER))
+            fields = dict(
+                validation.record(data, "the model", ["format"], attrs.fields_dict(Model))
+            )
             if fields.pop("format") == 1:
                 fields = _from_format_1(fields)
+            if version != MODEL_FORMAT:
+                fields = {"spacing": 0} | fields  # Forgetting did not slow in those formats.
         return cls(**fields)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Read-only mappings cannot be copied or sent to another process as they are.
         return self.from_dict, (self.to_dict(),)
-
-
-_FILE_ORDER = (
-    *("course", "rule", "threshold", "min_success", "margin", "promote_on_error", "forget_speed"),
-    *("default", "kcs", "renamed", "prerequisites", "problems", "lessons", "calibration"),
-)
 
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
@@ -284,44 +357,6 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
         for kc, params in validation.mapping(fields.get("kcs", {}), "kcs").items():
             validation.record(params, f"KC {shown(kc)}", PARAMETERS, ["forget"])
     return {"min_success": 0} | fields if fields.get("promote_on_error") is True else fields
-
-
-def _each(values: object, what: str, kind: str, read: Any) -> Mapping[str, Any]:
-    named = validation.mapping(values, what).items()
-    return MappingProxyType({name: read(value, f"{kind} {shown(name)}") for name, value in named})
-
-
-def _params(value: object, place: str) -> Params:
-    if isinstance(value, Params):
-        return value
-    own = dict(validation.record(value, place, PARAMETERS, validation.mapping(value, place)))
-    usual = {name: own.pop(name) for name in (*PARAMETERS, "forget") if name in own}
-    with describing(place):
-        return Params(**usual, own=own)
-
-
-def _steps(value: object, place: str) -> Mapping[str, tuple[str, ...]]:
-    if not validation.mapping(value, place):
-        raise InputError(f"{place} has no steps")
-    return _each(value, place, f"the KCs of {place}, step", validation.kc_set)
-
-
-def _lesson(value: object, place: str) -> Lesson:
-    if isinstance(value, Lesson):
-        value = attrs.asdict(value, recurse=False)
-    fields = validation.record(value, place, ["problems", "thresholds"], ["repeats"])
-    with describing(place):
-        return Lesson(
-            validation.identifiers(fields["problems"], "the problems"),
-            _each(fields["thresholds"], "thresholds", "the threshold of", validation.probability),
-            validation.flag(fields.get("repeats", False), "repeats"),
-        )
-
-
-def _calibration(value: object) -> Calibration | None:
-    if value is None or isinstance(value, Calibration):
-        return value
-    return Calibration.from_dict(value)
 
 
 def _plain(value: Any) -> Any:
@@ -336,3 +371,76 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(inner) for key, inner in value.items()}
     return value
+
+
+def _check(model: Model) -> None:
+    """Whether the parts of a model agree with each other."""
+    _check_settings(model)
+    _check_problems(model)
+    _check_lessons(model)
+    with describing("prerequisites"):
+        for kc, needed in model.prerequisites.items():
+            _check_known(model, [kc, *needed])
+        _check_no_cycle(model.prerequisites)
+    with describing("renamed"):
+        _check_no_cycle({old: set(new) - {old} for old, new in model.renamed.items()})
+        _check_known(model, model.successors(model.renamed))
+
+
+def _check_settings(model: Model) -> None:
+    if not model.kcs and model.default is None:
+        raise ModelError("the model has no parameters: give it kcs or a default")
+    if not isinstance(model.promote_on_error, bool):
+        raise ModelError(
+            f"promote_on_error must be true or false, not {shown(model.promote_on_error)}"
+        )
+    if not TEXTBOOK_MARGIN <= model.margin < 0.5:
+        raise ModelError(f"margin must be from {TEXTBOOK_MARGIN} to 0.5, not {model.margin}")
+    if model.forget_speed <= 0:
+        raise ModelError(f"forget_speed must be above 0, not {model.forget_speed}")
+    if not 0 <= model.spacing <= MAX_SPACING:
+        raise ModelError(f"spacing must be from 0 to {MAX_SPACING}, not {model.spacing}")
+    if model.min_success == 1:
+        raise ModelError("min_success must be under 1, or nothing could be mastered")
+    _check_threshold(model, model.threshold)
+
+
+def _check_problems(model: Model) -> None:
+    for problem, steps in model.problems.items():
+        for step, kcs in steps.items():
+            if any(kc not in model.kcs for kc in kcs):
+                with describing(f"problem {shown(problem)}, step {shown(step)}"):
+                    _check_known(model, kcs)
+
+
+def _check_lessons(model: Model) -> None:
+    for name, lesson in model.lessons.items():
+        with describing(f"lesson {shown(name)}"):
+            for problem in lesson.problems:
+                if problem not in model.problems:
+                    raise InputError(f"problem {shown(problem)} is not in the model")
+            _check_known(model, lesson.thresholds)
+            for threshold in lesson.thresholds.values():
+                _check_threshold(model, threshold)
+
+
+def _check_known(model: Model, kcs: Iterable[str]) -> None:
+    for kc in kcs:
+        model.params(kc)
+
+
+def _check_threshold(model: Model, threshold: float) -> None:
+    if not model.margin < threshold <= 1 - model.margin:
+        raise ModelError(
+            f"threshold {threshold} cannot be crossed: values stay from {model.margin} "
+            f"to {1 - model.margin}, because of the margin"
+        )
+
+
+def _check_no_cycle(links: Mapping[str, Iterable[str]]) -> None:
+    try:
+        TopologicalSorter(links).prepare()
+    except CycleError as error:
+        raise InputError(
+            f"there is a cycle, through {listed(error.args[1][:0:-1])}: remove one of its links"
+        ) from None

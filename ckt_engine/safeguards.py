@@ -1,13 +1,14 @@
 """The arithmetic that the tracer adds to any rule. Like a rule, it runs on floats and on arrays."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from ckt_engine.rules import KC, Number, where
 
 DAY = 86_400
-AT_FAULT = 0.5
-"""After an error, mastery is judged again only for KCs that are likelier than this at fault."""
+GAP = 0.25
+"""In days. A success slows forgetting only after this long, and no KC fades enough to be due."""
 
 _SCALARS = (float, int)
 
@@ -34,6 +35,16 @@ def faded(known: Number, days: Number, forget: Number, speed: Number) -> Number:
     return known * (1 + speed * days) ** -forget
 
 
+def days_to_fade(left: float, forget: float, speed: float) -> float:
+    """The inverse of `faded`: when only this share of K is left."""
+    return (math.exp(min(-math.log(left) / forget, 700)) - 1) / speed
+
+
+def slowed(speed: Number, spaced: Number, spacing: Number) -> Number:
+    """The speed of forgetting after so many successes that each came after a `GAP`."""
+    return speed * (1.0 + spaced) ** -spacing
+
+
 def after_shared_error(update: Updater, kcs: Sequence[KC]) -> list[Number]:
     """Shared errors earn nothing: a KC rises no further than it would on an error of its own.
 
@@ -53,14 +64,3 @@ def capped(shared: Number, before: Number, alone: Number) -> Number:
 def partly(score: Number, if_right: Number, if_wrong: Number) -> Number:
     """Partial credit: so much of a right answer, and the rest of an error."""
     return score * if_right + (1 - score) * if_wrong
-
-
-def proven_after(proven: Number, before: Number, after: Number, promotes: bool) -> Number:
-    """The highest threshold at which a KC is mastered after an answer, before confirmation.
-
-    An error can only lower it. A right answer proves the new value, and one that raises K takes
-    nothing away, however far K had faded.
-    """
-    if not promotes:
-        return smaller(proven, after)
-    return where(after < before, after, larger(proven, after))

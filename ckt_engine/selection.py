@@ -3,7 +3,7 @@
 import hashlib
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
 
 import attrs
@@ -12,6 +12,11 @@ from ckt_engine.errors import RuleError, listed, shown
 
 Score: TypeAlias = float | tuple[float, ...]
 """Higher is better. A tuple is compared element by element."""
+
+Status: TypeAlias = Literal["selected", "mastered", "stuck", "blocked", "exhausted", "declined"]
+
+VARIETY = 8
+"""A problem does not come back within this many servings while another would do."""
 
 
 @attrs.frozen
@@ -49,10 +54,13 @@ class Student:
         served: How often each problem has been served; a problem never served is absent.
         predict: Given a problem's id and a step, the chance of a right first attempt.
         attempts: The first attempts on each KC; a KC never tried is absent.
-        stuck: The KCs that ten or more attempts have not mastered.
+        stuck: The KCs on which the student is stuck.
         due: In a review, the KCs that are due, each with how far its expected success falls short.
-        blocked: The KCs that must wait, each with its prerequisites that are not mastered.
+        blocked: The KCs that must wait, each with its prerequisites that are not met.
         goals: The KCs that a lesson or a review works toward. None means all.
+        resting: The KCs that are passed over for now, because the student keeps failing them.
+        lately: The problems of the latest servings, oldest first.
+        variety: False under a textbook model, which takes no notice of what was served lately.
     """
 
     id: str
@@ -65,6 +73,9 @@ class Student:
     due: Mapping[str, float] = attrs.Factory(dict)
     blocked: Mapping[str, frozenset[str]] = attrs.Factory(dict)
     goals: frozenset[str] | None = None
+    resting: frozenset[str] = frozenset()
+    lately: tuple[str, ...] = ()
+    variety: bool = True
 
 
 @runtime_checkable
@@ -86,23 +97,25 @@ class Decision:
         problem: The problem chosen, or None.
         status: `selected`; `mastered`, when nothing is left to learn among the candidates; or,
             when KCs remain, what became of the problems for them: `exhausted` if all have been
-            served, `blocked` if the rest wait for prerequisites, `declined` if the selector
-            takes none.
+            served, `blocked` if the rest wait for prerequisites, `stuck` if they are resting,
+            `declined` if the selector takes none.
         reason: Why, in a sentence.
         kcs: The unmastered KCs that the problem practises, or that remain; if blocked, the
-            prerequisites; if mastered, those mastered.
+            prerequisites to practise; if stuck, those resting; if mastered, those mastered.
         view: Names the serving. Pass it to `observe` with each answer.
         steps: The problem's steps that are still to be answered.
         stuck: The KCs in hand on which the student is stuck, and may need a teacher.
+        lesson: The lesson that the problem is from, or that holds the student up.
     """
 
     problem: str | None
-    status: Literal["selected", "mastered", "exhausted", "blocked", "declined"]
+    status: Status
     reason: str
     kcs: frozenset[str]
-    view: str | None = None
+    view: str | None = attrs.field(default=None, eq=False)  # It differs from store to store.
     steps: tuple[str, ...] = ()
     stuck: frozenset[str] = frozenset()
+    lesson: str | None = None
 
 
 class Sifted(NamedTuple):
@@ -111,7 +124,7 @@ class Sifted(NamedTuple):
     Attributes:
         useful: They practise a KC that is wanted.
         available: They are also new to the student, unless repeats are on.
-        eligible: They also have no KC that waits for a prerequisite.
+        eligible: They also have no KC that waits for a prerequisite, or is resting.
     """
 
     useful: list[Problem]
@@ -123,7 +136,7 @@ def sift(
     candidates: Iterable[Problem], student: Student, wanted: Set[str], *, repeats: bool
 ) -> Sifted:
     """Eligibility, the same live and in an audit."""
-    waiting = student.blocked.keys()
+    waiting = student.resting.union(student.blocked)
     useful = [problem for problem in candidates if not wanted.isdisjoint(problem.kcs)]
     available = useful if repeats else [p for p in useful if p.id not in student.served]
     eligible = [p for p in available if waiting.isdisjoint(p.kcs)] if waiting else available
@@ -151,18 +164,19 @@ def choose(
     wanted = frozenset(student.known if goals is None else goals) - student.mastered
     student = student if goals is None else attrs.evolve(student, goals=frozenset(goals))
     sifted = sift(candidates, student, wanted, repeats=repeats)
-    scores = [selector.score(problem, student) for problem in sifted.eligible]
-    if (best := highest(scores, selector)) is None:
+    for turn in _turns(sifted.eligible, student.lately if repeats else ()):
+        scores = [selector.score(problem, student) for problem in turn]
+        if (best := highest(scores, selector)) is not None:
+            break
+    else:
         return _nothing(student, candidates, wanted, sifted)
 
-    tied = [
-        problem for problem, score in zip(sifted.eligible, scores, strict=True) if score == best
-    ]
+    tied = [problem for problem, score in zip(turn, scores, strict=True) if score == best]
     chosen = _break_tie(tied, student, seed)
     kcs = chosen.kcs & wanted
     explain = getattr(selector, "explain", None)
     why = explain(chosen, student) if explain else f"it has the highest score, {best}"
-    among = f"{len(scores)} eligible" + (f", {len(tied)} tied" if len(tied) > 1 else "")
+    among = f"{len(sifted.eligible)} eligible" + (f", {len(tied)} tied" if len(tied) > 1 else "")
     return Decision(chosen.id, "selected", f"it practises {_names(kcs)}; {why} ({among})", kcs)
 
 
@@ -191,13 +205,39 @@ def _nothing(
     if not sifted.available:
         reason = f"every problem for {_names(left)} has been served, and repeats are off"
         return Decision(None, "exhausted", reason, left)
-    if not sifted.eligible:
-        held_up = _kcs_of(sifted.available) & student.blocked.keys()
-        first = frozenset().union(*(student.blocked[kc] for kc in held_up))
-        reason = f"the problems for {_names(held_up)} wait until {_names(first)} is mastered"
-        return Decision(None, "blocked", reason, first)
-    reason = f"the selector declined every eligible problem for {_names(left)}"
-    return Decision(None, "declined", reason, left)
+    if sifted.eligible:
+        reason = f"the selector declined every eligible problem for {_names(left)}"
+        return Decision(None, "declined", reason, left)
+    practised = _kcs_of(sifted.available)
+    held_up = practised & student.blocked.keys()
+    first = _within_reach(held_up, student.blocked)
+    resting = (practised | first) & student.resting
+    if ready := first - (practised | resting if resting else set()):
+        reason = f"the problems for {_names(held_up)} wait until {_names(ready)} is mastered"
+        return Decision(None, "blocked", reason, ready)
+    return resting_decision(resting)
+
+
+def resting_decision(kcs: frozenset[str]) -> Decision:
+    reason = f"the student is stuck on {_names(kcs)}, and needs a teacher or a break"
+    return Decision(None, "stuck", reason, kcs)
+
+
+def _within_reach(kcs: Set[str], blocked: Mapping[str, frozenset[str]]) -> frozenset[str]:
+    """The prerequisites of these KCs, and theirs in turn, that wait for nothing themselves."""
+    reached, waiting = set[str](), set(kcs)
+    while waiting:
+        reached |= waiting
+        waiting = {needed for kc in waiting for needed in blocked.get(kc, ())} - reached
+    return frozenset(reached - blocked.keys())
+
+
+def _turns(eligible: list[Problem], lately: Sequence[str]) -> Iterator[list[Problem]]:
+    """The problems that were not served lately; and then the others singly, oldest first."""
+    age = {problem: at for at, problem in enumerate(lately)}
+    yield [problem for problem in eligible if problem.id not in age] if age else eligible
+    repeats = [problem for problem in eligible if problem.id in age]
+    yield from ([problem] for problem in sorted(repeats, key=lambda problem: age[problem.id]))
 
 
 def highest(scores: Sequence[Score | None], selector: Selector) -> Score | None:

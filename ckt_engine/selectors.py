@@ -15,15 +15,18 @@ class ExpectedGain:
     """The most chances to learn: start boldly, and retreat to simpler steps as errors come.
 
     A step teaches a KC, and tells the tracer about it, mostly when its other KCs are known. So each
-    unmastered goal of each step counts for the chance of that. Ties go to the shorter problem.
+    unmastered goal of each step counts for the chance of that. The gain is weighed for each answer
+    that the problem asks for, and ties go to the shorter problem.
 
     Attributes:
         caution: That chance is raised to this power, since a step beyond the student also misleads.
         optimism: An untried KC is taken to be known. Each attempt keeps this share of the excess.
+        novelty: Each earlier serving leaves this share of the gain, since answers are remembered.
     """
 
     caution: float = 3.0
     optimism: float = 0.8
+    novelty: float = 0.8
 
     def score(self, problem: Problem, student: Student) -> tuple[float, int]:
         gain, mastered, attempts, goals = 0.0, student.mastered, student.attempts, student.goals
@@ -36,7 +39,12 @@ class ExpectedGain:
                     chances = chances * ready + (all_ready if goals is None or kc in goals else 0.0)
                     all_ready *= ready
             gain += chances
-        return gain, -len(problem.steps)
+        answers = len(problem.steps)
+        if student.variety:
+            gain /= answers
+            if problem.id in student.served:
+                gain *= self.novelty ** student.served[problem.id]
+        return gain, -answers
 
     def explain(self, problem: Problem, student: Student) -> str:
         return f"it gives the most chances to learn, {self.score(problem, student)[0]:.2f}"

@@ -1,14 +1,18 @@
-"""Which serving an answer belongs to, and whether it is a retry."""
+"""Which serving an answer belongs to, whether it is a retry, and whether its step is familiar."""
 
 import hashlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
-RECENT_STEPS = 1024
-"""A retry is known for one while its first attempt is among this many latest ones."""
+from ckt_engine.events import AnyEvent, Event, Reset
+from ckt_engine.model import problem_id
 
-_NUMBER_BYTES, _DIGEST_BYTES = 4, 6
-ENTRY_BYTES = _NUMBER_BYTES + 2 * _DIGEST_BYTES
+RECENT_STEPS = 1024
+"""A first attempt is remembered while it is among this many latest ones."""
+
+NUMBER_BYTES, DIGEST_BYTES = 4, 6
+ENTRY_BYTES = NUMBER_BYTES + 2 * DIGEST_BYTES + 1
+_NO_VIEW = bytes(DIGEST_BYTES)
 
 
 class Recent(NamedTuple):
@@ -18,8 +22,9 @@ class Recent(NamedTuple):
         servings: How many there have been.
         number, problem, view: Of the serving that the latest answer belonged to.
         settled: If that has no view: for each step answered, whether its last try got full marks.
-        seen: An `entry` for each recent first attempt that had a view, oldest first. A state is
-            written with every answer, so these are short digests in place of a thousand names.
+        seen: An entry for each recent first attempt, oldest first: the serving's number, digests
+            of the view and of the step, and the outcome. A state is written with every answer, so
+            these stand in for a thousand names.
     """
 
     servings: int = 0
@@ -29,54 +34,75 @@ class Recent(NamedTuple):
     settled: Mapping[str, bool] = {}
     seen: bytes = b""
 
-    def without_view(
-        self, problem: str, step: str, full_marks: bool, may_retry: bool
-    ) -> tuple["Recent", bool]:
-        """After an answer with no view, and whether it was a retry.
+    def after(self, event: AnyEvent) -> tuple["Recent", bool]:
+        """After any event, and whether it was a retry. A reset ends the serving."""
+        if isinstance(event, Event):
+            return self.after_answer(event)
+        return Recent(self.servings, seen=self.seen) if isinstance(event, Reset) else self, False
 
-        A step that is repeated after an error on it is a retry. Another problem, or a step
-        repeated after full marks, opens a serving.
-        """
-        if problem == self.problem and self.view is None:
-            retry = may_retry and self.settled.get(step) is False
-            if retry or step not in self.settled:
-                settled = {**self.settled, step: full_marks}
-                if len(settled) > RECENT_STEPS:
-                    del settled[next(iter(settled))]
-                return Recent(self.servings, self.number, problem, None, settled, self.seen), retry
-        number = self.servings + 1
-        return Recent(number, number, problem, None, {step: full_marks}, self.seen), False
-
-    def in_view(self, problem: str, view: str, step: str) -> tuple["Recent", bool]:
-        """After an answer with a view, and whether its step had been answered in that view."""
-        number = self.number_of(problem, view) or self.servings + 1
-        attempt = entry(number, problem, view, step)
-        retry = number <= self.servings and attempt in self.seen
-        seen = self.seen if retry else (self.seen + attempt)[-RECENT_STEPS * ENTRY_BYTES :]
-        return Recent(max(number, self.servings), number, problem, view, {}, seen), retry
-
-    def number_of(self, problem: str, view: str) -> int | None:
-        """The number of the serving with this view, if it is recent."""
-        at = self.seen.rfind(_digest(problem, view))
-        return None if at < 0 else int.from_bytes(self.seen[at - _NUMBER_BYTES : at])
+    def after_answer(self, answer: Event, remember: bool = False) -> tuple["Recent", bool]:
+        """`remember` keeps an entry even where there is no view to know a retry by."""
+        problem, step, view = problem_id(answer.problem, answer.unit), answer.step, answer.view
+        if view is None:
+            number, settled, retry = self._without_view(problem, answer)
+        else:
+            number, settled = self._number_of(problem, view) or self.servings + 1, {}
+            retry = number <= self.servings and self._has_entry(number, problem, view, step)
+        seen = self.seen
+        if not retry and (remember or view is not None):
+            seen += serving_key(number, problem, view) + step_key(problem, step)
+            seen = (seen + bytes([answer.correct]))[-RECENT_STEPS * ENTRY_BYTES :]
+        return Recent(max(number, self.servings), number, problem, view, settled, seen), retry
 
     def has_answered(self, step: str) -> bool:
         """Whether the step has been answered in the latest serving."""
         if self.view is None:
             return step in self.settled
-        return entry(self.number, self.problem, self.view, step) in self.seen
+        return self._has_entry(self.number, self.problem, self.view, step)
 
-    def next_view(self, problem: str) -> str:
-        """A view for the coming serving. After a retraction, the next number may have been used."""
-        number = self.servings + 1
-        while self.number_of(problem, view := f"serving-{number}"):
+    def last_outcome(self, problem: str, step: str) -> bool | None:
+        """How the latest first attempt at this very step went, if there was a recent one."""
+        at = self.seen.rfind(step_key(problem, step))
+        return None if at < 0 else bool(self.seen[at + DIGEST_BYTES])
+
+    def next_view(self, problem: str, occasion: str) -> str:
+        """A view for the coming serving, unlike any for another problem or occasion."""
+        number, mark = self.servings + 1, digest(problem, occasion).hex()
+        while self._number_of(problem, view := f"serving-{number}-{mark}"):
             number += 1
         return view
 
+    def _without_view(self, problem: str, answer: Event) -> tuple[int, dict[str, bool], bool]:
+        """A step that is repeated after an error on it is a retry. Another problem, or a step
+        that is repeated after full marks, opens a serving."""
+        step, full_marks = answer.step, answer.correct and answer.score is None
+        if problem == self.problem and self.view is None:
+            retry = answer.may_retry is not False and self.settled.get(step) is False
+            if retry or step not in self.settled:
+                settled = {**self.settled, step: full_marks}
+                if len(settled) > RECENT_STEPS:
+                    del settled[next(iter(settled))]
+                return self.number, settled, retry
+        return self.servings + 1, {step: full_marks}, False
 
-def entry(number: int, problem: str, view: str, step: str) -> bytes:
-    return number.to_bytes(_NUMBER_BYTES) + _digest(problem, view) + _digest(step)
+    def _number_of(self, problem: str, view: str) -> int | None:
+        at = self.seen.rfind(digest(problem, view))
+        return None if at < 0 else int.from_bytes(self.seen[at - NUMBER_BYTES : at])
+
+    def _has_entry(self, number: int, problem: str, view: str, step: str) -> bool:
+        # The entries that came from a state of format 1 or 2 know a step without its problem.
+        serving = serving_key(number, problem, view)
+        return serving + step_key(problem, step) in self.seen or serving + digest(step) in self.seen
 
 
-def _digest(*names: str) -> bytes:
-    return hashlib.blake2b(ascii(names).encode(), digest_size=_DIGEST_BYTES).digest()
+def serving_key(number: int, problem: str, view: str | None) -> bytes:
+    return number.to_bytes(NUMBER_BYTES) + (_NO_VIEW if view is None else digest(problem, view))
+
+
+def step_key(problem: str, step: str) -> bytes:
+    """It must differ from the digest of a view with the same name as the step."""
+    return digest(problem, step, "step")
+
+
+def digest(*names: str) -> bytes:
+    return hashlib.blake2b(ascii(names).encode(), digest_size=DIGEST_BYTES).digest()

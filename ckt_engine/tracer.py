@@ -2,22 +2,23 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any, assert_never
 
-from ckt_engine import events
+from ckt_engine import events, mastery, validation
 from ckt_engine.calibration import advance
 from ckt_engine.checked_rule import CheckedRule
 from ckt_engine.declarations import calibration_for, fingerprint, rule_for
-from ckt_engine.events import Time
-from ckt_engine.live import overrides
-from ckt_engine.live.catalogue import Catalogue
-from ckt_engine.live.reading import Reader
+from ckt_engine.events import AnyEvent, Assignment, Credit, Event, Reset, Time
+from ckt_engine.mastery import Earned, Rest
 from ckt_engine.model import Model, problem_id
 from ckt_engine.rules import KC, Rule, at_fault
-from ckt_engine.safeguards import AT_FAULT, proven_after
-from ckt_engine.selection import Decision, Selector
+from ckt_engine.safeguards import GAP, held
+from ckt_engine.selection import VARIETY, Decision, Selector, check_selector
 from ckt_engine.selectors import DEFAULT_SELECTOR
+from ckt_engine.sequencing import LessonStatus, Request, Sequencer, candidate_names, lesson_names
 from ckt_engine.servings import Recent
-from ckt_engine.state import Belief, Change, Event, Standing, State, Update, place
+from ckt_engine.standing import Reader, days_since
+from ckt_engine.state import Belief, Change, Standing, State, Update
 
 
 class Tracer:
@@ -36,11 +37,15 @@ class Tracer:
         self._rule = CheckedRule(self.rule, model)
         self._layer = calibration_for(model, self.rule)
         self._reader = Reader(model, self._rule, self._layer)
-        self._confirms = self._layer is not None and model.min_success > 0
+        self.goals = self._reader.goals
+        self._textbook = model.is_textbook
+        self._start = State(
+            self.fingerprint, {}, {}, Recent(), {}, self._reader.settled(Earned(), {})
+        )
 
     def start(self) -> State:
         """The state of a student who has answered nothing."""
-        return State(self.fingerprint, {}, {}, Recent(), {})
+        return self._start._replace(beliefs={}, served={}, form={})
 
     def step(
         self,
@@ -62,32 +67,41 @@ class Tracer:
         )
         return self.apply(self._carried(state), event)
 
-    def apply(self, state: State, event: Event) -> tuple[State, Update]:
+    def apply(self, state: State, event: AnyEvent) -> tuple[State, Update]:
         """Trace a new event, under the KCs that it names."""
-        if event.kind != "answer":
+        if not isinstance(event, Event):
             return self._override(state, event, event.kcs)
         if not event.kcs:
             raise events.unknown_step(self.model, event.problem, event.step, event.unit)
         return self._answer(state, event, event.kcs)
 
-    def retrace(self, state: State, event: Event) -> tuple[State, Update]:
+    def retrace(self, state: State, event: AnyEvent) -> tuple[State, Update]:
         """Trace a stored event. A step that has left the model goes by its stored, known KCs."""
-        model = self.model
-        kcs = model.mapped(event.problem, event.step, event.unit) or [
-            kc
-            for kc in (event.kcs if event.settled else model.successors(event.kcs))
-            if model.default or kc in model.kcs
-        ]
-        return (self._answer if event.kind == "answer" else self._override)(state, event, kcs)
+        if isinstance(event, Event):
+            mapped = self.model.mapped(event.problem, event.step, event.unit)
+            return self._answer(state, event, mapped or self._stored_kcs(event))
+        return self._override(state, event, self._stored_kcs(event))
 
-    def rebuild(self, events: Iterable[Event], state: State | None = None) -> State:
-        """Trace stored events, from the start or on from `state`."""
+    def rebuild(
+        self, events: Iterable[AnyEvent], state: State | None = None, *, keep: State | None = None
+    ) -> State:
+        """Trace stored events, from the start or on from `state`.
+
+        Args:
+            keep: The student's state under an earlier model, whose mastery is to be kept.
+        """
         state = self.start() if state is None else self._carried(state)
         for event in events:
             state, _ = self.retrace(state, event)
-        return state
+        return state if keep is None else self.keeping(state, self._carried(keep).earned)
 
-    def history(self, events: Iterable[Event], kc: str | None = None) -> Iterator[Change]:
+    def keeping(self, state: State, earned: Earned) -> State:
+        """The state with what the student earned under any model, beside what this one grants."""
+        lasting = {fact for fact in state.earned.facts() if fact.kind != "mastered"}
+        earned = Earned.of(earned.facts() | lasting)
+        return state._replace(earned=self._reader.settled(earned, state.beliefs))
+
+    def history(self, events: Iterable[AnyEvent], kc: str | None = None) -> Iterator[Change]:
         """What each stored event that counts did to each of its KCs, or to one."""
         state = self.start()
         for event in events:
@@ -115,22 +129,31 @@ class Tracer:
     ) -> float:
         """The chance of a right first attempt at a step; calibrated, if the model has the layer."""
         names = self.kcs(problem, step, kcs, unit)
-        offset = self._layer.offset(problem_id(problem, unit), step) if self._layer else None
-        return self._reader.success(self._carried(state), names, events.seconds(time), offset)
+        state, now = self._carried(state), events.seconds(time)
+        return self._reader.success(state, problem_id(problem, unit), step, names, now)
+
+    def skippable(self, state: State, problem: str, *, time: Time | None = None) -> bool:
+        """Whether a problem's KCs are all mastered, and each step is as likely as `min_success`."""
+        candidate_names(self.model, [problem])
+        state, now, reader = self._carried(state), events.seconds(time), self._reader
+        return all(
+            reader.mastered(state, kcs, None).issuperset(kcs)
+            and reader.success(state, problem, step, kcs, now) >= self.model.min_success
+            for step, kcs in self.model.problems[problem].items()
+        )
 
     def progress(
         self, state: State, *, lesson: str | None = None, time: Time | None = None
     ) -> dict[str, Standing]:
         """Where the student stands on a lesson's KCs; else on the model's, and any other met."""
-        state, now = self._carried(state), events.seconds(time)
-        return self._reader.progress(state, self._reader.goals(state, lesson), now)
+        return self._reader.progress(self._carried(state), lesson, events.seconds(time))
 
     def mastery(
         self, state: State, *, lesson: str | None = None, time: Time | None = None
     ) -> dict[str, float]:
         """The chance of knowing each KC of `progress`."""
-        state = self._carried(state)
-        return self._reader.known(state, self._reader.goals(state, lesson), events.seconds(time))
+        state, now = self._carried(state), events.seconds(time)
+        return self._reader.known(state, self._reader.thresholds(state, lesson), now)
 
     def mastered(
         self,
@@ -140,10 +163,15 @@ class Tracer:
         lesson: str | None = None,
     ) -> frozenset[str]:
         """The KCs of `progress` that are mastered. `thresholds` gives some of them their own."""
-        state = self._carried(state)
-        goals = self._reader.goals(state, lesson)
-        own = {kc: threshold for kc, threshold in (thresholds or {}).items() if kc in goals}
-        return self._reader.mastered(state, {**goals, **own})
+        state, reader = self._carried(state), self._reader
+        names = reader.thresholds(state, lesson)
+        own = {kc: threshold for kc, threshold in (thresholds or {}).items() if kc in names}
+        reached = (kc for kc in own if reader.level(state, kc) >= own[kc])
+        return reader.mastered(state, names, lesson).difference(own).union(reached)
+
+    def lessons(self, state: State) -> dict[str, LessonStatus]:
+        """Whether each of the model's lessons is locked by prerequisites, open or finished."""
+        return self._sequencer.lessons(self._carried(state))
 
     def select(
         self,
@@ -152,105 +180,234 @@ class Tracer:
         *,
         student: str = "",
         lesson: str | None = None,
+        lessons: Iterable[str] | None = None,
         selector: Selector | None = None,
         repeats: bool | None = None,
         resume: bool = False,
         review: bool = False,
+        persist: bool = False,
         time: Time | None = None,
         seed: int = 0,
+        occasion: str = "",
     ) -> Decision:
-        """Choose the next problem, as `Engine.select` does. `student` and `seed` settle ties."""
-        state, now = self._carried(state), events.seconds(time)
-        seen = self._reader.student(state, student, lesson, now, review)
-        return self._catalogue.decide(
-            DEFAULT_SELECTOR if selector is None else selector,
-            seen,
-            state.recent,
-            candidates,
-            lesson=lesson,
+        """Choose the next problem, as `Engine.select` does.
+
+        Args:
+            student, seed: Settle ties.
+            occasion: Goes into the view. Change it whenever you remove some of a student's events,
+                so that no view is issued twice.
+        """
+        request = Request(
+            student=student,
+            candidates=candidate_names(self.model, candidates),
+            lessons=lesson_names(self.model, lesson, lessons),
+            selector=check_selector(DEFAULT_SELECTOR if selector is None else selector),
             repeats=repeats,
             resume=resume,
+            review=review,
+            persist=validation.flag(persist, "persist"),
+            now=events.seconds(time),
             seed=seed,
         )
+        return self._sequencer.decide(self._carried(state), request, occasion)
 
     @cached_property
-    def _catalogue(self) -> Catalogue:
-        return Catalogue(self.model)
+    def _sequencer(self) -> Sequencer:
+        return Sequencer(self.model, self._reader)
+
+    def _stored_kcs(self, event: AnyEvent) -> list[str]:
+        model = self.model
+        kcs = event.kcs if event.settled else model.successors(event.kcs)
+        return [kc for kc in kcs if model.default or kc in model.kcs]
 
     def _carried(self, state: State) -> State:
-        if state.fingerprint == self.fingerprint or not self.model.renamed:
+        """Another model's state under this one's names. A merged KC takes its best-tried part."""
+        if state.fingerprint == self.fingerprint:
             return state
-        return overrides.carried_over(self.model, state)
+        model, facts = self.model, state.earned.facts()
+        beliefs, form, rests = dict(state.beliefs), dict(state.form), dict(state.rests)
+        former = {kc for kc in model.renamed if kc not in model.renamed[kc]}
+        for kc in sorted(former & beliefs.keys(), key=lambda kc: (-beliefs[kc].attempts, kc)):
+            heirs = set(model.successors([kc])).difference(beliefs)
+            kept: list[dict[str, Any]] = [beliefs, form, rests]
+            for values in kept:
+                if kc in values:
+                    values.update(dict.fromkeys(heirs, values.pop(kc)))
+        moved = {fact for fact in facts if fact.kc in former}
+        facts ^= moved
+        facts |= {fact._replace(kc=kc) for fact in moved for kc in model.successors([fact.kc])}
+        earned = self._reader.settled(Earned.of(facts), beliefs)
+        return state._replace(beliefs=beliefs, form=form, rests=rests, earned=earned)
 
-    def _answer(self, state: State, event: Event, names: Sequence[str]) -> tuple[State, Update]:
-        recent, retry = place(state.recent, event)
-        served = self._count_serving(state, recent, event)
-        kcs, before = self._reader.recall(state, names, event.time, event.learn)
+    def _answer(self, state: State, answer: Event, names: Sequence[str]) -> tuple[State, Update]:
+        recent, retry = state.recent.after_answer(answer, self._layer is not None)
+        served, lately, form = state.served, state.lately, state.form
+        opened = recent.servings > state.recent.servings
+        if opened and (problem := self.model.listed_as(answer.problem, answer.unit)):
+            served = {**served, problem: served.get(problem, 0) + 1}
+            lately = (*lately[1 - VARIETY :], problem)
+        kcs, before = self._reader.recall(state, names, answer.time, answer.learn)
         if retry or not kcs:
-            state = state._replace(served=served, recent=recent)
+            state = state._replace(served=served, recent=recent, lately=lately)
             return state, Update(before, dict(before), {}, recent.number, retry)
 
-        beliefs, after = self._weigh(state, names, kcs, event)
-        blame = {} if event.correct else _blame(names, kcs)
-        form = state.form
         if self._layer is not None:
-            form = advance(form, names, self._rule.predict(kcs), event.credit)
-        state = State(state.fingerprint, beliefs, served, recent, form)
-        if self._confirms:
-            state = self._confirm(state, [kc for kc in names if blame.get(kc, 1) > AT_FAULT])
+            form = advance(form, names, self._rule.predict(kcs), answer.credit)
+        blame = {} if answer.correct else _blame(names, kcs)
+        beliefs, rests, after = self._weigh(state, answer, names, kcs, blame, recent.servings)
+        state = State(state.fingerprint, beliefs, served, recent, form, state.earned, rests, lately)
+        state = self._judge(state, beliefs, answer.correct, before)
         return state, Update(before, after, blame, recent.number, False)
 
-    def _count_serving(self, state: State, recent: Recent, event: Event) -> Mapping[str, int]:
-        opened = recent.servings > state.recent.servings
-        if opened and (problem := self.model.listed_as(event.problem, event.unit)):
-            return {**state.served, problem: state.served.get(problem, 0) + 1}
-        return state.served
-
     def _weigh(
-        self, state: State, names: Sequence[str], kcs: list[KC], event: Event
-    ) -> tuple[dict[str, Belief], dict[str, float]]:
-        """All beliefs after the answer, by the rule and the safeguards; and the new values."""
-        rule, promotes = self._rule, event.correct or self.model.promote_on_error
-        values = rule.update(kcs, event.correct, event.score)
-        memories = rule.remember(kcs, event.correct, event.score) if rule.declared.memory else None
-        beliefs, after = {**state.beliefs}, {}
-        for at, name in enumerate(names):
-            old = self._reader.belief(state, name)
-            after[name] = known = values[at]
-            proven = proven_after(old.proven, kcs[at].known, known, promotes)
-            time = self._reader.latest(old, event.time)
-            memory = memories[at] if memories else None
-            vouched = old.vouched and min(old.vouched, proven)
-            beliefs[name] = Belief(known, proven, old.attempts + 1, time, memory, vouched)
-        return beliefs, after
+        self,
+        state: State,
+        answer: Event,
+        names: Sequence[str],
+        kcs: Sequence[KC],
+        blame: Mapping[str, float],
+        serving: int,
+    ) -> tuple[dict[str, Belief], Mapping[str, Rest], dict[str, float]]:
+        """All beliefs and rests after an answer, with mastery yet to be judged; and the new K."""
+        rule, right, reader = self._rule, answer.correct, self._reader
+        values = rule.update(kcs, right, answer.score)
+        memories = rule.remember(kcs, right, answer.score) if rule.declared.memory else None
+        blamed = None
+        if len(blame) > 1:
+            done = [self.goals.mastered_everywhere(state.earned, kc) for kc in names]
+            blamed = mastery.to_blame(list(blame.values()), done)
+        beliefs, rests, after = {**state.beliefs}, state.rests, {}
+        for at, kc in enumerate(names):
+            _, proven, attempts, time, _, vouched, record, own, spaced = old = reader.belief(
+                state, kc
+            )
+            # Nobody is stuck on what they have only been tested on.
+            if right or (answer.learn and (blamed is None or blamed[at])):
+                own = mastery.noted(own, right)
+                if mastery.is_struggling(own):
+                    rest = rests.get(kc)
+                    begun = Rest(serving, answer.time)
+                    rests = {
+                        **rests,
+                        kc: rest.after(right, serving, answer.time) if rest else begun,
+                    }
+                elif kc in rests:
+                    rests = {other: rest for other, rest in rests.items() if other != kc}
+            if reader.timed:
+                time = _latest(time, answer.time)
+                if right:
+                    spaced += days_since(old, answer.time) >= GAP
+                elif len(names) == 1:
+                    spaced = 0
+            after[kc] = known = values[at]
+            memory, record = memories[at] if memories else None, mastery.noted(record, right)
+            beliefs[kc] = Belief(
+                known, proven, attempts + 1, time, memory, vouched, record, own, spaced
+            )
+        return beliefs, rests, after
 
-    def _confirm(self, state: State, judged: Sequence[str]) -> State:
-        """A KC on which the student is not expected to succeed is not mastered, whatever its K."""
-        doubted = {
-            kc: state.beliefs[kc]._replace(proven=state.beliefs[kc].vouched)
-            for kc in judged
-            if self._reader.expected(state, kc) < self.model.min_success
-        }
-        return state._replace(beliefs={**state.beliefs, **doubted}) if doubted else state
-
-    def _override(self, state: State, event: Event, names: Sequence[str]) -> tuple[State, Update]:
-        state = state._replace(recent=place(state.recent, event)[0])
-        if not event.kcs:
-            names = list(state.beliefs)
-        before = self._reader.known(state, names, event.time)
-        if event.kind == "reset":
-            state = overrides.after_reset(self.model, state, names)
-        else:
-            beliefs = dict(state.beliefs)
-            for kc in names:
-                belief = self._reader.belief(state, kc)
-                now = belief._replace(
-                    known=before[kc], time=self._reader.latest(belief, event.time)
+    def _judge(
+        self, state: State, beliefs: dict[str, Belief], right: bool, before: Mapping[str, float]
+    ) -> State:
+        """Settle mastery of the KCs just answered, in `beliefs`, which the new state holds."""
+        earned, promotes = state.earned, right or self.model.promote_on_error
+        effects: dict[str, float] = {}
+        for kc in before:
+            belief = beliefs[kc]
+            known, proven = belief.known, belief.proven
+            if self._textbook:
+                proven = mastery.proven_by_known(proven, before[kc], known, True)
+            else:
+                confirmed = promotes and known > proven
+                if confirmed and self.model.min_success and self._reader.judge:
+                    effects = effects or self._reader.effects(state, before)
+                    expected = self._reader.expected(state, kc, None, effects[kc])
+                    confirmed = expected >= self.model.min_success
+                elif confirmed and self.model.min_success:
+                    confirmed = mastery.is_convincing(belief.record)
+                sure_run = mastery.has_sure_run(belief.record)
+                proven = mastery.proven_after(proven, known, right, confirmed, sure_run)
+            if proven != belief.proven:
+                beliefs[kc] = Belief(known, proven, *belief[2:])
+            if proven >= self.goals.lowest or kc in earned.mastered:
+                earned = self.goals.judged(
+                    earned, kc, proven, 1.0 if right or belief.vouched else known
                 )
-                beliefs[kc] = overrides.assigned(self.model, kc, now, event)
-            state = state._replace(beliefs=beliefs)
+        return state if earned is state.earned else state._replace(earned=earned)
+
+    def _override(
+        self, state: State, event: Assignment | Reset | Credit, names: Sequence[str]
+    ) -> tuple[State, Update]:
+        state = state._replace(recent=state.recent.after(event)[0])
+        everything = isinstance(event, Reset) and not event.kcs
+        names = list(state.beliefs) if everything else names
+        before = self._reader.known(state, names, event.time)
+        match event:
+            case Reset():
+                state = self._reset(state, set(names), everything)
+            case Assignment():
+                for kc in names:
+                    state = self._assign(state, kc, before[kc], event)
+            case Credit():
+                for kc in names:
+                    level = max(self.goals.thresholds(kc).values())
+                    proven = max(level, self._reader.belief(state, kc).proven)
+                    state = self._set(state, kc, max(before[kc], level), proven, event.time)
+            case _:
+                assert_never(event)
         after = self._reader.known(state, names, event.time)
-        return state, Update(before, after, {}, state.recent.servings, False)
+        return state, Update(before, after, {}, state.servings, False)
+
+    def _reset(self, state: State, kcs: set[str], everything: bool) -> State:
+        """As if the student had never met these KCs, nor the problems that practise them."""
+
+        def untouched(problem: str) -> bool:
+            return all(map(kcs.isdisjoint, self.model.problems.get(problem, {}).values()))
+
+        beliefs = {kc: belief for kc, belief in state.beliefs.items() if kc not in kcs}
+        earned = Earned() if everything else self.goals.without(state.earned, kcs)
+        return state._replace(
+            beliefs=beliefs,
+            served={
+                problem: count for problem, count in state.served.items() if untouched(problem)
+            },
+            form={key: track for key, track in state.form.items() if beliefs and key not in kcs},
+            earned=self._reader.settled(earned, beliefs),
+            rests={kc: rest for kc, rest in state.rests.items() if kc not in kcs},
+            lately=tuple(filter(untouched, state.lately)),
+        )
+
+    def _assign(self, state: State, kc: str, known: float, word: Assignment) -> State:
+        """A teacher's word replaces what was earned, and gives the student a clean record."""
+        given = 0.0 if word.known is None else held(word.known, self.model.margin)
+        if word.mastered:
+            known, proven = max(known, given), 1.0
+        elif word.known is None:
+            known, proven = min(known, self.model.prior(kc)), 0.0
+        else:
+            known = proven = given
+        vouched = bool(word.mastered) and not self._textbook
+        belief = self._reader.belief(state, kc)._replace(vouched=vouched, record="")
+        earned = state.earned
+        if proven < self.goals.level(kc, earned.mastered.get(kc, ()) + earned.slipped.get(kc, ())):
+            earned = self.goals.without(earned, [kc])
+        state = state._replace(beliefs={**state.beliefs, kc: belief}, earned=earned)
+        return self._set(state, kc, known, proven, word.time)
+
+    def _set(self, state: State, kc: str, known: float, proven: float, now: float | None) -> State:
+        old = self._reader.belief(state, kc)
+        time = _latest(old.time, now) if self._reader.timed else old.time
+        belief = old._replace(known=known, proven=proven, time=time, own_record="")
+        return state._replace(
+            beliefs={**state.beliefs, kc: belief},
+            earned=self.goals.judged(state.earned, kc, proven),
+            rests={other: rest for other, rest in state.rests.items() if other != kc},
+        )
+
+
+def _latest(time: float | None, now: float | None) -> float | None:
+    """A KC's time after an event. A late one does not turn the clock back."""
+    return now if time is None else time if now is None else max(now, time)
 
 
 def _blame(names: Sequence[str], kcs: Sequence[KC]) -> dict[str, float]:

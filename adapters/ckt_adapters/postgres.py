@@ -9,8 +9,8 @@ from ckt_adapters.stores.rows import Row
 from ckt_adapters.stores.session import Session
 from ckt_adapters.stores.sql import CLAIM, REPLACE_STATE, SQLStore
 from ckt_engine.errors import InputError, StoreError, StoreUnavailableError, needs_extra
-from ckt_engine.live.storage.erasure import ErasedError
-from ckt_engine.live.storage.writing import logger
+from ckt_engine.store.enrolment import logger
+from ckt_engine.store.erasure import ErasedError
 
 with needs_extra("postgres"):
     import psycopg

@@ -15,7 +15,7 @@ from ckt_adapters.stores.sql import SQLStore
 from ckt_adapters.stores.sqlite_forks import Connections, check_locked, identity
 from ckt_adapters.stores.sqlite_tables import SQLiteSession
 from ckt_engine.errors import InputError, StoreError, StoreUnavailableError
-from ckt_engine.live.storage.writing import logger
+from ckt_engine.store.enrolment import logger
 
 T = TypeVar("T")
 

@@ -11,8 +11,8 @@ from itertools import chain, compress, repeat
 
 from ckt_adapters.files import FilePath, written_whole
 from ckt_engine.errors import InputError, shown
+from ckt_engine.events import Event
 from ckt_engine.log.events import as_served, tags_of
-from ckt_engine.state import Event
 
 KC_SEPARATOR = "~~"
 

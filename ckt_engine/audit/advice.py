@@ -9,8 +9,8 @@ from ckt_engine.audit.tally import Tally
 from ckt_engine.audit.wording import percent
 from ckt_engine.errors import counted
 from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
+from ckt_engine.mastery import RECORD_LENGTH as STUCK_AFTER
 from ckt_engine.numeric.intervals import wilson
-from ckt_engine.state import STUCK_AFTER
 
 NAMED = 3
 

@@ -5,9 +5,9 @@ from typing import Self
 import attrs
 import numpy as np
 
+from ckt_engine.mastery import RECORD_LENGTH as STUCK_AFTER
 from ckt_engine.numeric.arrays import Codes, Flags, run_starts, spans
 from ckt_engine.replay import Replay
-from ckt_engine.state import STUCK_AFTER
 
 MOVED_ON_AFTER = 50
 """A student who has made this many first attempts since their last on a KC has left it behind."""

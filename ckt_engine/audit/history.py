@@ -111,7 +111,8 @@ class Traced:
         servings = Servings.of(log, basis.model)
         planned = servings.planned
         replays = {
-            name: planned.replay(*account) for name, account in basis.accounts(rules).items()
+            name: planned.replay(*account).by_known()
+            for name, account in basis.accounts(rules).items()
         }
         unnecessary = {name: servings.unnecessary(replay) for name, replay in replays.items()}
         skippable = servings.skippable(planned.replay(judge, Conjunctive())) if judge else None

@@ -32,7 +32,6 @@ from ckt_engine.selection import (
     stable_hash,
 )
 from ckt_engine.selectors import FewestUnmastered, MaximizeUnmastered
-from ckt_engine.state import is_stuck
 
 SELECTORS: Mapping[str, Selector] = {
     "fewest-unmastered": FewestUnmastered(),
@@ -190,6 +189,7 @@ def _student(
         served=served,
         predict=predict,
         attempts=attempts,
-        stuck=frozenset(name for name in attempts if is_stuck(attempts[name], name in mastered)),
+        stuck=frozenset(compress(unit.kcs, ((entry >= 0) & replay.stuck[entry]).tolist())),
+        variety=not replay.model.is_textbook,
         blocked=needed_first(replay.model.prerequisites, mastered, mastered),
     )

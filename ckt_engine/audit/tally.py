@@ -66,7 +66,9 @@ class Job:
     def _tally(self, log: Log, judge: Model | None) -> Tally:
         servings = Servings.of(log, self.model, self.kcs)
         planned, counting = servings.planned, Counting(servings, self.by)
-        replays = {name: planned.replay(*account) for name, account in self.rules.items()}
+        replays = {
+            name: planned.replay(*account).by_known() for name, account in self.rules.items()
+        }
         proven = {name: servings.proven(replay) for name, replay in replays.items()}
         unnecessary = {name: least >= self.model.threshold for name, least in proven.items()}
         caused = blame_caused(unnecessary)

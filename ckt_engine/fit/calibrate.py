@@ -8,7 +8,7 @@ from itertools import chain, count
 import attrs
 import numpy as np
 
-from ckt_engine.calibration import SUREST, WEIGHTS, Calibration
+from ckt_engine.calibration import INPUTS, SUREST, Calibration, Familiarity
 from ckt_engine.declarations import calibration_for, rule_for, rule_identity
 from ckt_engine.fit.regression import Design, Shares, regress
 from ckt_engine.fit.samples import Sample, Samples
@@ -18,7 +18,7 @@ from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Floats, log_odds, narrowed, pairs
 from ckt_engine.progress import Progress, silent
 from ckt_engine.replay import Planned
-from ckt_engine.replay.calibrated import Effects, inputs
+from ckt_engine.replay.calibrated import Effects, familiarity, inputs
 from ckt_engine.rules import Rule
 
 _PENALTY = 2.0  # On the weights and the KCs' offsets, toward the tracer's own prediction.
@@ -64,23 +64,23 @@ def with_layer(samples: Samples, model: Model, rule: Rule, progress: Progress) -
             lambda: progress("Calibrating, pass", next(passes), None),
         )
 
-    numbers = fitted(sample.pieces.map(design), np.eye(1, WEIGHTS, 1)[0])
-    weights, offsets = np.split(numbers, [WEIGHTS])
+    numbers = fitted(sample.pieces.map(design), np.eye(1, len(INPUTS), 1)[0])
+    weights, offsets = np.split(numbers, [len(INPUTS)])
     longest = tuple(np.max(sample.pieces.gather(_longest), axis=0).tolist())
     if whole is not sample:
         progress("Calibrating, steps", whole.steps, None)
-        rough = Calibration("", tuple(weights), {}, {}, longest=longest)
+        rough = Calibration("", _named(weights), {}, {}, longest=longest)
         designs = whole.pieces.map(partial(design, layer=rough))
         start = np.concatenate([weights[:2], [1], offsets])
         (*first, factor), offsets = np.split(fitted(designs, np.array([0, 1, 1]), start), [3])
         weights = np.concatenate([first, factor * weights[2:]])
 
-    earlier = calibration_for(model, rule) or Calibration("", (), {}, {})
+    earlier = calibration_for(model, rule) or Calibration("", {}, {}, {})
     by_problem = defaultdict(dict, {problem: dict(each) for problem, each in earlier.steps.items()})
     for (problem, step), offset in zip(steps, _rounded(offsets[len(kcs) :]), strict=True):
         by_problem[problem][step] = offset
     by_kc = {**earlier.kcs, **dict(zip(kcs, _rounded(offsets[: len(kcs)]), strict=True))}
-    fields = {"weights": _rounded(weights), "kcs": by_kc, "steps": by_problem, "longest": longest}
+    fields = {"weights": _named(weights), "kcs": by_kc, "steps": by_problem, "longest": longest}
     layer = Calibration.from_dict({"rule": rule_identity(rule), **fields})
     typical = _typical(sample, model.evolve(calibration=layer), rule)
     return model.evolve(calibration=attrs.evolve(layer, typical=typical))
@@ -104,7 +104,11 @@ def _masters(planned: Planned, model: Model, rule: Rule) -> tuple[int, float, fl
     replay, entries = planned.replay(model, rule), planned.entries
     reached = entries.on_all(entries.before(replay.after, 0) >= model.threshold)
     rows = np.flatnonzero(reached & (planned.log.widths == 1))
-    expected = replay.expected[entries.previous[entries.starts[rows]]]
+    before = entries.previous[entries.starts[rows]]
+    # What students remember of the very step is allowed for, since a new one will not have it.
+    as_met = np.zeros((len(Familiarity._fields), len(entries)))
+    as_met[:, before] = np.array(familiarity(planned.log))[:, rows]
+    expected = replay.expected_with(Familiarity(*as_met))[before]
     surprise = planned.log.correct[rows] - expected
     return int(reached.sum()), float(surprise.sum()), float(expected @ (1 - expected))
 
@@ -168,6 +172,10 @@ def _step_variance(
 
 def _steps(log: Log) -> set[tuple[str, str]]:
     return {(problem.id, step) for problem, step in log.items().values}
+
+
+def _named(weights: Floats) -> dict[str, float]:
+    return dict(zip(INPUTS, _rounded(weights), strict=True))
 
 
 def _rounded(numbers: Floats) -> list[float]:

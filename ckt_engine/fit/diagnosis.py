@@ -13,7 +13,7 @@ from ckt_engine.fit.space import settling_point
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Floats
 from ckt_engine.replay import Planned
-from ckt_engine.replay.parameters import FORGET, SPEED
+from ckt_engine.replay.parameters import FORGET, SHARED
 from ckt_engine.rules import Rule
 
 FEWEST_STEPS = 50
@@ -52,7 +52,7 @@ def diagnose(
     ceiling, intervals = space.ceiling(search.point.values), search.intervals().round(6).tolist()
     for at, (kc, (steps, students, credit)) in enumerate(zip(kcs, counts.tolist(), strict=True)):
         ends = zip(space.names, space.low[at], ceiling[at], strict=True)
-        bounds = {name: (low, high) for name, low, high in ends if name != SPEED}
+        bounds = {name: (low, high) for name, low, high in ends if name not in SHARED}
         record: dict[str, Any] = {"kc": kc, "steps": int(steps), "students": int(students)}
         record["success"] = credit / steps
         record |= {name: getattr(model.kcs[kc], name) for name in bounds}

@@ -18,7 +18,7 @@ from ckt_engine.model import Model
 from ckt_engine.notebook import notebook_html
 from ckt_engine.progress import Progress, silent
 from ckt_engine.replay.arrays import ArrayRule
-from ckt_engine.replay.parameters import FORGET, SPEED
+from ckt_engine.replay.parameters import FORGET, SHARED
 from ckt_engine.rules import Rule
 
 UNFITTED = Model(default=TYPICAL)
@@ -130,7 +130,7 @@ def fit(
         converged=search.converged,
         iterations=search.iterations,
         forgetting=attrs.evolve(verdict, kept=model.forgets),
-        pooled={name: value for name, value in search.rounded()[-1].items() if name != SPEED},
+        pooled={name: value for name, value in search.rounded()[-1].items() if name not in SHARED},
         by_kc=by_kc,
         warnings=warnings,
     )

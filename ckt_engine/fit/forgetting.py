@@ -34,7 +34,7 @@ class Forgetting:
         the fit by about a unit (Akaike 1974), and the gain must also stand clear of chance."""
         point, at = fading.point, fading.objective.space.names.index(FORGET)
         doubt = fading.objective.solver(point, fading.information, damped=False).inverse[:, at, at]
-        settled, steps = 2 + np.sum(1 - doubt / SPREAD**2), point.terms.steps
+        settled, steps = 3 + np.sum(1 - doubt / SPREAD**2), point.terms.steps
         gain = float(without.point.terms.loss - point.terms.loss - settled) / steps
         if gain > max(_LEAST_GAIN, np.log(steps) / steps):
             return cls(True, f"it lowers the log loss by {gain:.4f}", gain)

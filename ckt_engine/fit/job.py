@@ -16,7 +16,7 @@ from ckt_engine.fit.space import FORGETTING, USUAL, Bounds, Space, name_in
 from ckt_engine.model import Model, Params
 from ckt_engine.progress import Progress
 from ckt_engine.replay.arrays import ArrayRule
-from ckt_engine.replay.parameters import FORGET, SPEED, Parameters
+from ckt_engine.replay.parameters import FORGET, SPACING, SPEED, Parameters
 
 TYPICAL = Params(**{name: parameter.start for name, parameter in USUAL.items()}, own={})
 
@@ -72,6 +72,7 @@ class Job:
             kcs={kc: changed(params, found.get(kc, {})) for kc, params in earlier.items()},
             default=start.default and changed(start.default, pooled),
             forget_speed=pooled.get(SPEED, start.forget_speed),
+            spacing=pooled.get(SPACING, start.spacing),
             rule=rule_name(self.rule.rule),
         )
 

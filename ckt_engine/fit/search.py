@@ -15,7 +15,7 @@ from ckt_engine.numeric.descent import Descent, promised
 from ckt_engine.numeric.intervals import Z
 from ckt_engine.progress import Progress
 from ckt_engine.replay.arrays import ArrayRule
-from ckt_engine.replay.parameters import SPEED, Parameters
+from ckt_engine.replay.parameters import SHARED, Parameters
 
 SPREAD = 1.25
 """How far KCs are expected to differ, in log-odds between a parameter's bounds."""
@@ -85,7 +85,7 @@ class Objective:
     @property
     def shared(self) -> Floats:
         """1 for a parameter that all KCs have in common, else 0."""
-        return np.array([name == SPEED for name in self.space.names], float)
+        return np.array([name in SHARED for name in self.space.names], float)
 
     def solver(self, point: Point, information: Floats, damped: bool) -> "_Solver":
         """Division by the curvature, if the log holds this information about each KC."""

@@ -11,7 +11,7 @@ from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.model import PARAMETERS
 from ckt_engine.numeric.arrays import Floats, log_odds, logistic
 from ckt_engine.numeric.autodiff import Var, gradients
-from ckt_engine.replay.parameters import FORGET, SPEED
+from ckt_engine.replay.parameters import FORGET, SHARED, SPACING, SPEED
 from ckt_engine.rules import Number, Parameter
 
 Target: TypeAlias = str | tuple[str, str]
@@ -25,7 +25,11 @@ USUAL = {
     "slip": Parameter(0.1, 1e-3, 0.499),
 }
 """`start` is also what the pooled values lean on when a whole log says little."""
-FORGETTING = {FORGET: Parameter(0.1, 0.0, 2.0), SPEED: Parameter(100.0, 0.01, 10_000.0)}
+FORGETTING = {
+    FORGET: Parameter(0.1, 0.0, 2.0),
+    SPEED: Parameter(100.0, 0.01, 10_000.0),
+    SPACING: Parameter(2.0, 0.0, 5.0),
+}
 """Real logs have speeds near 1,000. From 10, a search can end on a plateau near 1 instead."""
 _ROUNDING = 0.999  # Room for the rounding of the fitted values.
 _NEAREST = 0.002  # To a bound, as a share of the range, that a search starts.
@@ -130,8 +134,8 @@ def _locate(target: Target, kcs: Sequence[str], names: list[str]) -> tuple[int |
         )
     if isinstance(target, str):
         return slice(None), names.index(name)
-    if name == SPEED:
-        raise InputError(f"{SPEED} is the whole model's: bound or fix it without a KC")
+    if name in SHARED:
+        raise InputError(f"{name} is the whole model's: bound or fix it without a KC")
     if target[0] not in kcs:
         raise InputError(f"cannot bound or fix KC {shown(target[0])}: no step of the log needs it")
     return kcs.index(target[0]), names.index(name)

@@ -12,15 +12,14 @@ import numpy as np
 
 from ckt_engine.engine import Engine
 from ckt_engine.errors import EventConflictError, LogError, shown
-from ckt_engine.events import check_same
-from ckt_engine.live.storage import erasure
+from ckt_engine.events import AnyEvent, Event, check_same
 from ckt_engine.loading.matching import LOGGED_VIEW, Stored, digest, time_of, timed_ids
 from ckt_engine.log import Log
 from ckt_engine.log.log import nothing_to_trace
 from ckt_engine.numeric.arrays import run_starts
 from ckt_engine.progress import Progress, silent
-from ckt_engine.state import Event
-from ckt_engine.store import LOADED, Record
+from ckt_engine.store import erasure
+from ckt_engine.store.protocol import LOADED, Record
 
 ERASED = "erased from the store"
 
@@ -103,7 +102,7 @@ class _Loader:
             row: {*erasure.marks(key, [event]), erasure.time_mark(key, event, earlier=1) or ""}
             for row, event in rows.items()
         }
-        found = self.course.erased(set().union(*marks.values()))
+        found = self.course.store.erased(set().union(*marks.values()))
         return (row for row in marks if not found.isdisjoint(marks[row]))
 
     def _check_new(self, student: str, row: int, event: Event, stored: Stored) -> None:
@@ -123,9 +122,10 @@ class _Loader:
         )
 
     def _check_agrees(self, student: str, row: int, first: Record, again: Event) -> None:
-        compared = first.event._replace(problem=again.problem, step=again.step)
-        if first.amendment is None:  # Else a log may hold either outcome.
-            compared = compared._replace(correct=again.correct)
+        compared: AnyEvent = again
+        if isinstance(stored := first.event, Event):
+            correct = stored.correct if first.amendment else again.correct  # Either may be logged.
+            compared = stored._replace(problem=again.problem, step=again.step, correct=correct)
         try:
             check_same(student, first.event, compared)
         except EventConflictError as error:

@@ -6,9 +6,9 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from ckt_engine.events import Event
 from ckt_engine.log.events import as_served
-from ckt_engine.state import Event
-from ckt_engine.store import LOADED, Record, counted
+from ckt_engine.store.protocol import LOADED, Record, counted
 
 LOGGED_VIEW = f"{LOADED}view "
 """Begins the views that a log named itself, which carry on from one file to the next."""
@@ -30,17 +30,18 @@ class Stored:
             for record in records
             for event in counted([record._replace(amendment=None)])
         )
-        answers = [at for at, record in enumerate(records) if record.event.kind == "answer"]
+        answers = {at: r.event for at, r in enumerate(records) if isinstance(r.event, Event)}
+        self._events = answers
         self._retries = {at for at, (*_, retry) in zip(answers, served, strict=True) if retry}
         order = sorted(answers, key=self._retries.__contains__)  # A log numbers no retries.
-        events = [records[at].event for at in order]
+        events = [answers[at] for at in order]
         self._by_id = dict(zip(timed_ids(events), order, strict=True))
         self._by_id |= {record.event.event_id: at for at, record in enumerate(records)}
         self._by_time = dict(zip(timed_ids(events, views=False), order, strict=True))
         self._by_time.pop(None, None)
         self._claims: set[int] = set()
         self._answers = self._by_problem(answers)
-        live = (at for at in answers if not _is_loaded(records[at].event))
+        live = (at for at in answers if not _is_loaded(answers[at]))
         self._live = self._by_problem(at for at in live if at not in self._retries)
 
     def exactly(self, row: Event, timed_id: str | None) -> int | None:
@@ -48,7 +49,7 @@ class Stored:
         at = self._by_id.get(row.event_id)
         if at is None and _unnamed(row) and (at := self._by_time.get(timed_id)) is not None:
             # Views from logs tell two answers apart. Live ones are renumbered on export.
-            at = None if _logged_view(row) and _logged_view(self.records[at].event) else at
+            at = None if _logged_view(row) and _logged_view(self._events[at]) else at
         return self._claimed(at)
 
     def nearly(self, row: Event) -> int | None:
@@ -72,7 +73,7 @@ class Stored:
     def _by_problem(self, positions: Iterable[int]) -> dict[str, list[int]]:
         grouped = defaultdict(list)
         for at in sorted(positions, key=self._time):
-            grouped[self.records[at].event.problem].append(at)
+            grouped[self._events[at].problem].append(at)
         return grouped
 
     def _candidates(
@@ -87,7 +88,7 @@ class Stored:
             )
             near = near[start:stop] + near[untimed:]
         for at in near:
-            event = self.records[at].event
+            event = self._events[at]
             same_unit = row.unit == event.unit or None in (row.unit, event.unit)
             if at not in self._claims and same_unit and (_unnamed(row) or _unnamed(event)):
                 yield at, event
@@ -97,8 +98,8 @@ class Stored:
 
     def _same_outcome(self, row: Event, at: int) -> bool:
         """An export holds the regraded outcome, and the host's own log may hold the first."""
-        record = self.records[at]
-        return any(row.correct == event.correct for event in [record.event, *counted([record])])
+        outcomes = self._events[at], *counted([self.records[at]])
+        return any(isinstance(event, Event) and row.correct == event.correct for event in outcomes)
 
     def _claimed(self, at: int | None) -> int | None:
         if at is not None:

@@ -6,27 +6,27 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ckt_engine.events import AnyEvent, Event
 from ckt_engine.log.assemble import log_of_rows
 from ckt_engine.log.columns import Coded, known
 from ckt_engine.log.log import Log, ProblemName
 from ckt_engine.log.rows import LATER, TRACED, Rows
 from ckt_engine.servings import Recent
-from ckt_engine.state import Event, place
 
 
-def as_served(answers: Iterable[tuple[str, Event]]) -> Iterator[tuple[str, Event, int, bool]]:
+def as_served(answers: Iterable[tuple[str, AnyEvent]]) -> Iterator[tuple[str, Event, int, bool]]:
     """Each (student, answer) with its serving's number, as live, and whether it is a retry.
 
     Overrides are left out.
     """
     standing: dict[str, Recent] = {}
     for student, event in answers:
-        standing[student], retry = place(standing.get(student) or Recent(), event)
-        if event.kind == "answer":
+        standing[student], retry = (standing.get(student) or Recent()).after(event)
+        if isinstance(event, Event):
             yield student, event, standing[student].number, retry
 
 
-def log_of_events(answers: Iterable[tuple[str, Event]]) -> Log:
+def log_of_events(answers: Iterable[tuple[str, AnyEvent]]) -> Log:
     """The log of (student, event) pairs in order of arrival. A row's line is its place in them."""
     students: dict[str, int] = {}
     items: dict[tuple[str, str | None, str, tuple[str, ...]], int] = {}

@@ -8,11 +8,11 @@ import attrs
 
 from ckt_engine.engine import Engine
 from ckt_engine.errors import ModelError
-from ckt_engine.live.storage.course import Course
-from ckt_engine.live.storage.tracing import Tracing
 from ckt_engine.maintenance.upkeep import each
 from ckt_engine.model import Model, successors
 from ckt_engine.progress import Progress, silent
+from ckt_engine.store.course import Course
+from ckt_engine.store.enrolment import CourseTracer
 
 
 @attrs.frozen
@@ -81,8 +81,8 @@ def diff(
     Mastery that a renamed KC passes on to its successors is no change.
     """
     was, now = (Course(old.store, engine.model.course) for engine in (old, new))
-    before = Tracing.after(was.curriculum(), old.tracer)
-    after = Tracing.after(now.curriculum(), new.tracer)
+    before = CourseTracer.after(was.curriculum(), old.tracer)
+    after = CourseTracer.after(now.curriculum(), new.tracer)
     renamed = {
         kc: heirs
         for kc, heirs in after.curriculum.renamed.items()
@@ -96,8 +96,8 @@ def diff(
         students += 1
         # Both sides trace one reading, so that a live answer cannot pass for a change.
         records = was.history(student)[1]
-        first = before.traced(records)
-        second = after.traced(records if now.name == was.name else now.history(student)[1])
+        first = before.traced(records).state
+        second = after.traced(records if now.name == was.name else now.history(student)[1]).state
         had = frozenset(successors(old.tracer.mastered(first, lesson=lesson), renamed))
         has = new.tracer.mastered(second, lesson=lesson)
         if had != has:

@@ -5,12 +5,11 @@ from functools import partial
 
 from ckt_engine.engine import Engine
 from ckt_engine.errors import EventConflictError, listed, shown
-from ckt_engine.live.storage import erasure
-from ckt_engine.live.storage.course import Course, recorded_courses
-from ckt_engine.live.storage.writing import attempts
 from ckt_engine.maintenance.upkeep import each, students_by_course
 from ckt_engine.progress import Progress, silent
-from ckt_engine.store import Record, Store, counted
+from ckt_engine.store import Record, Store, counted, erasure
+from ckt_engine.store.course import Course
+from ckt_engine.store.ledger import attempts
 
 
 def copy_students(
@@ -25,14 +24,13 @@ def copy_students(
             models without one. By default, every course is copied under its own name.
     """
     if from_course is None:
-        names = sorted({*students_by_course(source), *recorded_courses(source)}) or [""]
+        names = sorted({*students_by_course(source), *source.courses()}) or [""]
         copies = [_Copy(Course(source, name), Course(engine.store, name)) for name in names]
     else:
         copies = [_Copy(Course.chosen(source, from_course), engine.ledger.course)]
     for copy in copies:
         copy.check(progress)
-    if hasattr(engine.store, "add_erased"):
-        engine.store.add_erased(Course(source).erased())
+    engine.store.add_erased(source.erased())
     return sum(copy.write(engine, progress) for copy in copies)
 
 
@@ -55,7 +53,9 @@ class _Copy:
         copied = 0
         for student in each(self.source.students(), "copying", progress):
             if ours:
-                copied += engine.ledger.rewrite(student, partial(self._records, student))
+                copied += engine.ledger.rewrite(
+                    student, partial(self._records, student), "as they are"
+                )
             else:
                 copied += self._write_untraced(engine, student)
         return copied
@@ -75,21 +75,19 @@ class _Copy:
                 "differs from the source's: make the two agree"
             )
         added = records[len(present) :]
-        marks = self.target.erased(
+        marks = self.target.store.erased(
             erasure.marks(self.target.key(student), (r.event for r in added))
         )
-        if marks and marks - self.source.erased(marks):
+        if marks and marks - self.source.store.erased(marks):
             raise EventConflictError(
                 f"student {shown(student)} was erased from the target store: "
                 "erase them from the source too"
             )
         merged = [*(there if there.amendment else here for there, here in pairs), *added]
-        return None if merged == list(present) else merged
+        return None if [r[:-1] for r in merged] == [r[:-1] for r in present] else merged
 
     def _copy_curriculum(self) -> None:
         """Bring the target's record up to date with any model that has written to the source."""
-        if not self.target.remembers:
-            return
         for _ in attempts("the course"):
             was, signatures = self.target.signatures(), self.source.signatures()
             if was and set(signatures) <= set(was):
@@ -105,6 +103,8 @@ class _Copy:
         for _ in attempts(student):
             version, present = self.target.history(student)
             records = self._records(student, present)
-            if records is None or self.target.rewrite(student, version, records, state):
+            if records is None or self.target.store.rewrite(
+                self.target.key(student), version, records, state
+            ):
                 break
         return records is not None

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from ckt_engine.engine import Engine
-from ckt_engine.live.storage.course import Course, recorded_courses, split
+from ckt_engine.events import Event
 from ckt_engine.log.events import as_served
 from ckt_engine.model import Model
 from ckt_engine.progress import Progress, silent
-from ckt_engine.state import Event
 from ckt_engine.store import Store, counted
+from ckt_engine.store.course import Course, split
 
 
 def answers(
@@ -58,8 +58,7 @@ def erase_student(store: Store, student: str, course: str | None = None) -> bool
     """Erase a student from one course or from all, and say whether anything was stored."""
     names = {course or ""}
     if course is None:
-        remembers = Course(store).remembers
-        names.update(recorded_courses(store) if remembers else students_by_course(store))
+        names.update(store.courses() or students_by_course(store))
     erased = [Course(store, name).erase(student) for name in sorted(names)]
     return any(erased)
 

@@ -8,15 +8,18 @@ import attrs
 import numpy as np
 
 from ckt_engine.calibration import (
+    INPUTS,
+    KC_INPUTS,
     KC_MEMORIES,
+    STUDENT_INPUTS,
     STUDENT_MEMORIES,
     SUREST,
-    WEIGHTS,
     Calibration,
+    Familiarity,
     features,
     signals,
 )
-from ckt_engine.log import Log
+from ckt_engine.log import Coded, Log
 from ckt_engine.log.shards import whole_students
 from ckt_engine.numeric.arrays import (
     CHUNK,
@@ -30,9 +33,7 @@ from ckt_engine.numeric.arrays import (
     stable_order,
 )
 from ckt_engine.replay.entries import Entries
-
-_OF_STUDENT = slice(2, 3 + 2 * len(STUDENT_MEMORIES))
-_OF_KC = slice(_OF_STUDENT.stop, WEIGHTS)
+from ckt_engine.servings import RECENT_STEPS
 
 
 @attrs.frozen(eq=False)
@@ -50,22 +51,22 @@ class Effects:
 
     @classmethod
     def of(cls, log: Log, entries: Entries, predicted: Floats, layer: Calibration) -> Self:
-        weights = np.array(layer.weights)
         student, kc = np.empty(len(log)), np.empty(len(entries))
         for tracks in _tracks(log, entries, predicted, layer.longest):
-            student[tracks.rows] = weights[_OF_STUDENT] @ tracks.student
-            kc[tracks.entries] = weights[_OF_KC] @ tracks.kc
+            student[tracks.rows] = layer.weights_of(STUDENT_INPUTS) @ tracks.student
+            kc[tracks.entries] = layer.weights_of(KC_INPUTS) @ tracks.kc
         return cls(layer, student, kc)
 
     def chance(self, predicted: Floats, added: Floats) -> Floats:
         """The layer's prediction, from the tracer's and the sum of the effects and offsets."""
-        intercept, slope = self.layer.weights[:2]
+        intercept, slope = self.layer.weights_of(["intercept", "tracer"])
         return np.asarray(logistic(intercept + slope * log_odds(predicted, SUREST) + added))
 
     def before_rows(self, log: Log, entries: Entries) -> Floats:
         """For each row, the sum of the effects on it, without the offsets."""
         on_kcs = np.add.reduceat(entries.before(self.kc, 0), entries.starts[:-1]) / log.widths
-        return np.asarray(_before(self.student, run_starts(log.student.codes)) + on_kcs)
+        on_step = self.layer.step_effect(familiarity(log))
+        return np.asarray(_before(self.student, run_starts(log.student.codes)) + on_kcs + on_step)
 
     def calibrated(self, log: Log, entries: Entries, predicted: Floats) -> Floats:
         """For each row, what `Engine.predict` would have said just before it."""
@@ -73,12 +74,31 @@ class Effects:
         by_step = np.nan_to_num(offsets(log, self.layer))
         return self.chance(predicted, self.before_rows(log, entries) + by_kcs + by_step)
 
-    def typical(self, entries: Entries, predicted: Floats) -> Floats:
+    def typical(self, entries: Entries, predicted: Floats, familiarity: Familiarity) -> Floats:
         """Just after each entry, the expected success on a typical step of its KC alone."""
-        if self.layer.typical is None:
-            return predicted
-        by_kc = np.array([self.layer.kc_offset([kc]) for kc in entries.kcs]) + self.layer.typical
-        return self.chance(predicted, self.student[entries.row] + self.kc + by_kc[entries.kc])
+        by_kc = np.array([self.layer.kc_offset([kc]) for kc in entries.kcs])[entries.kc]
+        offset = (self.layer.typical or 0) + by_kc + self.layer.step_effect(familiarity)
+        return self.chance(predicted, self.student[entries.row] + self.kc + offset)
+
+
+def familiarity(
+    log: Log, asked: Coded[tuple[str, str]] | None = None, rows: Codes | None = None
+) -> Familiarity:
+    """What each row's student had made of its step before; or of another (problem id, step)."""
+    items, last = log.items(), np.empty(len(log), np.intp)
+    order = stable_order(items.codes)
+    if asked is None or rows is None:
+        item, rows = items.codes, np.arange(len(log))
+        last[order] = np.roll(order, 1)
+    else:
+        code = {(problem.id, step): at for at, (problem, step) in enumerate(items.values)}
+        item = np.array([code.get(each, -1) for each in asked.values], np.int64)[asked.codes]
+        keys = items.codes[order].astype(np.int64) * len(log) + order
+        last = order[np.searchsorted(keys, item * len(log) + rows) - 1]
+    student = log.student.codes
+    met = (items.codes[last] == item) & (student[last] == student[rows])
+    met &= (last < rows) & (rows - last <= RECENT_STEPS)
+    return Familiarity(met, met & log.correct[last])
 
 
 def offsets(log: Log, calibration: Calibration) -> Floats:
@@ -89,14 +109,19 @@ def offsets(log: Log, calibration: Calibration) -> Floats:
 
 
 def inputs(log: Log, entries: Entries, predicted: Floats) -> Floats:
-    """What the weights multiply, [weight, row]. Each row's come from earlier answers alone."""
-    found, widths = np.empty((WEIGHTS, len(log))), log.widths
-    found[0], found[1] = 1, log_odds(predicted, SUREST)
+    """Each of `INPUTS`, [input, row]. Each row's come from earlier answers alone."""
+    found, widths = np.empty((len(INPUTS), len(log))), log.widths
+    named = dict(zip(INPUTS, found, strict=True))
+    whole = {"intercept": 1, "tracer": log_odds(predicted, SUREST), **familiarity(log)._asdict()}
+    for name, values in whole.items():
+        named[name][:] = values
     for tracks in _tracks(log, entries, predicted):
         rows, row = tracks.rows, entries.row[tracks.entries] - tracks.rows.start
-        found[_OF_STUDENT, rows] = _before(tracks.student, run_starts(log.student.codes[rows]))
+        overall = _before(tracks.student, run_starts(log.student.codes[rows]))
         each_kc = _before(tracks.kc, entries.previous[tracks.entries] < 0)
-        found[_OF_KC, rows] = [np.bincount(row, feature) / widths[rows] for feature in each_kc]
+        by_kc = [np.bincount(row, feature) / widths[rows] for feature in each_kc]
+        for name, values in zip(STUDENT_INPUTS + KC_INPUTS, [*overall, *by_kc], strict=True):
+            named[name][rows] = values
     return found
 
 

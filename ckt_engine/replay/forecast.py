@@ -7,6 +7,7 @@ import numpy as np
 from ckt_engine.log import Coded
 from ckt_engine.numeric.arrays import Codes, Floats
 from ckt_engine.replay.arrays import ArrayRule, as_floats
+from ckt_engine.replay.calibrated import familiarity
 from ckt_engine.replay.replaying import Replay
 
 
@@ -42,4 +43,5 @@ def forecast(replay: Replay, steps: Coded[Step], rows: Codes) -> Floats:
         (layer.offset(s.problem, s.step) or 0) + layer.kc_offset(s.kcs) for s in steps.values
     ]
     form = np.where((rows > 0) & (student[rows - 1] == student[rows]), effects.student[rows - 1], 0)
+    added += layer.step_effect(familiarity(replay.log, steps.map(lambda step: step[:2]), rows))
     return effects.chance(predicted, added + form + np.array(offsets)[steps.codes])

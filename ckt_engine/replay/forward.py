@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ckt_engine.numeric.arrays import CHUNK, Codes, Flags, Floats, chunks
+from ckt_engine.numeric.arrays import CHUNK, Codes, Floats, chunks
 from ckt_engine.replay.arrays import MAIN_RULES, ArrayRule, as_floats, sealed
-from ckt_engine.replay.parameters import FORGET, SPEED, Parameters
+from ckt_engine.replay.parameters import FORGET, SPACING, SPEED, Parameters
 from ckt_engine.replay.plan import ERROR, RIGHT, Plan
 from ckt_engine.replay.tail import trace_singly
 from ckt_engine.rules import (
@@ -19,7 +19,7 @@ from ckt_engine.rules import (
     at_fault,
     success,
 )
-from ckt_engine.safeguards import AT_FAULT, capped, faded, held, partly
+from ckt_engine.safeguards import capped, faded, held, partly, slowed
 
 
 class Trace:
@@ -58,11 +58,14 @@ class Trace:
         found = {name: self.values[at][slot] for at, name in enumerate(self.fields)}
         return found | {name: column[kc] for name, column in self._rates.items()}
 
-    def shown(self, inputs: Mapping[str, Number], days: Number, teaches: Number = None) -> KC:
+    def shown(
+        self, inputs: Mapping[str, Number], days: Number, spaced: Number = 0, teaches: Number = None
+    ) -> KC:
         """The record that the rule is given, so many days after the last answer on the KC."""
         fields = dict(inputs)
         if FORGET in fields:
-            known = faded(fields["known"], days, fields.pop(FORGET), fields.pop(SPEED))
+            speed = slowed(fields.pop(SPEED), spaced, fields.pop(SPACING))
+            known = faded(fields["known"], days, fields.pop(FORGET), speed)
             fields["known"] = held(known, self.rule.margin)
         if teaches is not None:
             fields["learn"] = fields["learn"] * teaches
@@ -73,9 +76,9 @@ class Trace:
     def record(self, entries: Codes | slice, inputs: Mapping[str, Number] | None = None) -> KC:
         """The record for some of the plan's entries: from their inputs, or from stand-ins."""
         plan = self.plan
-        days, teaches = (None if x is None else x[entries] for x in (plan.elapsed, plan.teaches))
+        columns = plan.elapsed, plan.spaced, plan.teaches
         inputs = inputs or self.inputs(plan.source[entries], plan.kc[entries])
-        return self.shown(inputs, days, teaches)
+        return self.shown(inputs, *(None if x is None else x[entries] for x in columns))
 
     def predict(self, kcs: list[KC]) -> Number:
         if self.fault:
@@ -99,13 +102,13 @@ class Trace:
             predicted[entries] = self.predict([alone])
         return predicted
 
-    def judged(self) -> Flags:
-        """For each entry, whether mastery is judged again: after an error, only if at fault."""
-        judged = np.ones(len(self.plan.kc), bool)
+    def at_fault(self) -> Floats:
+        """For each entry of an error, the chance that its KC was executed wrongly."""
+        chances = np.ones(len(self.plan.kc))
         for nodes, entries in self.plan.blocks:
             if len(entries) > 1 and not self.plan.answer(nodes).correct:
-                judged[entries] = np.array(at_fault(list(map(self.record, entries)))) > AT_FAULT
-        return judged
+                chances[entries] = at_fault(list(map(self.record, entries)))
+        return chances
 
     def _trace_ragged(self) -> None:
         """The two main rules treat each KC alike, so steps of all widths can share an operation."""

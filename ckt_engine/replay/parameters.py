@@ -11,7 +11,9 @@ from ckt_engine.model import PARAMETERS, Model
 from ckt_engine.numeric.arrays import Codes, Floats
 from ckt_engine.rules import KC, Conjunctive, Rule
 
-FORGET, SPEED = "forget", "forget_speed"
+FORGET, SPEED, SPACING = "forget", "forget_speed", "spacing"
+SHARED = (SPEED, SPACING)
+"""These belong to the whole model, and are the same for every KC."""
 
 
 @attrs.frozen(eq=False)
@@ -29,7 +31,7 @@ class Parameters:
         columns |= {name: [values[name] for values in own] for name in declared.parameters}
         if model.forgets:
             columns[FORGET] = [each.forget for each in params]
-            columns[SPEED] = [model.forget_speed] * len(params)
+            columns |= {name: [getattr(model, name)] * len(params) for name in SHARED}
         return cls({name: np.array(column, float) for name, column in columns.items()})
 
     def record(self, known: Floats, kc: Codes) -> KC:

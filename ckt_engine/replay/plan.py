@@ -63,6 +63,7 @@ class Plan:
         starts: For each node, its first entry; and last, the number of entries.
         kc, source: For each entry, its KC and the slot that holds its value before.
         elapsed: For each entry, the days since the last in its cell; None unless they are read.
+        spaced: Likewise, the successes after a gap that came before it.
         teaches: For each entry, False for a placement answer; None if there is no such answer.
         rounds: The first node of each round; and last, the first node of the tail.
     """
@@ -75,12 +76,15 @@ class Plan:
     kc: Codes
     source: Codes
     elapsed: Floats | None
+    spaced: Codes | None
     teaches: Flags | None
     rounds: Codes
 
     @classmethod
-    def of(cls, log: Log, entries: Entries, elapsed: Floats | None = None) -> Self:
-        """`elapsed` has a value for each of `entries`, if the model or the rule reads time."""
+    def of(
+        cls, log: Log, entries: Entries, elapsed: Floats | None = None, spaced: Codes | None = None
+    ) -> Self:
+        """The last two have a value for each of `entries`, if the model or the rule reads time."""
         kc_count, widths = len(entries.kcs), np.diff(entries.starts)
         outcome = log.correct.view(np.int8)
         if log.score is not None:
@@ -121,6 +125,7 @@ class Plan:
             kc=kc.astype(np.intp),
             source=np.where(previous < 0, kc, kc_count + after_previous).astype(np.intp),
             elapsed=None if elapsed is None else elapsed[traced],
+            spaced=None if spaced is None else spaced[traced],
             teaches=None if log.learn is None else log.learn[rows].repeat(widths[rows]),
             rounds=np.searchsorted(round_of[rows], np.arange(len(rounds) + 1)),
         )

@@ -8,19 +8,22 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
+from ckt_engine import mastery
+from ckt_engine.calibration import Familiarity
 from ckt_engine.declarations import calibration_for, rule_for
 from ckt_engine.log import Coded, Log
 from ckt_engine.log.shards import Census, sharded, whole_students
 from ckt_engine.model import Model
-from ckt_engine.numeric.arrays import Codes, Flags, Floats, clipped_along
+from ckt_engine.numeric.arrays import Codes, Flags, Floats
 from ckt_engine.replay.arrays import ArrayRule
 from ckt_engine.replay.calibrated import Effects
 from ckt_engine.replay.entries import Entries, days_between
 from ckt_engine.replay.forward import Trace
+from ckt_engine.replay.judging import nothing_new_left, of_records, proven_along, records
 from ckt_engine.replay.parameters import FORGET, Parameters
 from ckt_engine.replay.plan import SMALLEST_BLOCK, Plan
 from ckt_engine.rules import KC, Rule
-from ckt_engine.safeguards import proven_after
+from ckt_engine.safeguards import GAP
 
 COLUMNS = ("student", "problem", "step", "kc", "correct", "predicted", "before", "after")
 PIECE = 500_000
@@ -57,7 +60,7 @@ class Planned:
 
     @cached_property
     def timed_plan(self) -> Plan:
-        return Plan.of(self.log, self.entries, self.elapsed)
+        return Plan.of(self.log, self.entries, self.elapsed, self.entries.before(self.spaced, 0))
 
     @property
     def times(self) -> Floats:
@@ -72,6 +75,17 @@ class Planned:
     def elapsed(self) -> Floats:
         """For each entry, the days since the student's last answer on the KC."""
         return days_between(self.entries.before(self.clock, np.nan), self.times[self.entries.row])
+
+    @cached_property
+    def spaced(self) -> Codes:
+        """Just after each entry, the successes after a gap since the KC's last error of its own."""
+        entries, order = self.entries, self.entries.by_cell
+        right, alone = (x[entries.row[order]] for x in (self.log.correct, self.log.widths == 1))
+        total = np.cumsum(right & (self.elapsed[order] >= GAP), dtype=np.int32)
+        afresh = (entries.previous[order] < 0) | (alone & ~right)
+        spaced = np.empty(len(entries), np.int32)
+        spaced[order] = total - np.maximum.accumulate(total * afresh)
+        return spaced
 
     def trace(self, parameters: Parameters, rule: ArrayRule) -> Trace:
         timed = FORGET in parameters.columns or "elapsed" in rule.declared.reads
@@ -97,6 +111,7 @@ class Replay:
     rule: Rule
     _planned: Planned
     _trace: Trace
+    _by_known: bool = False
 
     def __repr__(self) -> str:
         return f"<Replay of {len(self.log):,} steps; records() gives a row for each step and KC>"
@@ -133,39 +148,78 @@ class Replay:
 
     @cached_property
     def expected(self) -> Floats:
-        """Just after the step, the expected success on a typical step of the KC alone."""
+        """Just after the step, the expected success on a typical problem of the KC alone."""
+        met = nothing_new_left(self.log, self.entries, self.model)
+        return self.expected_with(
+            Familiarity(met, met * of_records(mastery.share_right, self.record))
+        )
+
+    def expected_with(self, familiarity: Familiarity) -> Floats:
         alone = self._trace.predictions_alone()[self._in_plan]
-        return alone if self.effects is None else self.effects.typical(self.entries, alone)
+        if self.effects is None or self.effects.layer.typical is None:
+            return alone
+        return self.effects.typical(self.entries, alone, familiarity)
+
+    @cached_property
+    def record(self) -> Codes:
+        """The KC's latest outcomes just after the step, as `judging.records` spells them."""
+        return records(self.entries, self.log.correct[self.entries.row])
 
     @cached_property
     def proven(self) -> Floats:
-        """The highest threshold at which the KC is mastered, and confirmed, after the step."""
-        entries, before, after = self.entries, self.before, self.after
-        promotes = (self.log.correct | self.model.promote_on_error)[entries.row]
-        # An answer clips what was proven, so its two ends say all that it does.
-        low, high = (
-            np.where(promotes, *(proven_after(end, before, after, each) for each in (True, False)))
-            for end in (0.0, 1.0)
+        """The highest threshold at which the KC is mastered after the step."""
+        entries, model, after = self.entries, self.model, self.after
+        right = self.log.correct[entries.row]
+        confirmed = promotes = right | model.promote_on_error
+        priors = self._trace.values[0, : len(entries.kcs)]
+        if self._by_known or model.is_textbook:
+            top = after if self._trace.plan.elapsed is None else 1.0  # Only fading can undercut it.
+            by_known = partial(
+                mastery.proven_by_known, before=self.before, after=after, promotes=promotes
+            )
+            return proven_along(entries, priors, lambda end: np.minimum(by_known(end), top))
+        if model.min_success and self.effects and self.effects.layer.typical is not None:
+            confirmed = promotes & (self.expected >= model.min_success)
+        elif model.min_success:
+            confirmed = promotes & of_records(mastery.is_convincing, self.record)
+        sure_run = of_records(mastery.has_sure_run, self.record)
+        return proven_along(
+            entries,
+            priors,
+            lambda end: mastery.proven_after(end, after, right, confirmed, sure_run),
         )
-        if self._trace.plan.elapsed is None:
-            high = np.minimum(high, after)  # Unless K fades, what is proven is never above it.
-        if self.model.min_success and self.effects:
-            judged = self._trace.judged()[self._in_plan]
-            doubted = judged & (self.expected < self.model.min_success)
-            low, high = low * ~doubted, high * ~doubted
-        first = np.flatnonzero(entries.previous < 0)
-        low[first] = before[first].clip(low[first], high[first])
-        return clipped_along(entries.previous, low, high)
+
+    @cached_property
+    def stuck(self) -> Flags:
+        """Whether the student is stuck on the KC after the step."""
+        entries, log = self.entries, self.log
+        highest = np.array([max(self.model.thresholds(kc)) for kc in entries.kcs])[entries.kc]
+        done = self.proven_at(entries.previous, entries.kc) >= highest
+        at_fault, blamed = self._trace.at_fault()[self._in_plan], np.ones(len(entries), bool)
+        for width in np.unique(log.widths[log.widths > 1]).tolist():
+            rows = np.flatnonzero((log.widths == width) & ~log.correct)
+            each = entries.starts[rows] + np.arange(width)[:, None]
+            blamed[each] = mastery.to_blame(list(at_fault[each]), list(done[each]))
+        if log.learn is not None:
+            blamed &= log.learn[entries.row]
+        right = log.correct[entries.row]
+        struggling = of_records(mastery.is_struggling, records(entries, right, right | blamed))
+        return np.asarray(struggling & (self.proven < self.model.threshold))
+
+    def by_known(self) -> "Replay":
+        """The same trace, with mastery as a tutor that goes by K alone would judge it."""
+        return attrs.evolve(self, by_known=True)
 
     def kc_at(self, kc: Codes, rows: Codes) -> KC:
         """What the rule would be shown of each KC just before each row, needed there or not."""
         entry, trace = self.entries.latest(kc, rows), self._trace
         slot = np.where(entry < 0, kc, len(self.entries.kcs) + self._in_plan[entry])
-        days = None
+        days = spaced = None
         if trace.plan.elapsed is not None:
             last = np.where(entry < 0, np.nan, self._planned.clock[entry])
             days = days_between(last, self._planned.times[rows])
-        return trace.shown(trace.inputs(slot, np.broadcast_to(kc, slot.shape)), days)
+            spaced = np.where(entry < 0, 0, self._planned.spaced[entry])
+        return trace.shown(trace.inputs(slot, np.broadcast_to(kc, slot.shape)), days, spaced)
 
     def predict(self, kcs: Sequence[KC]) -> Floats:
         """The rule's chance of a right answer to steps with these KCs, as `kc_at` gives them."""

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ckt_engine.replay.arrays import MAIN_RULES, singly
-from ckt_engine.replay.parameters import FORGET, SPEED
+from ckt_engine.replay.parameters import FORGET, SPACING, SPEED
 from ckt_engine.replay.plan import ERROR, RIGHT
 from ckt_engine.rules import KC, Standard, after_correct, after_error
-from ckt_engine.safeguards import faded, held
+from ckt_engine.safeguards import faded, held, slowed
 
 if TYPE_CHECKING:
     from ckt_engine.replay.forward import Trace
@@ -61,9 +61,10 @@ def _records(trace: "Trace", span: slice) -> Iterable[KC]:
 def _fading(trace: "Trace", span: slice) -> Iterable[float | None]:
     """For each entry, how much of K forgetting leaves."""
     columns, kc, days = trace.parameters.columns, trace.plan.kc[span], trace.plan.elapsed
-    if FORGET not in columns or days is None:
+    if FORGET not in columns or days is None or trace.plan.spaced is None:
         return repeat(None)
-    return list(faded(1.0, days[span], columns[FORGET][kc], columns[SPEED][kc]).tolist())
+    speed = slowed(columns[SPEED][kc], trace.plan.spaced[span], columns[SPACING][kc])
+    return list(faded(1.0, days[span], columns[FORGET][kc], speed).tolist())
 
 
 def _ways(trace: "Trace", nodes: slice) -> tuple[list[Any], list[Any]]:

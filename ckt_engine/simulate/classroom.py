@@ -10,12 +10,12 @@ import attrs
 
 from ckt_engine import validation
 from ckt_engine.errors import InputError, ModelError, RuleError, UnknownIdError, shown
+from ckt_engine.events import Event
 from ckt_engine.model import Model
 from ckt_engine.rules import Rule
 from ckt_engine.safeguards import DAY
 from ckt_engine.selection import Selector, stable_hash
 from ckt_engine.simulate.learners import Kind, Learner, kind_of
-from ckt_engine.state import Event
 from ckt_engine.tracer import Tracer
 
 MAX_STUDENTS = 1_000_000

@@ -9,10 +9,10 @@ import attrs
 from hypothesis import strategies as st
 
 from ckt_engine.errors import shown
+from ckt_engine.events import Event
 from ckt_engine.model import Model
 from ckt_engine.rules import Conjunctive
 from ckt_engine.selection import Problem, Selector, Student, highest
-from ckt_engine.state import Event
 from ckt_engine.testing import laws, strategies
 from ckt_engine.testing.laws import TOLERANCE, BrokenLawError, Cases, Search, calling, twin
 from ckt_engine.tracer import Tracer

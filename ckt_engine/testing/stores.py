@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ckt_engine.engine import Engine
 from ckt_engine.errors import EventConflictError
+from ckt_engine.events import Event
 from ckt_engine.model import Model, Params
 from ckt_engine.rules import Standard
-from ckt_engine.state import Event
 from ckt_engine.store import Record, Store, counted
 from ckt_engine.tracer import Tracer
 
@@ -126,7 +126,7 @@ def an_amendment_holds_for_every_model_and_survives_redelivery(store: Store) -> 
     engine.retract(ada, "e0")
     engine.regrade(ada, "e1", True)
     _taught(store, ada, [False, False, True, False])
-    outcomes = [event.correct for event in counted(_records(store, ada))]
+    outcomes = [it.correct for it in counted(_records(store, ada)) if isinstance(it, Event)]
     _expect(outcomes, [True, True, True, False, False], "the outcomes that count")
     _expect_replay(engine, ada)
     _expect_replay(other, ada)

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 
 from ckt_engine.checked_rule import CheckedRule
 from ckt_engine.declarations import Declared
-from ckt_engine.live.consistency import TEXTBOOK_MARGIN
-from ckt_engine.model import Model, Params
+from ckt_engine.events import Event
+from ckt_engine.mastery import RECORD_LENGTH
+from ckt_engine.model import TEXTBOOK_MARGIN, Model, Params
 from ckt_engine.rules import KC, Rule
 from ckt_engine.safeguards import DAY
-from ckt_engine.state import STUCK_AFTER, Event
 from ckt_engine.testing.laws import twin
 from ckt_engine.validation import MAX_KCS_PER_STEP
 
@@ -149,7 +149,7 @@ def histories(model: Model, longest: int = 20) -> st.SearchStrategy[list[Event]]
         events = [answer for answer, length in runs for _ in range(length)][:longest]
         return [event._replace(view=str(n), time=n * gap) for n, event in enumerate(events, 1)]
 
-    runs = st.tuples(st.sampled_from(answers), st.sampled_from([1, 1, 1, 4, STUCK_AFTER]))
+    runs = st.tuples(st.sampled_from(answers), st.sampled_from([1, 1, 1, 4, RECORD_LENGTH]))
     return st.builds(timed, st.lists(runs, max_size=longest), st.sampled_from([60.0, DAY]))
 
 

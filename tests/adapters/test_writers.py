@@ -9,9 +9,9 @@ from ckt_adapters.readers import read_log
 from ckt_adapters.readers.tables import open_table
 from ckt_adapters.writers import csv_lines, write_log
 from ckt_engine.errors import InputError
+from ckt_engine.events import Event
 from ckt_engine.log import log_of_events
 from ckt_engine.servings import RECENT_STEPS
-from ckt_engine.state import Event
 
 ODD = ["=1+1", "-3x", "'", "'-", "''=", " a", "a ", " ", "a\nb", "\r", ".", "NA", "007", "[]"]
 NAMES = st.sampled_from(

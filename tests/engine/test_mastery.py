@@ -3,7 +3,7 @@
 import pytest
 
 from ckt_engine import Conjunctive, Engine, Event, Model, Params
-from ckt_engine.calibration import WEIGHTS, Calibration
+from ckt_engine.calibration import Calibration
 from ckt_engine.store import Record
 from tests.builders import PUBLISHED
 
@@ -13,8 +13,7 @@ P = Params(0.3, 0.25, 0.2, 0.05)
 
 def with_layer(offset, student_weight=0.0):
     """The tracer's log-odds, moved by an offset for the KC a and by the last few outcomes."""
-    weights = [0.0] * WEIGHTS
-    weights[1], weights[8] = 1.0, student_weight
+    weights = {"tracer": 1.0, "student_credit_short": student_weight}
     layer = {"rule": "conjunctive", "weights": weights, "kcs": {"a": offset}, "steps": {}}
     return Model({"a": P, "b": P}, PROBLEMS, calibration=Calibration.from_dict(layer))
 

@@ -9,7 +9,6 @@ from ckt_engine.errors import (
     StoreUnavailableError,
     UnknownIdError,
 )
-from ckt_engine.live.storage.batch import observe_all
 
 MODEL = Model(default=Params(0.3, 0.1, 0.2, 0.1), problems={"p": {"s": ["a", "b"]}})
 
@@ -87,7 +86,7 @@ def answer(event_id, **changes):
 
 def test_a_batch_is_traced_in_order_and_may_overlap_what_is_stored():
     engine = taught(True)
-    updates = observe_all(engine, [answer("e0"), answer("e1", correct=False), answer("e0")])
+    updates = engine.observe_all([answer("e0"), answer("e1", correct=False), answer("e0")])
     assert [update.serving for update in updates] == [1, 2, 1]
     assert engine.state("ada") == taught(True, False).state("ada")
 
@@ -99,7 +98,7 @@ def test_a_batch_is_traced_in_order_and_may_overlap_what_is_stored():
 def test_one_bad_answer_keeps_a_whole_batch_out(bad):
     engine = taught(True)
     with pytest.raises(InputError, match="answer 2 of 2"):
-        observe_all(engine, [answer("n"), bad])
+        engine.observe_all([answer("n"), bad])
     assert engine.state("ada").servings == 1
 
 

@@ -11,8 +11,11 @@ from ckt_adapters.cli.store_options import add_action, add_course_option, opened
 from ckt_adapters.stores import open_store
 from ckt_engine import Engine, Event
 from ckt_engine.errors import InputError, UnknownIdError, shown
-from ckt_engine.live.storage.course import Course
+from ckt_engine.events import EVENT_TYPES, AnyEvent, Assignment, Credit, Reset
 from ckt_engine.maintenance import erase_student
+from ckt_engine.store.course import Course
+
+_FIELDS = [name for kind in EVENT_TYPES.values() for name in kind._fields]
 
 _OUTCOMES = {"right": "1", "wrong": "0"}
 
@@ -43,20 +46,21 @@ def _show(args: argparse.Namespace) -> None:
         _, records = Course.chosen(store, args.course).history(args.student)
     if not records:
         raise UnknownIdError(f"nothing is stored about student {shown(args.student)}")
-    events = [record.event._asdict() | {"amendment": record.amendment} for record in records]
+    events = [
+        dict.fromkeys(_FIELDS) | event._asdict() | {"kind": event.kind, "amendment": amendment}
+        for event, _, amendment, _ in records
+    ]
     header = ["event_id", "time (UTC)", "problem", "step", "view", "outcome", "amendment", "notes"]
     rows = [
         [
-            e.event_id,
-            _when(e),
-            e.problem or None,
-            e.step or None,
-            e.view,
-            _what(e),
-            change,
-            _notes(e),
+            fields["event_id"],
+            _when(record.event),
+            *(fields[name] for name in ("problem", "step", "view")),
+            _what(record.event),
+            record.amendment,
+            _notes(fields),
         ]
-        for e, change in ((record.event, record.amendment) for record in records)
+        for record, fields in zip(records, events, strict=True)
     ]
     emit(args, {"events": events}, lambda: table(header, rows))
 
@@ -112,22 +116,23 @@ def _change(args: argparse.Namespace, change: Callable[[Engine], object]) -> Non
     emit(args, {"changed": changed}, lambda: text)
 
 
-def _when(event: Event) -> str | None:
+def _when(event: AnyEvent) -> str | None:
     return None if event.time is None else f"{datetime.fromtimestamp(event.time, UTC):%F %T}"
 
 
-def _what(event: Event) -> str:
-    if event.kind == "answer":
-        return f"score {event.score:g}" if event.score else "right" if event.correct else "wrong"
+def _what(event: AnyEvent) -> str:
     kcs = ", ".join(event.kcs) or "all"
-    if event.kind == "reset":
-        return f"reset {kcs}"
-    verdicts = {True: "mastered", False: "not mastered", None: f"known {event.known}"}
-    return f"assign {kcs}: {verdicts[event.mastered]}"
+    match event:
+        case Event(score=score):
+            return f"score {score:g}" if score else "right" if event.correct else "wrong"
+        case Assignment():
+            words = {True: "mastered", False: "not mastered", None: f"known {event.known}"}
+            return f"assign {kcs}: {words[event.mastered]}"
+        case Reset() | Credit():
+            return f"{event.kind} {kcs}"
 
 
-def _notes(event: Event) -> str | None:
-    tags = (f"{name}={value}" for name, value in (event.meta or {}).items())
-    return (
-        "; ".join(filter(None, [None if event.learn else "placement", event.reason, *tags])) or None
-    )
+def _notes(fields: dict[str, Any]) -> str | None:
+    tags = (f"{name}={value}" for name, value in (fields["meta"] or {}).items())
+    placement = "placement" if fields["learn"] is False else None
+    return "; ".join(filter(None, [placement, fields["reason"], *tags])) or None

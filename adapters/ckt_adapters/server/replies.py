@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field
 
 from ckt_adapters.server.bodies import Tag
-from ckt_engine.state import Kind
+from ckt_engine.events import Kind
+from ckt_engine.selection import Status
 
 Names = Annotated[list[str], AfterValidator(sorted)]
 
@@ -33,7 +34,7 @@ class Mastery(_Reply):
 
 class Decision(_Reply):
     problem: str | None
-    status: Literal["selected", "mastered", "exhausted", "blocked", "declined"]
+    status: Status
     reason: str
     kcs: Names
     view: str | None = Field(description="Send it with each answer to the problem.")

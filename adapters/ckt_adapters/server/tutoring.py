@@ -5,7 +5,6 @@ from fastapi import APIRouter
 from ckt_adapters.server import bodies, queries, replies
 from ckt_adapters.server.service import BULK, STUDENT, Reader, Served, Serving, Writer
 from ckt_engine.declarations import plug_in_name
-from ckt_engine.live.storage.batch import observe_all
 from ckt_engine.selectors import BUILT_IN_SELECTORS
 
 routes = APIRouter()
@@ -22,7 +21,7 @@ def observe(service: Serving, student: Writer, answer: bodies.Observation) -> re
 @routes.post("/observations", dependencies=BULK)
 def observe_batch(service: Serving, batch: bodies.Batch) -> replies.Updates:
     """Record answers of any students, in order. If one is refused, none is stored."""
-    updates = observe_all(service.engine, list(map(dict, batch.observations)))
+    updates = service.engine.observe_all(list(map(dict, batch.observations)))
     service.metrics.answers.inc(len(updates))
     return replies.Updates.model_validate({"updates": updates})
 

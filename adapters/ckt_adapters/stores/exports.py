@@ -9,9 +9,9 @@ import attrs
 from ckt_adapters.files import FilePath, load_model, save_model
 from ckt_adapters.writers import write_log
 from ckt_engine import Event, Model, Store
-from ckt_engine.live.storage.course import Course
 from ckt_engine.maintenance import answers, latest_model
 from ckt_engine.progress import Progress, silent
+from ckt_engine.store.course import Course
 
 
 @attrs.frozen

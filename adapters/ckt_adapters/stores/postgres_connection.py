@@ -12,7 +12,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from ckt_adapters.stores.postgres_tables import PostgresSession
 from ckt_engine.errors import StoreError, StoreUnavailableError
-from ckt_engine.live.storage.writing import logger
+from ckt_engine.store.enrolment import logger
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from psycopg.rows import tuple_row
 
 from ckt_adapters.stores.rows import Row
 from ckt_adapters.stores.session import COURSES_TABLE, FORMAT_TABLE, Session
-from ckt_engine.live.storage.versions import MAX_LENGTH
+from ckt_engine.store.protocol import MAX_LENGTH
 
 _SCHEMA_LOCK = int.from_bytes(b"ckt")
 

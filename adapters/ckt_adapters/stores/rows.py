@@ -3,17 +3,22 @@
 import hashlib
 import json
 import zlib
+from itertools import starmap
 from typing import NamedTuple
 
 from ckt_engine import Event, State, Update, encode_state
 from ckt_engine.codec import decode_intact_state
 from ckt_engine.errors import InputError, StoreError, shown
-from ckt_engine.store import Record
+from ckt_engine.events import EVENT_TYPES
+from ckt_engine.mastery import Fact
+from ckt_engine.store import Record, Verdict
 
 MAX_ID_BYTES = 1024
 """A student's id and an event's must fit together in one entry of a PostgreSQL index."""
 
-_ONLY_IF_SET = Event._fields[Event._fields.index("score") :]
+_ALWAYS = Event._fields[: Event._fields.index("score")]
+"""Other fields are left out where they have their defaults."""
+_RESULT = Update._fields[:-1]
 
 
 class Row(NamedTuple):
@@ -36,24 +41,38 @@ def storable(name: str) -> str:
 
 
 def row_of(position: int, record: Record) -> Row:
-    fields = record.event._asdict()
-    for name in _ONLY_IF_SET:
-        if fields[name] == Event._field_defaults[name]:
-            del fields[name]
-    result = None if record.update is None else json.dumps(record.update._asdict())
-    event_id = record.event.event_id and storable(record.event.event_id)
+    event, update = record.event, record.update
+    defaults = event._field_defaults
+    fields: dict[str, object] = {"kind": event.kind, "kcs": event.kcs} | {
+        name: value
+        for name, value in event._asdict().items()
+        if name in _ALWAYS or value != defaults.get(name)
+    }
+    if record.verdict is not None:
+        fields["verdict"] = record.verdict
+    result = None if update is None else json.dumps(dict(zip(_RESULT, update, strict=False)))
+    event_id = event.event_id and storable(event.event_id)
     return Row(position, event_id, json.dumps(fields), result, record.amendment)
 
 
 def record_of(student: str, event: str, result: str | None, amendment: str | None) -> Record:
     try:
         fields = json.loads(event)
+        kind, verdict = fields.pop("kind", "answer"), fields.pop("verdict", None)
+        if kind not in EVENT_TYPES:
+            raise StoreError(
+                f"student {shown(student)} has an event of the kind {shown(kind)}, which this "
+                "version does not know: upgrade ckt-engine"
+            )
+        if kind != "answer":  # In format 2, an override had all the fields of an answer.
+            fields = {name: fields[name] for name in fields.keys() & EVENT_TYPES[kind]._fields}
         return Record(
-            Event(**fields | {"kcs": tuple(fields["kcs"])}),
+            EVENT_TYPES[kind](**fields | {"kcs": tuple(fields["kcs"])}),
             None if result is None else Update(**json.loads(result)),
             amendment,
+            verdict and Verdict(*(tuple(starmap(Fact, facts)) for facts in verdict)),
         )
-    except (ValueError, TypeError, KeyError):
+    except (ValueError, TypeError, KeyError, AttributeError):
         raise StoreError(
             f"a stored event of student {shown(student)} is damaged: restore it from a backup"
         ) from None

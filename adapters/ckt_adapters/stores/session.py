@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from ckt_adapters.stores.rows import Row
 from ckt_engine.errors import StoreError, shown
-from ckt_engine.live.storage.writing import logger
+from ckt_engine.store.enrolment import logger
 
 STORE_FORMAT = 2
 

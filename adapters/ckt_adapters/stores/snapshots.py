@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from ckt_adapters.stores.rows import masked, record_of, unseal
 from ckt_engine import State
-from ckt_engine.live.storage.versions import length
 from ckt_engine.store import Snapshot
+from ckt_engine.store.protocol import length
 
 _REMEMBERED = 512
 

@@ -3,7 +3,7 @@
 import copy
 import secrets
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -17,9 +17,8 @@ from ckt_adapters.stores.snapshots import LOAD_MANY, LOAD_ONE, Snapshots
 from ckt_adapters.stores.turns import Turns
 from ckt_engine import State
 from ckt_engine.errors import StoreError
-from ckt_engine.live.storage import erasure
-from ckt_engine.live.storage.versions import EDITION_BITS, length, same_edition, version_of
-from ckt_engine.store import Record, Snapshot
+from ckt_engine.store import Record, Snapshot, Store, erasure
+from ckt_engine.store.protocol import EDITION_BITS, length, same_edition, version_of
 
 T = TypeVar("T")
 
@@ -49,8 +48,8 @@ class Contents:
     states: dict[str, int]
 
 
-class SQLStore(ABC):
-    """`Store` and all its optional methods, in SQL. Every read sees one instant."""
+class SQLStore(Store):
+    """`Store` in SQL. Every read sees one instant."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
@@ -195,8 +194,8 @@ class SQLStore(ABC):
             session.change("UPDATE ckt_format SET notice = NULL WHERE notice IS NOT NULL")
             return session.change(statement, session.many(list(keep)))
 
-    def courses(self) -> dict[str, tuple[str, ...]]:
-        def read(session: Session) -> dict[str, tuple[str, ...]]:
+    def courses(self) -> dict[str, Sequence[str]]:
+        def read(session: Session) -> dict[str, Sequence[str]]:
             rows = session.rows("SELECT course, stamps FROM ckt_courses")
             return {session.name(course): tuple(stamps.split()) for course, stamps in rows}
 

@@ -19,7 +19,7 @@ from typing import Any, ClassVar
 from ckt_adapters.stores.rows import Row
 from ckt_adapters.stores.session import COURSES_TABLE, FORMAT_TABLE, Session
 from ckt_adapters.stores.sql import new_edition
-from ckt_engine.live.storage.versions import MAX_LENGTH
+from ckt_engine.store.protocol import MAX_LENGTH
 
 _TABLES = (
     """CREATE TABLE ckt_roster (

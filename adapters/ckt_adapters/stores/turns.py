@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import attrs
 
 from ckt_engine.errors import StoreUnavailableError, shown
-from ckt_engine.live.storage.writing import logger
+from ckt_engine.store.enrolment import logger
 
 SHORT_QUEUE = 4
 STALLED = 1.0

@@ -1,7 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from ckt_engine import Engine, Event
-from ckt_engine.live.storage.batch import observe_all
 from ckt_engine.loading import load_log
 from ckt_engine.log import log_of_events
 
@@ -11,7 +10,7 @@ def test_a_late_redelivery_does_not_bring_an_erased_student_back(model, store):
     late = {"student": "ada", "problem": "sum", "step": "answer", "correct": True, "event_id": "1"}
     engine.observe(**late)
     engine.erase("ada")
-    update, _ = observe_all(engine, [late, late | {"student": "bob"}])
+    update, _ = engine.observe_all([late, late | {"student": "bob"}])
     assert (update.retry, update.after, engine.students()) == (True, update.before, ["bob"])
 
     engine.observe(**late | {"event_id": "2"})

@@ -9,7 +9,6 @@ import pytest
 from ckt_adapters.sqlite import SQLiteStore
 from ckt_engine import Engine
 from ckt_engine.errors import InputError, StoreError
-from ckt_engine.live.storage.batch import observe_all
 from ckt_engine.maintenance import latest_model
 
 
@@ -17,7 +16,7 @@ def test_what_is_written_shows_inside_at_once_and_outside_after_the_commit(model
     engine, host = Engine(model, store=opened()), connect()
     inside = engine.using(host)
     answer = {"student": "ada", "problem": "sum", "step": "answer", "correct": True}
-    [update] = observe_all(inside, [answer | {"event_id": "1"}])
+    [update] = inside.observe_all([answer | {"event_id": "1"}])
     assert inside.mastery("ada")["add"] == update.after["add"]
     assert engine.students() == []
     host.commit()
@@ -90,8 +89,7 @@ def test_a_connection_that_cannot_be_used_is_named(model, opened, tmp_path):
     [
         lambda engine: engine.observe("ada", "sum", "answer", True),
         lambda engine: engine.retract("ada", "1"),
-        lambda engine: observe_all(
-            engine,
+        lambda engine: engine.observe_all(
             [{"student": "ada", "problem": "sum", "step": "answer", "score": 1, "event_id": "2"}],
         ),
     ],

@@ -3,8 +3,8 @@ from hypothesis import strategies as st
 
 from ckt_adapters.readers import read_log
 from ckt_engine import Model, Params
+from ckt_engine.events import Event
 from ckt_engine.log import log_of_events
-from ckt_engine.state import Event
 from ckt_engine.tracer import Tracer
 
 

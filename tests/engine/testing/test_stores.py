@@ -2,7 +2,6 @@ import pytest
 
 from ckt_engine import Engine, Event, MemoryStore, Model, Params
 from ckt_engine.errors import StoreError
-from ckt_engine.live.storage.batch import observe_all
 from ckt_engine.maintenance import answers, copy_students, erase_student, rebuild_all
 from ckt_engine.testing.stores import check_store
 
@@ -75,7 +74,7 @@ def test_a_store_with_no_optional_method_conforms_and_keeps_courses_apart():
     check_store(store)
     algebra, chemistry = (Engine(model.evolve(course=name), store=store) for name in "ac")
     answer = {"problem": "p", "step": "s", "correct": True, "kcs": ["x"], "event_id": "1"}
-    observe_all(algebra, [answer | {"student": "ada"}] * 2)
+    algebra.observe_all([answer | {"student": "ada"}] * 2)
     algebra.retract("ada", "1")
     algebra.regrade("ada", "1", True)
     assert algebra.records("ada")[0].amendment is None

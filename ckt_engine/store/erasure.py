@@ -9,28 +9,29 @@ import math
 from collections.abc import Iterable
 
 from ckt_engine.errors import InputError
-from ckt_engine.state import Event
+from ckt_engine.events import AnyEvent, Event
 
 
 class ErasedError(InputError):
     """`commit` was given an event that has been erased, and has changed nothing."""
 
 
-def id_mark(student: str, event: Event) -> str | None:
+def id_mark(student: str, event: AnyEvent) -> str | None:
     """The step is part of it, since a student who starts afresh may use the same ids again."""
     return event.event_id and _mark(student, event, event.event_id)
 
 
-def time_mark(student: str, event: Event, earlier: int = 0) -> str | None:
+def time_mark(student: str, event: AnyEvent, earlier: int = 0) -> str | None:
     """For logs, which may have no ids, and whole seconds."""
     return None if event.time is None else _mark(student, event, math.floor(event.time) - earlier)
 
 
-def marks(student: str, events: Iterable[Event]) -> list[str]:
+def marks(student: str, events: Iterable[AnyEvent]) -> list[str]:
     found = (kind(student, event) for event in events for kind in (id_mark, time_mark))
     return sorted({mark for mark in found if mark})
 
 
-def _mark(student: str, event: Event, occasion: str | int) -> str:
-    parts = student, event.problem, event.step, occasion
+def _mark(student: str, event: AnyEvent, occasion: str | int) -> str:
+    step = (event.problem, event.step) if isinstance(event, Event) else ("", "")
+    parts = student, *step, occasion
     return hashlib.blake2b(ascii(parts).encode(), digest_size=12).hexdigest()

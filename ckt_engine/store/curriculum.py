@@ -13,8 +13,9 @@ from typing import Any, Self, TypeAlias
 import attrs
 
 from ckt_engine.errors import ModelError, StoreError, listed
+from ckt_engine.events import AnyEvent, Event
+from ckt_engine.mastery import Fact
 from ckt_engine.model import Model, problem_id, successors
-from ckt_engine.state import Event
 
 Links: TypeAlias = Mapping[str, Sequence[str]]
 
@@ -78,18 +79,24 @@ class Curriculum:
         renamed = {old: new for old, new in earlier.items() if old not in lapsed}
         return Curriculum(content, retired, renamed | own, lapsed)
 
-    def applied(self, event: Event) -> Event:
+    def applied(self, event: AnyEvent) -> AnyEvent:
         """A stored event, with the KCs that it counts for."""
-        names = problem_id(event.problem, event.unit), event.problem
-        kcs = _mapped(self.problems, names, event.step)
+        kcs = _mapped(self.problems, event)
         if kcs is None:
-            last = None if event.settled else _mapped(self.retired, names, event.step)
+            last = None if event.settled else _mapped(self.retired, event)
             # Whoever named these KCs knew of the splits so far, and so they are not split again.
             links = self._replacements if last or event.settled else self.renamed
             kcs = successors(last or event.kcs, links)
         return event._replace(kcs=tuple(kcs), settled=True)
 
-    def admitted(self, event: Event) -> Event:
+    def renaming(self, facts: Iterable[Fact], event: AnyEvent) -> set[Fact]:
+        """The facts of a stored event's verdict, under today's names."""
+        links = self._replacements if event.settled else self.renamed
+        if not links:
+            return set(facts)
+        return {fact._replace(kc=kc) for fact in facts for kc in successors([fact.kc], links)}
+
+    def admitted(self, event: AnyEvent) -> AnyEvent:
         """A new event as it is to be stored: the KCs that a host gives outrank this record."""
         if not self.inherited or not event.kcs:
             return event
@@ -135,8 +142,11 @@ def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def _mapped(problems: Mapping[str, Links], names: Iterable[str], step: str) -> Sequence[str] | None:
-    return next((problems[name] for name in names if name in problems), {}).get(step)
+def _mapped(problems: Mapping[str, Links], event: AnyEvent) -> Sequence[str] | None:
+    if not isinstance(event, Event):
+        return None
+    names = problem_id(event.problem, event.unit), event.problem
+    return next((problems[name] for name in names if name in problems), {}).get(event.step)
 
 
 def _practised(problems: Mapping[str, Links]) -> set[str]:

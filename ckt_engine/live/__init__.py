@@ -1,1 +1,0 @@
-"""Helpers of the live path. Like it, they import no numpy."""

@@ -1,0 +1,233 @@
+"""Where the next problem comes from: a half-done serving, a review, or the lessons in order."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+import attrs
+
+from ckt_engine import validation
+from ckt_engine.errors import InputError, UnknownIdError, shown
+from ckt_engine.mastery import WRONG
+from ckt_engine.model import IN_UNIT, Model
+from ckt_engine.selection import (
+    Decision,
+    Problem,
+    Selector,
+    Student,
+    choose,
+    resting_decision,
+    sift,
+)
+from ckt_engine.standing import Reader
+from ckt_engine.state import State
+
+LessonStatus: TypeAlias = Literal["locked", "open", "finished"]
+
+_MOST_TELLING = ("stuck", "exhausted", "declined", "blocked", "mastered")
+"""When no lesson has anything to serve, the first of these is the cause of the others."""
+
+
+class Request(NamedTuple):
+    """The arguments of `select`, checked. The one lesson None stands for no lesson."""
+
+    student: str
+    candidates: tuple[str, ...] | None
+    lessons: Sequence[str | None]
+    selector: Selector
+    repeats: bool | None
+    resume: bool
+    review: bool
+    persist: bool
+    now: float | None
+    seed: int
+
+
+def lesson_names(
+    model: Model, lesson: str | None, lessons: Iterable[str] | None
+) -> Sequence[str | None]:
+    names: tuple[str, ...]
+    if lessons is None:
+        names = () if lesson is None else (lesson,)
+    elif lesson is not None:
+        raise InputError("give either lesson or lessons, and not both")
+    elif not (names := validation.identifiers(_keys(lessons), "lessons")):
+        raise InputError("lessons is empty: name some of the model's lessons, or leave it out")
+    for name in names:
+        model.lesson(name)
+    return names or [None]
+
+
+class Sequencer:
+    def __init__(self, model: Model, reader: Reader) -> None:
+        self._model, self._reader = model, reader
+        self._problems = {name: Problem.of(name, steps) for name, steps in model.problems.items()}
+
+    def decide(self, state: State, request: Request, occasion: str) -> Decision:
+        reader = self._reader
+        student = reader.student(state, request.student, request.now, request.persist)
+        if request.review:
+            student = attrs.evolve(student, due=reader.due(state, request.now))
+        if request.resume and (resumed := self._unfinished(state, student, request)):
+            return resumed
+        # A review that did not settle its KC takes turns with the lesson, so it holds nobody up.
+        last = self._problems.get(state.lately[-1]) if state.lately else None
+        review_waits = last is not None and not last.kcs.isdisjoint(student.due)
+        decision = None if review_waits else self._review(state, student, request)
+        decision = decision or self._first_lesson(state, student, request)
+        if review_waits and decision.problem is None:
+            decision = self._review(state, student, request) or decision
+        if decision.problem is None:
+            return decision
+        view = state.recent.next_view(decision.problem, occasion)
+        return attrs.evolve(
+            decision, view=view, steps=tuple(self._model.problems[decision.problem])
+        )
+
+    def lessons(self, state: State) -> dict[str, LessonStatus]:
+        statuses: dict[str, LessonStatus] = {}
+        goals, anywhere = self._reader.goals, self._reader.student(state, "", None, persist=True)
+        for name, lesson in self._model.lessons.items():
+            if goals.is_finished(state.earned, name):
+                statuses[name] = "finished"
+                continue
+            student = self._reader.in_lesson(state, anywhere, name)
+            problems = map(self._problems.__getitem__, lesson.problems)
+            sifted = sift(problems, student, goals.taught[name] - student.mastered, repeats=True)
+            statuses[name] = "open" if sifted.eligible else "locked"
+        return statuses
+
+    def _first_lesson(self, state: State, student: Student, request: Request) -> Decision:
+        """A problem from the first lesson that has one to serve, or else why none has."""
+        refusals = []
+        for lesson in request.lessons:
+            if lesson and lesson in state.earned.finished:
+                done = frozenset(self._reader.goals.taught[lesson])
+                refusals.append(Decision(None, "mastered", "the lesson is finished", done))
+            elif (decision := self._in_lesson(state, student, request, lesson)).problem:
+                return decision
+            else:
+                refusals.append(decision)
+        cause = min(refusals, key=lambda refusal: _MOST_TELLING.index(refusal.status))
+        if len(refusals) == 1:
+            return cause
+        alike = [refusal.kcs for refusal in refusals if refusal.status == cause.status]
+        return attrs.evolve(
+            cause,
+            reason="every lesson is finished" if cause.status == "mastered" else cause.reason,
+            kcs=frozenset().union(*alike),
+            stuck=frozenset().union(*(refusal.stuck for refusal in refusals)),
+        )
+
+    def _in_lesson(
+        self, state: State, student: Student, request: Request, lesson: str | None
+    ) -> Decision:
+        student, repeats = self._reader.in_lesson(state, student, lesson), request.repeats
+        aims, goals = self._reader.thresholds(state, lesson).keys(), None
+        if lesson is not None:
+            found = self._model.lessons[lesson]
+            goals = found.thresholds.keys() or None
+            repeats = found.repeats if repeats is None else repeats
+        problems = self._candidates(request, lesson)
+        decision = choose(
+            request.selector,
+            student,
+            problems,
+            goals=goals,
+            repeats=bool(repeats),
+            seed=request.seed,
+        )
+        stuck = student.stuck.intersection(aims)
+        if decision.status == "mastered":
+            return attrs.evolve(decision, kcs=decision.kcs.intersection(aims), stuck=stuck)
+        if (resting := student.resting & stuck) and _just_failed(state, decision):
+            decision = resting_decision(resting)  # All else rests, and asking again is no help.
+        return attrs.evolve(decision, stuck=stuck, lesson=lesson)
+
+    def _review(self, state: State, student: Student, request: Request) -> Decision | None:
+        """A problem for the most overdue KC that has one: a new one, else a repeat if allowed.
+
+        Problems that need nothing unmastered besides come first.
+        """
+        if not student.due:
+            return None
+        due, earned = student.due, state.earned
+        seen = self._reader.in_lesson(state, student, request.lessons[0])
+        among = request.candidates and {problem.id for problem in self._candidates(request, None)}
+        for kc in sorted(due.keys() - student.resting, key=lambda kc: (-due[kc], kc)):
+            names = self._reader.problems_of.get(kc, ())
+            problems = [self._problems[name] for name in names if not among or name in among]
+            gentle = [each for each in problems if not each.kcs.difference(earned.mastered, [kc])]
+            rusty = attrs.evolve(seen, mastered=seen.mastered - {kc})
+            for again in (False,) if request.repeats is False else (False, True):
+                decision = choose(
+                    request.selector,
+                    rusty,
+                    gentle or problems,
+                    goals={kc},
+                    repeats=again,
+                    seed=request.seed,
+                )
+                if decision.problem is not None:
+                    reason = f"{kc} is due for review: {decision.reason}"
+                    lesson = self._lesson_with(decision.problem, request)
+                    return attrs.evolve(decision, reason=reason, stuck=seen.stuck, lesson=lesson)
+        return None
+
+    def _unfinished(self, state: State, student: Student, request: Request) -> Decision | None:
+        """The latest serving, if it is of a candidate and some of its steps have no answer."""
+        recent = state.recent
+        name = state.lately[-1] if state.lately else recent.problem
+        if name not in self._problems or not f"{IN_UNIT}{recent.problem}".endswith(IN_UNIT + name):
+            return None
+        problem, lesson = self._problems[name], self._lesson_with(name, request)
+        if request.candidates is not None:
+            offered = name in request.candidates
+        else:
+            offered = request.review or None in request.lessons or lesson in request.lessons
+        left = [step for step in problem.steps if not recent.has_answered(step)]
+        if not offered or not left:
+            return None
+        student = self._reader.in_lesson(state, student, lesson)
+        kcs = frozenset(kc for step in left for kc in problem.steps[step]) - student.mastered
+        reason = f"it was left half done, with {len(left)} of its {len(problem.steps)} steps to go"
+        stuck = student.stuck.intersection(self._reader.thresholds(state, lesson))
+        return Decision(name, "selected", reason, kcs, recent.view, tuple(left), stuck, lesson)
+
+    def _lesson_with(self, problem: str, request: Request) -> str | None:
+        """The first lesson that lists a problem, of those asked for if any does."""
+        lessons = self._model.lessons
+        names = [] if None in request.lessons else [*request.lessons, *lessons]
+        return next((name for name in names if name and problem in lessons[name].problems), None)
+
+    def _candidates(self, request: Request, lesson: str | None) -> list[Problem]:
+        names = request.candidates
+        if names is None and lesson is not None:
+            names = self._model.lessons[lesson].problems
+        if names is None:
+            problems = list(self._problems.values())
+        else:
+            problems = [self._problems[name] for name in names]
+        if not problems:
+            where = "in the model" if names is None else "as candidates, or in the lesson"
+            raise InputError(f"there is no problem to select from: list some {where}")
+        return problems
+
+
+def candidate_names(model: Model, candidates: Iterable[str] | None) -> tuple[str, ...] | None:
+    names = None if candidates is None else validation.identifiers(candidates, "candidates")
+    for name in names or ():
+        if name not in model.problems:
+            raise UnknownIdError(
+                f"unknown problem {shown(name)} among the candidates: add it to the model"
+            )
+    return names
+
+
+def _keys(lessons: Iterable[str]) -> Iterable[str]:
+    """`model.lessons` is a mapping, which stands for its names."""
+    return lessons.keys() if isinstance(lessons, Mapping) else lessons
+
+
+def _just_failed(state: State, decision: Decision) -> bool:
+    records = (state.beliefs[kc].record for kc in decision.kcs if kc in state.beliefs)
+    return state.lately[-1:] == (decision.problem,) and any(r.endswith(WRONG) for r in records)

@@ -107,6 +107,7 @@ def _state_from_dict(data: object) -> State:
         earned=_earned(fields["earned"]),
         rests=_rests(fields["rests"]),
         lately=_names(fields["lately"]),
+        placement=None if fields["placement"] is None else _placement(fields["placement"]),
     )
 
 
@@ -142,7 +143,7 @@ def _from_format_2(data: Mapping[str, Any]) -> dict[str, Any]:
     recent = dict(validation.record(fields["recent"], "its recent servings", Recent._fields))
     seen, size = _bytes(recent["seen"]), ENTRY_BYTES - 1
     recent["seen"] = b"".join(seen[at : at + size] + b"\0" for at in range(0, len(seen), size))
-    fresh = {"earned": Earned()._asdict(), "rests": {}, "lately": ()}
+    fresh = {"earned": Earned()._asdict(), "rests": {}, "lately": (), "placement": ()}
     return fields | {"format": 3, "beliefs": beliefs, "recent": recent, **fresh}
 
 
@@ -218,6 +219,13 @@ def _rests(values: object) -> dict[str, Rest]:
         _check_counts([rest.serving, rest.tries])
         validation.number(rest.time or 0, "the time of a rest")
     return rests
+
+
+def _placement(answers: Any) -> tuple[tuple[int, tuple[str, ...], bool], ...]:
+    _check_counts([serving for serving, _, _ in answers])
+    return tuple(
+        (at, _names(kcs), validation.flag(right, "an outcome")) for at, kcs, right in answers
+    )
 
 
 def _form(tracks: object) -> Form:

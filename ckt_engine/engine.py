@@ -15,6 +15,7 @@ from ckt_engine.safeguards import DAY
 from ckt_engine.selection import Decision, Selector, check_selector
 from ckt_engine.selectors import DEFAULT_SELECTOR
 from ckt_engine.sequencing import LessonStatus
+from ckt_engine.servings import digest
 from ckt_engine.state import Change, Standing, State, Update
 from ckt_engine.store import MemoryStore, Record, Store
 from ckt_engine.store.ledger import Ledger
@@ -160,6 +161,19 @@ class Engine:
             student, events.signed(event, event_id, reason, self._dated(time))
         )
 
+    def place(self, student: str, *, time: Time | None = None) -> frozenset[str]:
+        """End the placement test, credit what it found, and return the KCs now mastered.
+
+        A second call changes nothing, until everything is reset or the credit is retracted.
+        """
+        state, occasion = self.ledger.moment(student)
+        if state.placement is not None:
+            credit = self.tracer.credit(state, time=self._dated(time))
+            # Workers that race here send the same id, so one of them is a redelivery.
+            event_id = f"placement-{digest(occasion, *credit.kcs).hex()}"
+            self.ledger.record(student, credit._replace(event_id=event_id))
+        return self.mastered(student)
+
     def retract(self, student: str, event_id: str) -> None:
         """Trace the student as if this answer or override had never come. Its id stays taken."""
         self._amend(student, event_id, lambda record: RETRACTED)
@@ -278,6 +292,8 @@ class Engine:
         resume: bool = False,
         review: bool = False,
         persist: bool = False,
+        placement: bool = False,
+        limit: int = 25,
         time: Time | None = None,
     ) -> Decision:
         """Choose the next problem. This reads and never writes: only answers count as servings.
@@ -290,6 +306,8 @@ class Engine:
             resume: First return to a problem that was left half done.
             review: First serve the most overdue KC of any lesson, if one is due.
             persist: Serve a KC on which the student is stuck, even while it should rest.
+            placement, limit: Ask a placement test of at most so many problems. Observe its answers
+                with `learn=False`, and call `place` when the status is `placed`.
         """
         state, occasion = self.ledger.moment(student)
         return self.tracer.select(
@@ -303,6 +321,8 @@ class Engine:
             resume=resume,
             review=review,
             persist=persist,
+            placement=placement,
+            limit=limit,
             time=self._now(time),
             seed=self.seed,
             occasion=occasion,

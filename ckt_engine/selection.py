@@ -13,7 +13,9 @@ from ckt_engine.errors import RuleError, listed, shown
 Score: TypeAlias = float | tuple[float, ...]
 """Higher is better. A tuple is compared element by element."""
 
-Status: TypeAlias = Literal["selected", "mastered", "stuck", "blocked", "exhausted", "declined"]
+Status: TypeAlias = Literal[
+    "selected", "mastered", "stuck", "blocked", "exhausted", "declined", "placed"
+]
 
 VARIETY = 8
 """A problem does not come back within this many servings while another would do."""
@@ -98,10 +100,11 @@ class Decision:
         status: `selected`; `mastered`, when nothing is left to learn among the candidates; or,
             when KCs remain, what became of the problems for them: `exhausted` if all have been
             served, `blocked` if the rest wait for prerequisites, `stuck` if they are resting,
-            `declined` if the selector takes none.
+            `declined` if the selector takes none. A placement test ends with `placed`.
         reason: Why, in a sentence.
         kcs: The unmastered KCs that the problem practises, or that remain; if blocked, the
-            prerequisites to practise; if stuck, those resting; if mastered, those mastered.
+            prerequisites to practise; if stuck, those resting; if mastered, those mastered;
+            if placed, those that `place` would credit.
         view: Names the serving. Pass it to `observe` with each answer.
         steps: The problem's steps that are still to be answered.
         stuck: The KCs in hand on which the student is stuck, and may need a teacher.

@@ -1,6 +1,7 @@
-"""Where the next problem comes from: a half-done serving, a review, or the lessons in order."""
+"""Where the next problem comes from: a half-done serving, a test, a review, or the lessons."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 import attrs
@@ -9,6 +10,7 @@ from ckt_engine import validation
 from ckt_engine.errors import InputError, UnknownIdError, shown
 from ckt_engine.mastery import WRONG
 from ckt_engine.model import IN_UNIT, Model
+from ckt_engine.placement import Placement
 from ckt_engine.selection import (
     Decision,
     Problem,
@@ -28,7 +30,10 @@ _MOST_TELLING = ("stuck", "exhausted", "declined", "blocked", "mastered")
 
 
 class Request(NamedTuple):
-    """The arguments of `select`, checked. The one lesson None stands for no lesson."""
+    """The arguments of `select`, checked. The one lesson None stands for no lesson.
+
+    `questions` is the limit of a placement test, and None for practice.
+    """
 
     student: str
     candidates: tuple[str, ...] | None
@@ -40,6 +45,7 @@ class Request(NamedTuple):
     persist: bool
     now: float | None
     seed: int
+    questions: int | None = None
 
 
 def lesson_names(
@@ -62,13 +68,30 @@ class Sequencer:
         self._model, self._reader = model, reader
         self._problems = {name: Problem.of(name, steps) for name, steps in model.problems.items()}
 
+    @cached_property
+    def placement(self) -> Placement:
+        return Placement(self._model, self._problems)
+
     def decide(self, state: State, request: Request, occasion: str) -> Decision:
-        reader = self._reader
-        student = reader.student(state, request.student, request.now, request.persist)
-        if request.review:
-            student = attrs.evolve(student, due=reader.due(state, request.now))
+        student = self._reader.student(state, request.student, request.now, request.persist)
         if request.resume and (resumed := self._unfinished(state, student, request)):
             return resumed
+        if request.questions is None:
+            decision = self._practice(state, student, request)
+        else:
+            among = {it.id for name in request.lessons for it in self._candidates(request, name)}
+            seed = request.seed, request.student
+            decision = self.placement.question(state, among, request.questions, seed)
+        if decision.problem is None:
+            return decision
+        view = state.recent.next_view(decision.problem, occasion)
+        return attrs.evolve(
+            decision, view=view, steps=tuple(self._model.problems[decision.problem])
+        )
+
+    def _practice(self, state: State, student: Student, request: Request) -> Decision:
+        if request.review:
+            student = attrs.evolve(student, due=self._reader.due(state, request.now))
         # A review that did not settle its KC takes turns with the lesson, so it holds nobody up.
         last = self._problems.get(state.lately[-1]) if state.lately else None
         review_waits = last is not None and not last.kcs.isdisjoint(student.due)
@@ -76,12 +99,7 @@ class Sequencer:
         decision = decision or self._first_lesson(state, student, request)
         if review_waits and decision.problem is None:
             decision = self._review(state, student, request) or decision
-        if decision.problem is None:
-            return decision
-        view = state.recent.next_view(decision.problem, occasion)
-        return attrs.evolve(
-            decision, view=view, steps=tuple(self._model.problems[decision.problem])
-        )
+        return decision
 
     def lessons(self, state: State) -> dict[str, LessonStatus]:
         statuses: dict[str, LessonStatus] = {}
@@ -185,6 +203,8 @@ class Sequencer:
         else:
             offered = request.review or None in request.lessons or lesson in request.lessons
         left = [step for step in problem.steps if not recent.has_answered(step)]
+        if request.questions is not None:  # A test resumes only its own questions.
+            offered = any(serving == recent.number for serving, _, _ in state.placement or ())
         if not offered or not left:
             return None
         student = self._reader.in_lesson(state, student, lesson)
@@ -211,6 +231,12 @@ class Sequencer:
             where = "in the model" if names is None else "as candidates, or in the lesson"
             raise InputError(f"there is no problem to select from: list some {where}")
         return problems
+
+
+def question_limit(placement: bool, limit: int) -> int | None:
+    if type(limit) is not int or limit < 1:
+        raise InputError(f"limit must be a whole number from 1 up, not {shown(limit)}")
+    return limit if validation.flag(placement, "placement") else None
 
 
 def candidate_names(model: Model, candidates: Iterable[str] | None) -> tuple[str, ...] | None:

@@ -49,6 +49,8 @@ class State(NamedTuple):
         earned: The KCs mastered, the prerequisites met and the lessons finished.
         rests: The latest rest of each KC on which the student is struggling.
         lately: The model's problems that were served last, oldest first.
+        placement: The serving, KCs and outcome of each answer that taught nothing. None once the
+            student has been placed.
     """
 
     fingerprint: str
@@ -59,6 +61,7 @@ class State(NamedTuple):
     earned: Earned = Earned()
     rests: Mapping[str, Rest] = {}
     lately: tuple[str, ...] = ()
+    placement: tuple[tuple[int, tuple[str, ...], bool], ...] | None = ()
 
     @property
     def servings(self) -> int:

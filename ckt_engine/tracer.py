@@ -11,11 +11,19 @@ from ckt_engine.declarations import calibration_for, fingerprint, rule_for
 from ckt_engine.events import AnyEvent, Assignment, Credit, Event, Reset, Time
 from ckt_engine.mastery import Earned, Rest
 from ckt_engine.model import Model, problem_id
+from ckt_engine.placement import MAX_ANSWERS
 from ckt_engine.rules import KC, Rule, at_fault
 from ckt_engine.safeguards import GAP, held
 from ckt_engine.selection import VARIETY, Decision, Selector, check_selector
 from ckt_engine.selectors import DEFAULT_SELECTOR
-from ckt_engine.sequencing import LessonStatus, Request, Sequencer, candidate_names, lesson_names
+from ckt_engine.sequencing import (
+    LessonStatus,
+    Request,
+    Sequencer,
+    candidate_names,
+    lesson_names,
+    question_limit,
+)
 from ckt_engine.servings import Recent
 from ckt_engine.standing import Reader, days_since
 from ckt_engine.state import Belief, Change, Standing, State, Update
@@ -186,6 +194,8 @@ class Tracer:
         resume: bool = False,
         review: bool = False,
         persist: bool = False,
+        placement: bool = False,
+        limit: int = 25,
         time: Time | None = None,
         seed: int = 0,
         occasion: str = "",
@@ -208,8 +218,14 @@ class Tracer:
             persist=validation.flag(persist, "persist"),
             now=events.seconds(time),
             seed=seed,
+            questions=question_limit(placement, limit),
         )
         return self._sequencer.decide(self._carried(state), request, occasion)
+
+    def credit(self, state: State, *, time: Time | None = None) -> Credit:
+        """The event that ends a placement test, with the KCs that its answers speak for."""
+        kcs = self._sequencer.placement.credits(self._carried(state))
+        return Credit(tuple(sorted(kcs)), events.seconds(time))
 
     @cached_property
     def _sequencer(self) -> Sequencer:
@@ -255,7 +271,12 @@ class Tracer:
             form = advance(form, names, self._rule.predict(kcs), answer.credit)
         blame = {} if answer.correct else _blame(names, kcs)
         beliefs, rests, after = self._weigh(state, answer, names, kcs, blame, recent.servings)
-        state = State(state.fingerprint, beliefs, served, recent, form, state.earned, rests, lately)
+        tested = state.placement
+        if not answer.learn and tested is not None and len(tested) < MAX_ANSWERS:
+            tested = (*tested, (recent.number, tuple(names), answer.correct))
+        state = State(
+            state.fingerprint, beliefs, served, recent, form, state.earned, rests, lately, tested
+        )
         state = self._judge(state, beliefs, answer.correct, before)
         return state, Update(before, after, blame, recent.number, False)
 
@@ -349,6 +370,12 @@ class Tracer:
                 for kc in names:
                     state = self._assign(state, kc, before[kc], event)
             case Credit():
+                # Only the first counts, so two workers may both place a student.
+                names, state = (
+                    () if state.placement is None else names,
+                    state._replace(placement=None),
+                )
+                before = {kc: before[kc] for kc in names}
                 for kc in names:
                     level = max(self.goals.thresholds(kc).values())
                     proven = max(level, self._reader.belief(state, kc).proven)
@@ -375,6 +402,9 @@ class Tracer:
             earned=self._reader.settled(earned, beliefs),
             rests={kc: rest for kc, rest in state.rests.items() if kc not in kcs},
             lately=tuple(filter(untouched, state.lately)),
+            placement=()
+            if everything
+            else state.placement and tuple(it for it in state.placement if kcs.isdisjoint(it[1])),
         )
 
     def _assign(self, state: State, kc: str, known: float, word: Assignment) -> State:

@@ -1,12 +1,15 @@
-"""Which practice in a log could have been skipped, and who needed more."""
+"""Which practice in a log could have been skipped, and who needed more.
+
+`judges` fits the models, `practice` defines what is counted, `counting` counts it shard by shard,
+`auditing` turns the counts into records, and `findings` says what they mean.
+"""
 
 from ckt_engine.audit.auditing import audit
-from ckt_engine.audit.basis import Basis
-from ckt_engine.audit.curriculum import with_problems
 from ckt_engine.audit.curves import Curves, curves
 from ckt_engine.audit.findings import Advice, Audit, RuleFindings, Skippable
-from ckt_engine.audit.history import History, history
-from ckt_engine.audit.timeline import Timeline, timelines
+from ckt_engine.audit.history import History, Timeline, history, timelines
+from ckt_engine.audit.judges import Basis
+from ckt_engine.audit.problems import with_problems
 
 __all__ = [
     "Advice",

@@ -1,29 +1,33 @@
-"""`audit`, which replays a log and says what to make of it."""
+"""`audit`, which counts a log and turns the counts into an `Audit`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import attrs
 import numpy as np
 
-from ckt_engine.audit.advice import advice
-from ckt_engine.audit.basis import Basis
-from ckt_engine.audit.catalogue import Catalogue
-from ckt_engine.audit.findings import Audit, RuleFindings, Skippable
+from ckt_engine.audit.counting import Job, Table, Tally
+from ckt_engine.audit.findings import Audit, Records, RuleFindings, Skippable
+from ckt_engine.audit.judges import Basis, accounts
+from ckt_engine.audit.problems import Survey
 from ckt_engine.audit.ranking import Ranking
-from ckt_engine.audit.records import Recorder, share, share_intervals
-from ckt_engine.audit.tally import Job, Tally
-from ckt_engine.audit.wording import caution, finding
 from ckt_engine.declarations import compared_rules, unfitted_rules
-from ckt_engine.errors import InputError, counted, listed, shown
+from ckt_engine.errors import counted, shown
+from ckt_engine.evaluate import Groups, compare_groups
 from ckt_engine.fit import UNFITTED
-from ckt_engine.log import Log
+from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
+from ckt_engine.log import Log, ProblemName
 from ckt_engine.log.shards import Census, Shards, sharded
 from ckt_engine.model import Model
+from ckt_engine.numeric.arrays import run_starts
+from ckt_engine.numeric.intervals import bootstrap, wilson
 from ckt_engine.progress import Progress, silent
 from ckt_engine.rules import BUILT_IN_RULES, Rule
 from ckt_engine.selection import Selector
 from ckt_engine.validation import PASS_MARK
+
+MOST_INTERVALS = 20
+USUALLY = 2 / 3
+_FINDINGS = ("skippable", "blame_caused", "unnecessary", "relapses")
 
 
 def audit(
@@ -42,7 +46,7 @@ def audit(
     Args:
         model: Without one, the parameters are first fitted to the log. A `Basis` also settles
             who judges what is skippable.
-        by: One of the log's tags, by whose values to split the counts.
+        by: One of the log's tags, by whose values to split the counts and compare learning.
         rules: More rules to report on, beside standard and conjunctive. Without a model, each
             that declares parameters gets a fit of its own.
         selectors: Those whose ranking of the served problems to report, by name. By default they
@@ -52,30 +56,18 @@ def audit(
     """
     rules = list(compared_rules(rules).values())
     if by is not None:
-        _check_tag(log, by)
+        sharded(log, model.model if isinstance(model, Basis) else model, by=by)  # Before any fit.
     basis = Basis.of(log, model, rules, progress)
-    shards, census = sharded(log, basis.model)
-    catalogue = Catalogue.of(shards, basis.model)
-    ranking = Ranking.of(catalogue, basis.model, selectors, repeats=repeats, rank_all=rank_all)
-    job = Job(basis.accounts(rules), basis.judges, catalogue.kcs, ranking, by)
+    model = basis.model
+    shards, census = sharded(log, model)
+    survey = Survey.of(shards, model)
+    needs = (kcs for steps in survey.problems.values() for kcs in steps.values())
+    kcs = sorted(set().union(*needs, *model.prerequisites.values()))
+    ranking = Ranking.of(survey, model, selectors, repeats=repeats, rank_all=rank_all)
+    job = Job(model, accounts(model, rules, basis.by_rule), basis.judges, kcs, ranking, by)
     whole = Tally.merged(_tallies(shards, job, census.steps, progress))
-    found = _findings(whole, census, catalogue, job, basis)
-    return attrs.evolve(
-        found, finding=finding(found), caution=caution(found), advice=advice(found, whole)
-    )
-
-
-def _check_tag(log: Log | Shards[Log], name: str) -> None:
-    tags = set().union(*([_tags(log)] if isinstance(log, Log) else log.gather(_tags)))
-    if name not in tags:
-        raise InputError(
-            f"the log has no tag {shown(name)} to split the audit by (its tags: "
-            f"{listed(sorted(tags)) or 'none'}); read it with keep=[{shown(name)}]"
-        )
-
-
-def _tags(log: Log) -> set[str]:
-    return set(log.tags)
+    groups = None if by is None else compare_groups(shards, by)
+    return _findings(whole, census, survey, job, basis, groups)
 
 
 def _tallies(shards: Shards[Log], job: Job, steps: int, progress: Progress) -> Iterator[Tally]:
@@ -83,70 +75,103 @@ def _tallies(shards: Shards[Log], job: Job, steps: int, progress: Progress) -> I
     progress("Auditing, steps", done, steps)
     for tallies in shards.each(job.tallies):
         yield from tallies
-        done += sum(tally.totals["problems", "steps"] for tally in tallies)
+        done += sum(int(tally.students.columns["steps"].sum()) for tally in tallies)
         progress("Auditing, steps", done, steps)
 
 
-def _findings(whole: Tally, census: Census, catalogue: Catalogue, job: Job, basis: Basis) -> Audit:
-    totals, students, confirmed = whole.totals, whole.tables["student"], not basis.unconfirmed
+def _findings(
+    whole: Tally, census: Census, survey: Survey, job: Job, basis: Basis, groups: Groups | None
+) -> Audit:
+    kinds, students, textbook = whole.kinds.rows(), whole.students.columns, whole.textbook.rows()
+    timed, rankings = kinds["problems"]["timed"] > 0, whole.selectors.rows()
     # With confirmation turned off, failing after mastery is still judged by the usual bar.
-    recorder = Recorder(whole, confirmed, basis.model.min_success or UNFITTED.min_success)
-    shares = {"unnecessary": "unnecessary_conjunctive", "blame_caused": "blame_caused"}
-    shares |= {name: name for name in ("skippable", "skippable_blame_caused") if confirmed}
-    intervals = dict(zip(shares, share_intervals(students, [*shares.values()]), strict=True))
-    blame = _spent(whole, "blame_caused")
+    min_success = basis.model.min_success or UNFITTED.min_success
+
+    def spent(kind: str) -> dict[str, Any]:
+        found = kinds[kind]
+        seconds = found["milliseconds"] / 1000 if timed else None
+        success = _share(found["correct"], found["steps"])
+        return {"seconds": seconds, "timed": found["timed"], "success": success}
+
+    def records(table: Table, *key: str, only_findings: bool = False) -> Records:
+        return _records(_most_to_gain(table, basis.spare, only_findings), key, timed)
+
+    def own_account(name: str) -> RuleFindings:
+        return RuleFindings(
+            unnecessary=kinds[f"unnecessary_{name}"]["problems"],
+            steps=kinds[f"unnecessary_{name}"]["steps"],
+            relapses=int(students[f"relapses_{name}"].sum()),
+            **spent(f"unnecessary_{name}"),
+            left_unmastered=int(np.count_nonzero(students[f"left_unmastered_{name}"])),
+            moved_on_unmastered=int(np.count_nonzero(students[f"moved_on_unmastered_{name}"])),
+            ranked_first={
+                one: _share(rankings[one][name], rankings[one]["ranked"])
+                for one in job.ranking.selectors
+            },
+        )
+
+    skippable, shares = None, {"unnecessary": "unnecessary_conjunctive"}
+    shares |= {kind: kind for kind in kinds if kind.startswith(("blame", "skippable"))}
+    if "skippable" in kinds:
+        found, caused = kinds["skippable"], kinds["skippable_blame_caused"]
+        sizes = found["problems"], found["steps"], caused["problems"], caused["steps"]
+        skippable = Skippable(*sizes, **spent("skippable"))
+    by_step = records(whole.steps, "unit", "problem", "step", only_findings=True)
+    for row in by_step:
+        row["kcs"] = sorted(survey.problems[ProblemName(row["problem"], row["unit"])][row["step"]])
+    by_kc = records(whole.kcs, "kc")
+    by_main_kc = [row for row in records(whole.main_kcs, "kc") if row["problems"]]
+    _judge_kcs(by_kc, by_main_kc, min_success)
     return Audit(
+        notes=list(_notes(kinds["problems"]["partly_right"], basis, job)),
         students=census.students,
         steps=census.steps,
         problems=census.problems,
         multi_kc_steps=census.multi_kc_steps,
         skipped=census.skipped,
         threshold=job.model.threshold,
-        min_success=recorder.min_success,
-        **_spent(whole, "problems", "seconds"),
-        skippable=_skippable(whole) if confirmed else None,
+        min_success=min_success,
+        **spent("problems"),
+        instant=kinds["problems"]["instant"],
+        skippable=skippable,
         unconfirmed=basis.unconfirmed,
-        stuck=students.total("stuck"),
-        under_practised=students.total("under_practised"),
-        unfinished=students.total("unfinished"),
-        blame_caused=students.total("blame_caused"),
-        blame_caused_seconds=blame["seconds"],
-        blame_caused_success=blame["success"],
-        rules={name: _rule_findings(whole, name, job.ranking) for name in job.rules},
-        share_intervals=intervals,
-        ranked=totals["ranked",],
+        stuck=int(students["stuck"].sum()),
+        under_practised=int(students["under_practised"].sum()),
+        unfinished=int(students["unfinished"].sum()),
+        blame_caused=kinds["blame_caused"]["problems"],
+        blame_caused_seconds=spent("blame_caused")["seconds"],
+        blame_caused_success=spent("blame_caused")["success"],
+        rules={name: own_account(name) for name in job.rules},
+        share_intervals=dict(zip(shares, _intervals(whole.students, shares.values()), strict=True)),
+        ranked=max((row["ranked"] for row in rankings.values()), default=0),
         textbook={
-            "blame_caused": totals["textbook", "blame_caused"],
+            "blame_caused": textbook["standard"]["blame_caused"],
             "rules": {
-                name: {what: totals["textbook", what, name] for what in ("unnecessary", "relapses")}
+                name: {what: textbook[name][what] for what in ("unnecessary", "relapses")}
                 for name in job.rules
             },
         },
         by=job.by,
-        by_group=recorder.groups(),
-        by_threshold=[
-            {"threshold": value}
-            | {f"unnecessary_{name}": totals[value, "unnecessary", name] for name in job.rules}
-            | {"blame_caused": totals[value, "blame_caused"]}
-            for value in job.thresholds
-        ],
-        by_unit=recorder.rows("unit", "unit"),
-        by_student=recorder.rows("student", "student"),
-        by_kc=recorder.kcs(),
-        by_unit_and_kc=recorder.rows("unit and kc", "unit", "kc", all_rows=False),
-        by_problem=recorder.rows("problem", "unit", "problem", all_rows=False),
-        by_step=recorder.steps(catalogue),
-        stuck_pairs=recorder.stuck(),
-        notes=list(_notes(whole, basis, job)),
+        groups=groups,
+        by_group=_groups(whole, basis.spare, timed) if job.by is not None else [],
+        by_threshold=_records(whole.thresholds, ["threshold"], timed),
+        by_unit=records(whole.units, "unit"),
+        by_student=records(whole.students, "student"),
+        by_main_kc=by_main_kc,
+        by_kc=sorted(by_kc, key=lambda row: row["failed_after_mastery"]),
+        by_unit_and_kc=records(whole.unit_kcs, "unit", "kc", only_findings=True),
+        by_problem=records(whole.problems, "unit", "problem", only_findings=True),
+        by_step=by_step,
+        stuck_pairs=_records(whole.stuck, ["student", "kc"], timed),
         basis=basis,
     )
 
 
-def _notes(whole: Tally, basis: Basis, job: Job) -> Iterator[str]:
-    if partly := whole.totals["partly right",]:
+def _notes(partly_right: int, basis: Basis, job: Job) -> Iterator[str]:
+    if partly_right:
         yield (
             f"A score of {PASS_MARK} or more counts as right here, which takes in "
-            f"{counted(partly, 'first attempt')} short of full marks."
+            f"{counted(partly_right, 'first attempt')} short of full marks."
         )
     for name, (model, rule) in job.rules.items():
         yield from unfitted_rules(model, {name: rule})
@@ -158,35 +183,65 @@ def _notes(whole: Tally, basis: Basis, job: Job) -> Iterator[str]:
         )
 
 
-def _skippable(whole: Tally) -> Skippable:
-    return Skippable(
-        problems=whole.tables["student"].total("skippable"),
-        steps=whole.totals["skippable", "steps"],
-        blame_caused=whole.tables["student"].total("skippable_blame_caused"),
-        **_spent(whole, "skippable"),
-    )
+def _judge_kcs(by_kc: Records, by_main_kc: Records, min_success: float) -> None:
+    """Add the verdicts. A few errors may be chance, so they can raise a doubt but fail no KC."""
+    for row in by_kc:
+        steps = row["steps_after_mastery"]
+        right = steps - row["errors_after_mastery"]
+        row["success_after_mastery"] = _share(right, steps)
+        row["failed_after_mastery"] = steps > 0 and wilson(right, steps)[1] < min_success
+        row["usually_at_fault"] = row["weakest_in_errors"] > USUALLY * row["multi_kc_errors"]
+    failed = {row["kc"]: "failed after mastery" for row in by_kc if row["failed_after_mastery"]}
+    for row in by_main_kc:
+        low = (success := row.get("skippable_success")) is not None and success < min_success
+        row["doubt"] = failed.get(row["kc"], "too often wrong on these" if low else None)
 
 
-def _rule_findings(whole: Tally, name: str, ranking: Ranking) -> RuleFindings:
-    totals, students = whole.totals, whole.tables["student"]
-    return RuleFindings(
-        unnecessary=students.total(f"unnecessary_{name}"),
-        relapses=students.total(f"relapses_{name}"),
-        **_spent(whole, f"unnecessary_{name}"),
-        left_unmastered=int(np.count_nonzero(students.columns[f"left_unmastered_{name}"])),
-        moved_on_unmastered=totals["moved_on_unmastered", name],
-        ranked_first={
-            selector: share(totals["first", selector, name], totals["ranked",])
-            for selector in ranking.selectors
-        },
-    )
+def _groups(whole: Tally, spare: str, timed: bool) -> Records:
+    """In order of name. The largest have an interval for their share of problems to spare."""
+    starts = np.flatnonzero(run_starts(np.array([key[0] for key in whole.members.keys], object)))
+    sizes = np.diff(starts, append=len(whole.members.keys))
+    records = _records(whole.groups, ["group"], timed)
+    for row, size in zip(records, sizes.tolist(), strict=True):
+        share = _share(row[spare], row["problems"])
+        row |= {"students": size, "share": share, "share_interval": None}
+    for at in np.argsort(-sizes, kind="stable")[:MOST_INTERVALS]:
+        if sizes[at] >= FEWEST_STUDENTS:
+            members = whole.members.take(starts[at] + np.arange(sizes[at]))
+            [records[at]["share_interval"]] = _intervals(members, [spare])
+    return records
 
 
-def _spent(whole: Tally, column: str, time: str | None = None) -> dict[str, Any]:
-    """The time on the servings that a column counts, how many have one, and the success there."""
-    milliseconds = whole.tables["student"].total(time or f"{column}_seconds")
-    return {
-        "seconds": milliseconds / 1000 if whole.totals["problems", "timed"] else None,
-        "timed": whole.totals[column, "timed"],
-        "success": share(whole.totals[column, "correct"], whole.totals[column, "steps"]),
-    }
+def _most_to_gain(table: Table, spare: str, only_findings: bool) -> Table:
+    order = "relapses_standard", "blame_caused", spare  # The last one decides first.
+    rows = np.lexsort([-table.columns[name] for name in order if name in table.columns])
+    if only_findings:
+        found = (column for name, column in table.columns.items() if name.startswith(_FINDINGS))
+        rows = rows[np.asarray(sum(found))[rows] > 0]
+    return table.take(rows)
+
+
+def _records(table: Table, key: Sequence[str], timed: bool) -> Records:
+    """Plain records, with right answers as shares, and times in seconds if the log has any."""
+    keys = table.keys if len(key) > 1 else [(one,) for one in table.keys]
+    columns = {name: [parts[at] or None for parts in keys] for at, name in enumerate(key)}
+    for name, column in table.columns.items():
+        if name in ("correct", "skippable_correct"):
+            steps = table.columns[name.replace("correct", "steps")].tolist()
+            columns[name.replace("correct", "success")] = list(map(_share, column.tolist(), steps))
+        elif not name.endswith("seconds"):
+            columns[name] = column.tolist()
+        elif timed:
+            columns[name] = (column / 1000).tolist()
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _intervals(students: Table, columns: Iterable[str]) -> list[tuple[float, float] | None]:
+    """For each column's share of all servings, from resampling the students."""
+    counts = np.array([students.columns[column] for column in columns], float)
+    problems = students.columns["problems"].astype(float)
+    return bootstrap(lambda drawn: counts @ drawn / (problems @ drawn), len(problems))

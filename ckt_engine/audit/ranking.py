@@ -9,13 +9,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import compress
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
 
-from ckt_engine.audit.catalogue import Catalogue
-from ckt_engine.audit.servings import Servings
+from ckt_engine.audit.practice import Servings
+from ckt_engine.audit.problems import Survey
 from ckt_engine.log import Coded
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, place_in_run, run_starts
@@ -64,7 +64,7 @@ class Ranking:
     @classmethod
     def of(
         cls,
-        catalogue: Catalogue,
+        survey: Survey,
         model: Model,
         selectors: Mapping[str, Selector] | None,
         *,
@@ -75,17 +75,20 @@ class Ranking:
         if not chosen:
             return cls({}, {}, 1, repeats)
         alike = all(check_selector(selector) in SELECTORS.values() for selector in chosen.values())
-        units = _units(catalogue, model, alike=alike)
-        work = sum(
-            count * (len(units[name].kcs) + sum(len(kind[0].kcs) for kind in units[name].kinds))
-            for name, count in catalogue.servings.items()
-        )
-        stride = min(math.ceil(work / BUDGET), catalogue.servings.total() // FEWEST_RANKED)
+        units = _units(survey, model, alike=alike)
+        cost = {
+            name: len(unit.kcs) + sum(len(kind[0].kcs) for kind in unit.kinds)
+            for name, unit in units.items()
+        }
+        work = sum(count * cost[name.unit] for name, count in survey.servings.items())
+        stride = min(math.ceil(work / BUDGET), survey.servings.total() // FEWEST_RANKED)
         return cls(chosen, units, 1 if rank_all else max(stride, 1), repeats)
 
-    def counts(self, servings: Servings, replays: Mapping[str, Replay]) -> Counter[Any]:
-        """The number of servings ranked, and how many came first for each selector and rule."""
-        counts: Counter[Any] = Counter()
+    def counts(
+        self, servings: Servings, replays: Mapping[str, Replay]
+    ) -> dict[str, dict[str, int]]:
+        """For each selector, the servings `ranked`, and how many came first under each rule."""
+        counts = {name: dict.fromkeys(["ranked", *replays], 0) for name in self.selectors}
         if not self.selectors:
             return counts
         log, entries = servings.planned.log, servings.planned.entries
@@ -98,11 +101,12 @@ class Ranking:
             tried = compress(unit.kcs, (entry >= 0).tolist())
             attempts = dict(zip(tried, tries[entry[entry >= 0]].tolist(), strict=True))
             rivals = [_unserved(kind, served) for kind in unit.kinds]
-            counts["ranked",] += 1
+            for found in counts.values():
+                found["ranked"] += 1
             for rule, replay in replays.items():
                 student = _student(replay, row, unit, kc, entry, served, attempts)
-                firsts = self._putting_first(unit.problems[name.id], rivals, student)
-                counts.update(("first", selector, rule) for selector in firsts)
+                for selector in self._putting_first(unit.problems[name.id], rivals, student):
+                    counts[selector][rule] += 1
         return counts
 
     def _putting_first(
@@ -124,9 +128,9 @@ class Ranking:
                 yield name
 
 
-def _units(catalogue: Catalogue, model: Model, *, alike: bool) -> dict[str | None, Unit]:
+def _units(survey: Survey, model: Model, *, alike: bool) -> dict[str | None, Unit]:
     kinds: dict[str | None, dict[object, list[Problem]]] = defaultdict(lambda: defaultdict(list))
-    for name, steps in catalogue.problems.items():
+    for name, steps in survey.problems.items():
         kind = tuple(sorted(steps.values())) if alike else name
         kinds[name.unit][kind].append(Problem.of(name.id, steps))
     units = {}
@@ -140,10 +144,7 @@ def _units(catalogue: Catalogue, model: Model, *, alike: bool) -> dict[str | Non
 
 def _unserved(kind: list[Problem], served: Mapping[str, int]) -> Problem:
     """One problem to stand for its kind: a new one, if the student has not had them all."""
-    for problem in kind:
-        if problem.id not in served:
-            break
-    return problem
+    return next((problem for problem in kind if problem.id not in served), kind[-1])
 
 
 def _sample(servings: Servings, stride: int) -> Iterator[tuple[int, Counter[str]]]:

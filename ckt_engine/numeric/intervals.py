@@ -31,7 +31,7 @@ def _middle(values: Floats) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def wilson(hits: int, count: int) -> tuple[float, float]:
+def wilson(hits: float, count: float) -> tuple[float, float]:
     """Of a share. Unlike resampling, it stays honest when there are no hits at all."""
     centre = (hits + Z**2 / 2) / (count + Z**2)
     reach = Z * math.sqrt(hits * (1 - hits / count) + Z**2 / 4) / (count + Z**2)

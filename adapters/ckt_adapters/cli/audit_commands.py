@@ -8,8 +8,8 @@ import attrs
 
 from ckt_adapters.cli.spelling import command, free_name, options, path, reading
 from ckt_engine.audit import Audit
-from ckt_engine.audit.curriculum import LESSON_PROBLEMS, MOST_AFFECTED
 from ckt_engine.audit.findings import Records, ranked
+from ckt_engine.audit.problems import LESSON_PROBLEMS, MOST_AFFECTED
 
 _CLASS = "--students", "100"  # With under 73, no simulation can show that a policy is safe.
 
@@ -52,16 +52,17 @@ class Rerun:
             return ["--html", free_name(name)] if pages else []
 
         def look_at(students: Records) -> list[str]:
-            if not show_ids:
-                return self._audit("--show-ids", *page("audit-with-ids.html"))
-            return self._audit(f"--student={students[0]['student']}") if students else []
+            labels = {} if show_ids else {one: label for label, one in found.labels.items()}
+            worst = [labels.get(row["student"], row["student"]) for row in students[:1]]
+            return self._audit(f"--student={worst[0]}") if worst else []
 
         simulation = self._simulation(found, page("simulation.html"))
         # The findings are the conjunctive rule's, whatever the model was fitted under.
         rule = [] if found.basis.model.rule in (None, "conjunctive") else ["--rule", "conjunctive"]
+        fitting = self._on_log("fit", *self.settings, *rule, "--out", free_name("fitted.json"))
         commands = {
-            "blame": simulation,
-            "cut": self._on_log("fit", *self.settings, *rule, "--out", free_name("fitted.json")),
+            "blame": fitting + simulation,
+            "cut": fitting,
             "repair": self._on_log("refine", *rule, *page("refinement.html")),
             "help": look_at(found.stuck_pairs),
             "extend": look_at(ranked(found.by_student, "under_practised")),

@@ -8,9 +8,7 @@ import attrs
 
 from ckt_engine import Model
 from ckt_engine.audit import Audit, curves, timelines
-from ckt_engine.audit.advice import NAMED
-from ckt_engine.audit.findings import ranked
-from ckt_engine.audit.wording import COVERED, gaps
+from ckt_engine.audit.findings import NAMED, ranked
 from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards
@@ -20,6 +18,10 @@ ROWS = 100
 UNITS, ROWS_IN_A_UNIT = 40, 8
 TIMELINES = 6
 CURVES = 120
+COVERED = 0.8
+"""Tables have times if this share of the problems do. A sitting's last problem has none."""
+
+_GAPS = "stuck", "under_practised", "unfinished"
 
 Record: TypeAlias = dict[str, Any]
 
@@ -44,36 +46,45 @@ def audit_data(
 ) -> Record:
     """The audit's JSON, with what only its page needs under `report`. It has the students' ids."""
     origin = origin or Origin()
-    affected = ranked(found.by_student, found.spare)
+    spare, stuck = found.basis.spare, found.stuck_pairs[:TIMELINES]
+    affected, main_kcs = ranked(found.by_student, spare), ranked(found.by_main_kc, spare)
     checked = curves(log, model)
     warnings = origin.parameters.get("fit", {}).get("warnings", [])
-    drawn = timelines(log, found.basis, [row["student"] for row in affected[:TIMELINES]])
+    students = [row["student"] for row in stuck + affected[:TIMELINES]]
+    drawn = timelines(log, found.basis, students, [row["kc"] for row in stuck])
     at_fault = [row for row in found.by_kc if row["usually_at_fault"]]
+    parts = {
+        "spare": found.spare_problems,
+        "blame_caused": (found.skippable or found).blame_caused,
+        "needed": found.problems - found.spare_problems,
+    }
     report = {
         "logs": _listing(origin.logs, ROWS_IN_A_UNIT),
         "model_file": origin.model_file,
         "commands": {action: list(lines) for action, lines in origin.commands.items()},
-        "spare": found.spare,
+        "spare": spare,
         "timed": found.timed >= COVERED * found.problems,
-        "labels": {f"Student {n}": row["student"] for n, row in enumerate(found.by_student, 1)},
+        "labels": found.labels,
         "errors_promote": model.promote_on_error,
         "few_students": FEWEST_STUDENTS,
         "kcs": len(checked.by_kc),
         "kcs_with_warnings": len(_grouped(warnings, "kc")),
-        "parts": _parts(found),
+        "parts": {name: {"problems": n, "share": n / found.problems} for name, n in parts.items()},
         "groups": _listing(found.by_group),
-        "units": _listing(found.by_unit),
-        **_places(found.spare, found.over_practised, found.by_step, found.by_problem, ROWS),
+        "by_kc": _listing(main_kcs, sums=[spare]),
+        "by_problem": _listing(ranked(found.by_problem, spare), sums=[spare]),
+        "by_step": _listing(ranked(found.by_step, "blame_caused", "relapses_standard")),
+        "units": _listing(found.by_unit, sums=[spare]),
+        "in_units": _in_units(found),
         "wrongly_blamed": _listing(found.wrongly_blamed),
         "at_fault": _listing(ranked(at_fault, "weakest_in_errors"), NAMED),
-        "in_units": _in_units(found),
-        "students": _listing(affected),
-        "timelines": [timeline.to_dict() for timeline in drawn],
-        "failed": _listing(found.failed_after_mastery),
-        "gaps": gaps(found),
-        "unmastered": _listing(ranked(found.by_kc, "stuck", "under_practised", "unfinished")),
+        "students": _listing(affected, sums=[spare]),
+        "timelines": [timeline.to_dict() for timeline in drawn[len(stuck) :]],
+        "stuck_timelines": [timeline.to_dict() for timeline in drawn[: len(stuck)]],
+        "failed": _listing(found.failed_after_mastery, sums=["errors_after_mastery"]),
+        "unmastered": _listing(ranked(found.by_kc, *_GAPS), sums=_GAPS),
         "stuck": _listing(found.stuck_pairs) | {"total": found.stuck},
-        "moved_on": _listing(ranked(found.by_student, "under_practised")),
+        "moved_on": _listing(ranked(found.by_student, "under_practised"), sums=["under_practised"]),
         "calibration": checked.calibration,
         "curves": _listing(checked.by_kc, CURVES) | {"verdicts": checked.verdicts},
         "warnings": {kind: _listing(rows) for kind, rows in _grouped(warnings, "kind").items()},
@@ -82,41 +93,21 @@ def audit_data(
     return {**found.to_dict(), "parameters": dict(origin.parameters), "report": report}
 
 
-def _parts(found: Audit) -> Record:
-    """The problems to spare, those of them due to equal blame, and all the others."""
-    fair, skippable = found.rules["conjunctive"], found.skippable
-    spare = fair.unnecessary if skippable is None else skippable.problems
-    counts = {
-        "spare": spare,
-        "blame_caused": (skippable or found).blame_caused,
-        "needed": found.problems - spare,
-    }
-    return {name: {"problems": n, "share": n / found.problems} for name, n in counts.items()}
-
-
-def _places(
-    spare: str, kcs: list[Record], steps: list[Record], problems: list[Record], most: int
-) -> Record:
-    return {
-        "by_kc": _listing(ranked(kcs, spare), most),
-        "by_step": _listing(ranked(steps, "blame_caused", "relapses_standard"), most),
-        "by_problem": _listing(ranked(problems, spare), most),
-    }
-
-
 def _in_units(found: Audit) -> Record:
-    units = _listing(ranked(found.by_unit, found.spare), UNITS)
-    to_cut = {row["kc"] for row in found.over_practised}
-    by_kc = [row for row in found.by_unit_and_kc if row["kc"] in to_cut]
-    tables = [_grouped(table, "unit") for table in (by_kc, found.by_step, found.by_problem)]
-    for at, row in enumerate(units["rows"]):
-        kcs, steps, problems = (table[row["unit"]] for table in tables)
-        units["rows"][at] = row | _places(found.spare, kcs, steps, problems, ROWS_IN_A_UNIT)
-    return units
+    spare = found.basis.spare
+    problems = _grouped(ranked(found.by_problem, spare), "unit")
+    units = [
+        row | {"by_problem": _listing(problems[row["unit"]], ROWS_IN_A_UNIT, [spare])}
+        for row in ranked(found.by_unit, spare)
+    ]
+    return _listing(units, UNITS)
 
 
-def _listing(rows: Sequence[Any], most: int = ROWS) -> Record:
-    return {"rows": list(rows[:most]), "shown": min(len(rows), most), "total": len(rows)}
+def _listing(rows: Sequence[Any], most: int = ROWS, sums: Sequence[str] = ()) -> Record:
+    """The first rows, and some columns' `sums` over all of them, shown or not."""
+    totals = {column: sum(row[column] for row in rows) for column in sums}
+    shown = list(rows[:most])
+    return {"rows": shown, "shown": len(shown), "total": len(rows), "sums": totals}
 
 
 def _grouped(records: Iterable[Record], key: str) -> defaultdict[Any, list[Record]]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ckt_adapters.report.names import Names
-from ckt_engine.audit.wording import duration, percent
+from ckt_engine.audit.findings import duration, percent
 from ckt_engine.errors import needs_extra
 
 with needs_extra("analysis"):
@@ -25,17 +25,22 @@ FORMS: Mapping[str, Callable[[Any], str]] = {
     "percent": percent,
     "confidence": lambda chance: ">99%" if chance > 0.99 else f"{chance:.0%}",
     "level": "{:z.0%}".format,
+    "points": "{:+z.1%}".format,
     "duration": duration,
     "mean": "{:,.1f}".format,
     "threshold": lambda value: f"{value:.2f}" if round(value, 2) == value else str(value),
 }
 
 
-def audit_page(data: Mapping[str, Any], *, show_ids: bool = False) -> str:
-    """The page for what `audit_data` gives. Students go by their labels unless `show_ids`."""
+def audit_page(data: Mapping[str, Any], *, show_ids: bool = False, details: bool = False) -> str:
+    """The page for what `audit_data` gives. Students go by their labels unless `show_ids`.
+
+    `details` adds each rule's own counts, even where equal blame matters little.
+    """
     labels = {student: label for label, student in data["report"]["labels"].items()}
     names = Names({} if show_ids else labels)
-    return _page("audit.html", names, audit=data, report=data["report"], show_ids=show_ids)
+    view = {"show_ids": show_ids, "details": details}
+    return _page("audit.html", names, audit=data, report=data["report"], **view)
 
 
 def curves_page(data: Mapping[str, Any]) -> str:

@@ -34,14 +34,16 @@ def demo(ckt):
 def run_as_printed(ckt, line):
     program, words = shlex.split(command()), shlex.split(line)
     assert words[: len(program)] == program
-    # A whole class would take seconds, and the last option wins.
-    done = ckt(*words[len(program) :], *["--students", 1] * ("simulate" in words))
+    if "simulate" in words:
+        words[words.index("--students") + 1] = "1"  # A whole class would take seconds.
+    done = ckt(*words[len(program) :])
     assert done.code == 0, f"{line}\n{done.err}"
 
 
 def test_the_demo_is_seeded_and_its_files_audit_alike(ckt, demo):
     audited = ckt("audit", "log.csv", "--model", "model.json", "--repeats", "--json").json()
-    assert {**audited, "parameters": None} == {**demo, "parameters": None}
+    own = {"parameters": None, "report": None}
+    assert audited | own == demo | own
     assert demo["skippable"] == ckt("demo", "--students", 12, "--json").json()["skippable"]
     assert demo["rules"]["standard"]["unnecessary"] == 0 < demo["skippable"]["blame_caused"]
     assert demo["rules"]["standard"]["ranked_first"]["fewest-unmastered"] == 1
@@ -58,6 +60,30 @@ def test_the_summary_leads_with_the_finding_and_ends_with_what_to_do(ckt, demo):
     for rarely_needed in "--textbook", "ranked first by maximize-unmastered":
         assert rarely_needed in detailed
         assert rarely_needed not in words
+
+
+def test_the_table_by_skill_adds_up_to_the_headline(ckt, demo):
+    headline, by_skill, *_ = ckt("audit", "log.csv", *PARAMS, "--top", 2).out.split("\n\n")
+    counts = [re.split(r"  +", row)[2] for row in by_skill.splitlines()[1:]]
+    assert len(counts) == 3
+    assert sum(map(int, counts)) == int(headline.split()[0])
+
+
+def test_with_one_kc_a_step_the_rules_wait_for_details_and_share_a_column(ckt):
+    rows = [f"s{n % 12},{n},add,{n % 17 > 0:d}\n" for n in range(240)]
+    Path("log.csv").write_text("student,view,kcs,correct\n" + "".join(rows))
+    assert "own account" not in ckt("audit", "log.csv", *PARAMS).out
+    for more in ["--details"], ["--student", "s1"]:
+        shown = ckt("audit", "log.csv", *PARAMS, *more).out
+        assert (" conjunctive" in shown, "  standard" in shown) == (True, False)
+
+
+def test_a_pages_label_leads_to_the_students_id(ckt, demo):
+    words = "audit", "log.csv", "--model", "model.json"
+    first = demo["by_student"][0]["student"]
+    assert ckt(*words, "--student", "Student 1").out.startswith(f"{first} had")
+    assert re.search(f"^{first} +Student 1 ", ckt(*words, "--html", "a.html").out, re.MULTILINE)
+    assert ckt(*words, "--student", "Student 13").code == 2
 
 
 def test_an_audit_without_parameters_fits_them_and_says_so(ckt, demo):
@@ -94,7 +120,11 @@ def test_an_audit_is_split_by_a_column_in_the_terminal_the_json_and_the_page(ckt
         (arm, 12, 240) for arm in "ab"
     ]
     assert re.search(r"^b +12 .* 240 .* to ", ckt(*words, "--html", "a.html").out, re.MULTILINE)
-    assert "By arm" in text(parsed(Path("a.html").read_text(encoding="utf-8")))
+    verdict = ckt(*words, "--json").json()["groups"]["verdict"]
+    assert verdict in text(parsed(Path("a.html").read_text(encoding="utf-8")))
+    assert verdict in ckt(*words).out
+    assert verdict in ckt("curves", "log.csv", "--by", "arm", "--html", "c.html").out
+    assert verdict in text(parsed(Path("c.html").read_text(encoding="utf-8")))
     refused = ckt("audit", "log.csv", *PARAMS, "--by", "class")
     assert (refused.code, "'class'" in refused.err) == (2, True)
 
@@ -116,8 +146,8 @@ def test_every_suggested_command_runs_as_printed(ckt, where):
     lines = re.findall(r"^ +\$ (.*)", done.out, re.MULTILINE)
     if where == "page":
         lines = list(map(text, parsed(Path("a.html").read_text(encoding="utf-8")).iter("pre")))
-    for name in "simulate", "fit", "refine", "--show-ids" if where == "page" else "--student=":
-        assert any(f" {name}" in line for line in lines)
+    for name in " fit", " refine", "--student=Student " if where == "page" else "--student=":
+        assert any(name in line for line in lines)
     for line in lines:
         assert str(Path.cwd()) not in line
         run_as_printed(ckt, line)
@@ -127,7 +157,7 @@ def test_every_suggested_command_runs_as_printed(ckt, where):
 def test_the_suggested_fit_keeps_the_threshold_and_runs_for_a_plug_ins_model(ckt, demo):
     save_model(Model(default=Params(0.3, 0.2, 0.2, 0.1, gain=0.5), rule="mine:PFA"), "pfa.json")
     found = ckt("audit", "log.csv", "--model", "pfa.json", "--threshold", 0.9, "--json").json()
-    [[line]] = [one["commands"] for one in found["advice"] if one["action"] == "cut"]
+    line = next(one["commands"][0] for one in found["advice"] if one["policy"] == "skippable")
     run_as_printed(ckt, line)
     assert load_model("fitted.json").threshold == 0.9
 
@@ -148,7 +178,7 @@ def test_the_demos_commands_first_write_the_files_that_they_need(ckt):
 
 def test_a_saved_model_is_simulated_without_saving_it_again(ckt, demo):
     found = ckt("audit", "log.csv", *PARAMS, "--save-model", "saved.json", "--json").json()
-    [[line]] = [one["commands"] for one in found["advice"] if one["action"] == "blame"]
+    [[_, line]] = [one["commands"] for one in found["advice"] if one["action"] == "blame"]
     run_as_printed(ckt, line)
 
 

@@ -67,7 +67,7 @@ def check_figures(tree, result):
         if figure.text == ">99%":
             assert value > 0.99
             continue
-        shown, unit = re.fullmatch(r"(-?[\d,.]+) ?(.*)", figure.text).groups()
+        shown, unit = re.fullmatch(r"([-+]?[\d,.]+) ?(.*)", figure.text).groups()
         scale = {"": 1, "%": 0.01, "s": 1, "min": 60, "h": 3600}[unit]
         rounding = 0.5001 * 10 ** -len(shown.partition(".")[2])
         assert abs(float(shown.replace(",", "")) - value / scale) <= rounding

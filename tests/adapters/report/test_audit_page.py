@@ -38,7 +38,7 @@ def drills(student, outcomes, kcs=("add",)):
 def test_the_sections_come_in_order_under_the_finding(paged):
     page = paged("demo", "--students", 12)
     sections = [section.get("id") for section in page.tree.iter("section")]
-    assert sections == ["finding", "where", "thrashing", "risk", "trust", "limits", "next"]
+    assert " ".join(sections) == "finding where thrashing risk rules trust limits next"
     assert text(by_id(page.tree, "finding")).startswith(page.json["finding"])
     assert "simulated" in text(page.tree.find(".//h1"))
 
@@ -57,9 +57,9 @@ def test_the_check_notices_a_number_that_is_not_in_the_json(paged):
 
 
 def test_the_tables_match_the_audit_cell_by_cell(paged, log_file, answers):
-    page = paged("audit", log_file(answers), *PARAMS)
+    page = paged("audit", log_file(answers), *PARAMS, "--details")
     expected = {
-        "skills": ("by_kc", "kc", "skippable"),
+        "skills": ("by_main_kc", "kc", "skippable"),
         "blamed": ("by_kc", "kc", "wrongly_blamed", "relapses_standard", "multi_kc_errors"),
         "unmastered": ("by_kc", "kc", "stuck", "under_practised", "unfinished"),
         "steps": ("by_step", "problem", "blame_caused", "relapses_standard", "errors", "steps"),
@@ -71,10 +71,21 @@ def test_the_tables_match_the_audit_cell_by_cell(paged, log_file, answers):
         found = [[str(row[key]) for key in keys] for row in page.json[table]]
         assert shown
         assert all(row in found for row in shown)
-    assert [row[1:] for row in rows(by_id(page.tree, "thresholds"))] == [
-        [str(row["unnecessary_conjunctive"]), str(row["blame_caused"])]
-        for row in page.json["by_threshold"]
-    ]
+    for name in "skills", "problems", "units", "students":
+        total = text(by_id(page.tree, name).find(".//tfoot//td"))
+        shown = sum(int(row[1]) for row in rows(by_id(page.tree, name)))
+        assert shown == int(total) == page.json["skippable"]["problems"]
+
+
+def test_a_stuck_student_has_a_timeline_and_the_rules_wait_for_details(paged, log_file):
+    others = [one for n in range(10) for one in drills(f"good.{n}", [1] * 12)]
+    page = paged("audit", log_file(others + drills("ada", [0] * 14)), *PARAMS)
+    timeline = by_id(page.tree, "stuck").find("details")
+    assert text(timeline.find("summary")) == "Student 11 stuck on add"
+    assert timeline.find(".//rect[@class='stuck-bar'][@x]") is not None
+    assert "'--student=Student 11'" in page.text
+    assert by_id(page.tree, "rules") is None
+    assert "blame" not in page.text
 
 
 def test_asking_for_a_page_only_adds_to_the_json(paged, ckt, log_file, answers):
@@ -144,7 +155,13 @@ def test_the_page_refers_to_nothing_outside_itself(paged):
 
 def test_one_student_with_one_skill_and_no_times_or_units_reads_sensibly(paged, log_file):
     page = paged("audit", log_file(drills("ada", [0, 1, 1, 1, 1, 1, 1])), *PARAMS)
-    for said in "1 student, 1 skill,", "has no times", "there is no interval", "Student 1":
+    for said in (
+        "1 student, 1 skill,",
+        "has no times",
+        "no units",
+        "there is no interval",
+        "Student 1",
+    ):
         assert said in page.text
     for unsaid in "Due to equal blame", "Time on those", "Unit by unit", "None ", "nan":
         assert unsaid not in page.text

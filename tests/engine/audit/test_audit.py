@@ -14,7 +14,7 @@ from ckt_engine import (
     Standard,
     Student,
 )
-from ckt_engine.audit import Basis, audit, history, ranking, tally
+from ckt_engine.audit import Basis, audit, counting, history, ranking
 from ckt_engine.errors import RuleError, UnknownIdError
 from ckt_engine.log import log_of_events, shards
 from tests.builders import PUBLISHED, USUAL, one_kc_log, random_answers
@@ -38,15 +38,17 @@ class Picky:
 
 
 def by_the_definitions(model, rule, answers, selectors, repeats):
-    """The audit's counts from the live engine, one answer at a time."""
+    """The audit's counts from the live engine, one answer at a time, with mastery by K alone."""
     engine, counts, seen, had = Engine(model, rule), Counter(), set(), defaultdict(Counter)
     problems = {name: Problem.of(name, steps) for name, steps in model.problems.items()}
     units, unnecessary, practised, left = defaultdict(set), set(), defaultdict(set), {}
+    at_first = frozenset(kc for kc, own in model.kcs.items() if own.prior >= model.threshold)
+    masters = defaultdict(lambda: at_first)
     for _, event in answers:
         units[event.unit].add(event.problem)
     for student, event in answers:
         serving = student, event.unit, event.problem, event.view
-        mastered, served = engine.mastered(student), had[student, event.unit]
+        mastered, served = masters[student], had[student, event.unit]
         if serving not in seen:
             seen.add(serving)
             progress = engine.progress(student)
@@ -74,7 +76,9 @@ def by_the_definitions(model, rule, answers, selectors, repeats):
                     counts[name] += all(score is None or score <= own for score in scores.values())
             served[event.problem] += 1
         if not engine.observe(student, *event[:3], view=event.view, unit=event.unit).retry:
-            now = engine.mastered(student)
+            over = {kc for kc, known in engine.mastery(student).items() if known >= model.threshold}
+            gained = over & set(event.kcs) if event.correct or model.promote_on_error else set()
+            now = masters[student] = mastered - (set(event.kcs) - over) | gained
             counts["relapses"] += len(mastered - now) * (len(event.kcs) > 1 and not event.correct)
             practised[student, event.unit].update(event.kcs)
             left[student, event.unit] = practised[student, event.unit] - now
@@ -96,6 +100,8 @@ def test_the_audit_agrees_with_its_definitions_on_the_live_engine(
 ):
     model, answers = random_answers(seed, students=8, longest=120, units=("u", "v"))
     model, unnecessary = model.evolve(prerequisites=prerequisites), {}
+    if "picky" in selectors:  # It asks who is stuck, and only a textbook engine goes by K alone.
+        model = model.textbook()
     found = audit(log_of_events(answers), model, selectors=selectors, repeats=repeats)
     for name, rule in {"standard": Standard(), "conjunctive": Conjunctive()}.items():
         unnecessary[name], counts = by_the_definitions(model, rule, answers, selectors, repeats)
@@ -109,7 +115,7 @@ def test_the_audit_agrees_with_its_definitions_on_the_live_engine(
 
 def test_a_rule_with_parameters_and_memory_of_its_own_is_counted_and_ranked_as_live():
     model, answers = random_answers(8, students=3, longest=120)
-    model, selectors = model.evolve(threshold=0.7), {"picky": Picky()}
+    model, selectors = model.textbook().evolve(threshold=0.7), {"picky": Picky()}
     found = audit(log_of_events(answers), model, rules=[Counts()], selectors=selectors)
     unnecessary, counts = by_the_definitions(model, Counts(), answers, selectors, repeats=False)
     *_, own = found.rules.values()
@@ -197,10 +203,12 @@ def test_the_other_thresholds_and_the_textbook_line_equal_audits_of_their_own():
 
 def test_dividing_a_log_into_shards_changes_nothing_even_in_a_sampled_ranking(monkeypatch):
     model, answers = random_answers(6, longest=120, units=("u", "v"))
-    log = log_of_events(answers)
+    log = log_of_events(
+        (who, e._replace(correct=e.correct and "k0" not in e.kcs)) for who, e in answers
+    )
     monkeypatch.setattr(ranking, "BUDGET", 5000)
     monkeypatch.setattr(ranking, "FEWEST_RANKED", 10)
-    monkeypatch.setattr(tally, "MOST_STUCK_PAIRS", 5)
+    monkeypatch.setattr(counting, "MOST_STUCK_PAIRS", 5)
     whole = audit(log, model)
     assert len(whole.stuck_pairs) == 5 < whole.stuck
     assert whole.ranked < whole.problems == audit(log, model, rank_all=True).ranked
@@ -210,7 +218,9 @@ def test_dividing_a_log_into_shards_changes_nothing_even_in_a_sampled_ranking(mo
 
 def test_without_shared_steps_times_or_a_second_student_the_audit_says_so():
     found = audit(one_kc_log([1] * 6), Model(default=USUAL))
-    assert "cannot differ" in found.finding
+    assert "blame" not in found.finding
+    for lack in "no times", "no units", "cannot differ":
+        assert lack in " ".join(found.limits)
     assert (found.seconds, found.share_intervals["unnecessary"]) == (None, None)
 
 

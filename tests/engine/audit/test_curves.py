@@ -1,5 +1,6 @@
 from collections import Counter, defaultdict
 
+import attrs
 import numpy as np
 import pytest
 
@@ -8,7 +9,7 @@ from ckt_engine.audit import curves
 from ckt_engine.audit.curves import STEPS
 from ckt_engine.errors import InputError
 from ckt_engine.evaluate import evaluate
-from ckt_engine.log import log_of_events
+from ckt_engine.log import Coded, log_of_events
 from ckt_engine.log.shards import LocalShards
 from ckt_engine.replay import replay
 from tests.builders import one_kc_log, random_answers
@@ -74,6 +75,41 @@ def test_verdicts_need_no_model():
 )
 def test_the_verdict_is_the_truth_whether_or_not_masters_leave(verdict, truth, stop_after):
     assert simulated(400, **truth, stop_after=stop_after)["verdict"] == verdict
+
+
+def test_partial_credit_counts_as_it_is():
+    random = np.random.default_rng(0)
+    log = one_kc_log(*[[1] * 10] * 60)
+    score = random.uniform(0.4, 0.7, len(log))
+    [curve] = curves(attrs.evolve(log, score=score, correct=score >= 0.5)).by_kc
+    assert curve["success"] == pytest.approx(score.mean())
+    assert curve["points"][0]["observed"] == pytest.approx(score[::10].mean())
+    assert curve["verdict"] == "flat"
+
+
+def test_a_curve_that_falls_is_called_falling_and_in_a_small_class_not_flat():
+    def curve(students, seed):
+        luck = np.random.default_rng(seed).random((students, 10))
+        return curves(one_kc_log(*(luck < np.linspace(0.78, 0.55, 10)))).by_kc[0]
+
+    assert curve(150, 0)["verdict"] == "falling"
+    small = [curve(15, seed) for seed in range(20)]
+    assert "flat" not in {one["verdict"] for one in small if one["gain"] < -0.1}
+
+
+def test_arms_get_curves_of_their_own_and_an_interval_for_the_difference_in_learning():
+    luck = np.random.default_rng(0).random((200, 8))
+    chances = np.array([np.full(8, 0.5), np.linspace(0.5, 0.9, 8)])
+    log = one_kc_log(*(luck < chances[np.arange(200) % 2]))
+    log = attrs.evolve(log, tags={"arm": Coded(log.student.codes % 2, ["control", "new"])})
+    found = curves(log, by="arm")
+    assert [(row["group"], row["students"]) for row in found.by_group] == [
+        ("control", 100),
+        ("new", 100),
+    ]
+    assert found.by_group[0]["verdict"] != found.by_group[1]["verdict"] == "learning"
+    low, high = found.groups.records[1]["learning_difference_interval"]
+    assert 0 < low < chances[1, 1:].mean() - 0.5 < high
 
 
 def test_learning_is_seen_where_the_plain_curve_falls_because_masters_leave():

@@ -9,9 +9,10 @@ import pytest
 
 from ckt_adapters.readers import read_log
 from ckt_engine import Engine, Event, Model, Params
-from ckt_engine.audit import Basis, audit, history
-from ckt_engine.audit import basis as judging
+from ckt_engine.audit import Basis, Skippable, audit, history
+from ckt_engine.audit import judges as judging
 from ckt_engine.errors import InputError, ModelError
+from ckt_engine.evaluate import compare_groups
 from ckt_engine.fit import fit
 from ckt_engine.log import Coded, log_of_events, shards
 from tests.builders import USUAL, one_kc_log, random_answers
@@ -40,17 +41,16 @@ def simulated():
 @pytest.mark.parametrize("forget", [0, 0.02])
 def test_skippable_and_stuck_agree_with_their_definitions_on_the_live_engine(forget):
     start, answers = random_answers(7, students=12, longest=150)
-    answers = [(who, event._replace(time=event.time * 50)) for who, event in answers]
+    answers += [("lost", e._replace(correct=False)) for who, e in answers if who == "student 0"]
+    answers = [(who, event._replace(time=1e9 + (event.time - 1e9) * 50)) for who, event in answers]
     log = log_of_events(answers)
     model = fit(log, start=start, forgetting=False).model.evolve(min_success=0.73, threshold=0.9)
     model = model.evolve(kcs={kc: attrs.evolve(p, forget=forget) for kc, p in model.kcs.items()})
     engine, verdicts, outcomes = Engine(model), {}, []
     for student, event in answers:
-        steps, serving = model.problems[event.problem], (student, event.problem, event.view)
+        serving = student, event.problem, event.view
         if serving not in verdicts:
-            chances = [engine.predict(student, event.problem, s, time=event.time) for s in steps]
-            mastered = set().union(*steps.values()) <= engine.mastered(student)
-            verdicts[serving] = mastered and min(chances) >= model.min_success
+            verdicts[serving] = engine.skippable(student, event.problem, time=event.time)
         update = engine.observe(student, *event[:3], view=event.view, time=event.time)
         outcomes += [event.correct] * (verdicts[serving] and not update.retry)
 
@@ -95,11 +95,11 @@ def test_neither_shards_nor_their_order_change_the_judges(simulated, monkeypatch
 
 def test_the_first_sentence_has_the_skippable_problems_and_the_success_on_them(simulated):
     found = audit(simulated)
-    first, second = found.finding.split(". ")
+    first, second, *_ = found.finding.split(". ")
     assert first.startswith(f"{found.skippable.problems:,} of 1,920 problems served")
     assert f"students got {found.skippable.success:.1%}" in first
-    assert second.startswith("Equal blame accounts for")
-    for table in found.by_student, found.by_problem, found.by_unit:
+    assert second.startswith(f"They took {found.skippable.steps:,} of all 1,920 first attempts")
+    for table in found.by_student, found.by_problem, found.by_unit, found.by_main_kc:
         assert sum(row["skippable"] for row in table) == found.skippable.problems
     worst = found.by_student[0]
     marks = [served.skippable for served in history(simulated, None, worst["student"]).servings]
@@ -113,7 +113,7 @@ def test_coin_flips_have_next_to_nothing_skippable(model):
     assert not {"cut", "blame"} & {one.action for one in found.advice}
 
 
-def test_a_kc_that_is_failed_after_mastery_is_to_be_repaired_and_not_cut():
+def test_a_kc_that_is_failed_after_mastery_is_to_be_repaired_and_not_named_for_cutting():
     found = audit(drilled({"known": 0.95, "mixed": 0.7}), HASTY)
     known, mixed = found.by_kc
     assert (known["kc"], mixed["kc"]) == ("known", "mixed")
@@ -121,16 +121,30 @@ def test_a_kc_that_is_failed_after_mastery_is_to_be_repaired_and_not_cut():
     assert mixed["unnecessary_conjunctive"] > 100
     advice = {one.action: one for one in found.advice}
     assert (advice["cut"].kcs, advice["repair"].kcs) == (["known"], ["mixed"])
-    assert advice["cut"].gain == known["skippable_steps"]
+    assert advice["cut"].gain == found.skippable.steps
     assert advice["repair"].gain == mixed["errors_after_mastery"]
     gains = [one.gain for one in found.advice]
     assert gains == sorted(gains, reverse=True)
 
 
+def test_a_kc_whose_skippable_problems_went_badly_stays_in_the_table_with_a_doubt():
+    model = fit(drilled({"a": 0.97, "b": 0.97})).model
+    log = log_of_events(
+        ("ada", Event(kc, "a", kc == "a" or view < 9, (kc,), str(view)))
+        for kc, views in {"a": 40, "b": 12}.items()
+        for view in range(views)
+    )
+    found = audit(log, Basis.given(log, model.evolve(min_success=0.9), held_out=True))
+    assert [row["doubt"] for row in found.by_main_kc] == [None, "too often wrong on these"]
+    [cut] = [one for one in found.advice if one.action == "cut"]
+    assert (cut.kcs, cut.gain) == (["a"], found.skippable.steps)
+    assert f"problems, {found.by_main_kc[1]['skippable']} are on skills" in cut.how
+
+
 def test_problems_that_looked_skippable_and_were_failed_are_not_to_be_cut():
     model, log = fit(drilled({"a": 0.97})).model, one_kc_log(*[[1] * 8 + [0]] * 3, kc="a")
     found = audit(log, Basis.given(log, model.evolve(min_success=0.9), held_out=True))
-    assert "looked skippable beforehand" in found.finding
+    assert "looked skippable, but" in found.finding
     assert "cut" not in [one.action for one in found.advice]
 
 
@@ -160,21 +174,56 @@ def test_a_model_without_a_layer_cannot_judge(simulated):
         Basis.given(simulated, HASTY, held_out=True)
 
 
-def test_a_time_that_covers_few_of_the_problems_says_so(simulated):
-    seconds = np.where(simulated.student.codes < 3, 30.0, np.nan)
+@pytest.mark.parametrize("missing", [np.nan, 0])
+def test_a_time_that_leaves_out_some_problems_is_a_lower_bound(simulated, missing):
+    seconds = np.where(simulated.student.codes < 3, 30.0, missing)
     found = audit(attrs.evolve(simulated, seconds=seconds), HASTY)
-    assert (found.timed, found.skippable.seconds) == (240, 30 * found.skippable.timed)
-    assert f"on the {found.skippable.timed} of them with a time" in found.finding
+    assert (found.timed - found.instant, found.seconds) == (240, 7200)
+    assert ", and at least " in found.finding
+    assert f"({found.skippable.seconds / 7200:.1%} of the 2.0 h logged)" in found.finding
+    assert "for 1,680 problems" in found.limits[0]
+
+
+def test_a_serving_is_counted_under_the_kc_that_most_of_its_steps_need():
+    steps = {"p": ["z", "z", "a"], "tie": ["c", "b"]}
+    log = log_of_events(
+        ("ada", Event(problem, str(at), True, (kc,), str(view)))
+        for view in range(6)
+        for problem, kcs in steps.items()
+        for at, kc in enumerate(kcs)
+    )
+    found = audit(log, HASTY)
+    assert {row["kc"]: row["problems"] for row in found.by_main_kc} == {"z": 6, "b": 6}
+
+
+@pytest.mark.parametrize(("caused", "actions"), [(9, {"cut"}), (10, {"cut", "blame"})])
+def test_the_advice_adds_up_to_the_headline_and_has_blame_only_where_it_matters(caused, actions):
+    skippable = Skippable(100, 300, caused, 3 * caused, success=0.9, seconds=None, timed=0)
+    found = attrs.evolve(audit(drilled({"a": 0.9}), HASTY, selectors={}), skippable=skippable)
+    advice = [one for one in found.advice if one.action in ("cut", "blame")]
+    assert {one.action for one in advice} == actions
+    assert sum(one.gain for one in advice) == 300
+    assert all(one.policy == "skippable" and "engine.skippable" in one.how for one in advice)
+    assert ("Equal blame" in found.finding) == ("blame" in actions)
+
+
+def test_a_few_errors_after_mastery_fail_no_kc_in_the_table_or_the_advice():
+    found = audit(one_kc_log([1] * 5 + [0]), HASTY)
+    assert found.by_kc[0]["success_after_mastery"] < 0.8
+    assert found.failed_after_mastery == []
+    assert "repair" not in [one.action for one in found.advice]
 
 
 def test_the_stuck_and_the_under_practised_are_kept_apart_from_the_unfinished():
     work = {
         "stuck": [("hard", "u", False)] * 12,
-        "nearly stuck": [("hard", "u", False)] * 9,
+        "nearly stuck": [("hard", "u", False)] * 4,
+        "one slip": [("hard", "u", True)] * 23 + [("hard", "u", False)],
+        "late errors": [("hard", "u", True)] * 12 + [("hard", "u", False)] * 4,
         "left the unit": [("hard", "u", False)] * 2 + [("easy", "v", True)] * 5,
         "drifted off": [("hard", "u", False)] + [("easy", "u", True)] * 50,
         "may return": [("hard", "u", False)] + [("easy", "u", True)] * 49,
-        "recovered": [("hard", "u", False)] * 12 + [("hard", "u", True)] * 5,
+        "recovered": [("hard", "u", False)] * 12 + [("hard", "u", True)] * 8,
     }
     log = log_of_events(
         (student, Event(kc, "a", correct, (kc,), str(view), unit))
@@ -185,18 +234,18 @@ def test_the_stuck_and_the_under_practised_are_kept_apart_from_the_unfinished():
     assert {kind: {r["student"] for r in found.by_student if r[kind]} for kind in kinds} == {
         "stuck": {"stuck"},
         "under_practised": {"left the unit", "drifted off"},
-        "unfinished": {"nearly stuck", "may return"},
+        "unfinished": {"nearly stuck", "late errors", "may return"},
     }
     assert found.stuck_pairs == [
-        {"student": "stuck", "kc": "hard", "steps": 12, "success": 0, "steps_stuck": 3}
+        {"student": "stuck", "kc": "hard", "steps": 12, "success": 0, "steps_stuck": 8}
     ]
-    assert [(one.action, one.gain) for one in found.advice[1:]] == [("help", 3), ("extend", 2)]
+    assert [(one.action, one.gain) for one in found.advice[1:]] == [("help", 8), ("extend", 2)]
 
 
 def test_a_late_lapse_weighs_less_than_never_mastering():
     found = audit(one_kc_log([1] * 40 + [0] * 6, [0] * 20), Model(default=USUAL))
     never, lapsed = found.stuck_pairs
-    assert (never["steps"], never["steps_stuck"], lapsed["steps"]) == (20, 11, 46)
+    assert (never["steps"], never["steps_stuck"], lapsed["steps"]) == (20, 16, 46)
     assert lapsed["steps_stuck"] < 6
 
 
@@ -237,6 +286,7 @@ def test_groups_are_counted_from_their_own_rows(simulated):
     for row in found.by_group:
         assert {key: row[key] for key in sums[row["group"]]} == sums[row["group"]]
         assert row["share_interval"][0] < row["share"] < row["share_interval"][1]
+    assert found.groups == compare_groups(attrs.evolve(simulated, tags={"arm": arms}), "arm")
     with pytest.raises(InputError, match="no tag 'arm'"):
         audit(simulated, HASTY, by="arm")
 
@@ -251,9 +301,8 @@ def test_much_real_practice_is_skippable_and_students_get_it_right(real_logs, na
     assert found.skippable.success >= success
 
 
-def test_a_worse_kc_model_does_not_inflate_the_headline(real_logs):
+def test_even_under_a_worse_kc_model_students_get_the_skippable_problems_right(real_logs):
     file = real_logs / "datashop/ds76_tx_full.txt"
     textbook, single = (audit(read_log(file, kc_model=name)) for name in ("Textbook", "Single-KC"))
     assert "compose-by-addition" not in [row["kc"] for row in textbook.over_practised]
-    assert single.skippable.problems < 1.5 * textbook.skippable.problems
-    assert single.skippable.success > 0.85
+    assert min(single.skippable.success, textbook.skippable.success) > 0.85

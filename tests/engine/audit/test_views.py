@@ -6,8 +6,8 @@ import pytest
 
 from ckt_engine import Event, Model
 from ckt_engine.audit import audit, history, timelines, with_problems
-from ckt_engine.audit.curriculum import LESSON_PROBLEMS, MOST_AFFECTED
-from ckt_engine.audit.timeline import KCS, PROBLEMS
+from ckt_engine.audit.history import KCS, PROBLEMS
+from ckt_engine.audit.problems import LESSON_PROBLEMS, MOST_AFFECTED
 from ckt_engine.errors import UnknownIdError
 from ckt_engine.log import log_of_events
 from ckt_engine.log.shards import LocalShards
@@ -57,6 +57,31 @@ def test_timelines_agree_with_histories(sample):
             for track in timeline.tracks:
                 for rule, change in same.kcs.get(track.kc, {}).items():
                     assert track.known[rule][at] == pytest.approx(change.before)
+
+
+def test_under_a_fit_a_timelines_lines_marks_and_shading_are_all_the_judges(sample):
+    found = audit(sample[0], selectors={})
+    shaded = 0
+    for timeline in timelines(sample[0], found.basis, sample[0].student.values):
+        whole = history(sample[0], found.basis, timeline.student).servings
+        for at, row in enumerate(timeline.servings):
+            judged = whole[row["number"] - 1].judged
+            shaded += row["skippable"]
+            for track in (track for track in timeline.tracks if track.kc in judged):
+                assert track.known["conjunctive"][at] == pytest.approx(judged[track.kc].before)
+                assert track.mastered[at] == judged[track.kc].mastered_before >= row["skippable"]
+    assert shaded
+
+
+def test_a_stuck_students_timeline_has_their_problems_on_that_kc():
+    log = served(*[("4*8", False), ("6+3", True)] * 12)
+    [timeline] = timelines(log, PUBLISHED, ["ada"], ["multiply"])
+    assert [row["number"] for row in timeline.servings] == list(range(1, 24, 2))
+    [track] = timeline.tracks
+    assert (track.kc, track.stuck[4], track.stuck[-1]) == ("multiply", False, True)
+    assert history(log, PUBLISHED, "ada").servings[-2].stuck == ["multiply"]
+    with pytest.raises(UnknownIdError, match="no step on 'divide'"):
+        timelines(log, PUBLISHED, ["ada"], ["divide"])
 
 
 def test_a_long_history_is_cut_to_its_blame_and_the_error_before_it():

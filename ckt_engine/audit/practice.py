@@ -1,16 +1,20 @@
-"""The audit's definitions: which servings were unnecessary or skippable, and what a relapse is."""
+"""The audit's definitions: practice that was unnecessary or skippable, and what was lacking."""
 
-from collections.abc import Collection, Hashable, Sequence
-from typing import Self, TypeVar
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import NamedTuple, Self, TypeVar
 
 import attrs
 import numpy as np
 
+from ckt_engine.audit.judges import Account
 from ckt_engine.log import Coded, Log, ProblemName
 from ckt_engine.model import Model
-from ckt_engine.numeric.arrays import Codes, Flags, Floats, offsets, pairs, spans
+from ckt_engine.numeric.arrays import Codes, Flags, Floats, offsets, pairs, run_starts, spans
 from ckt_engine.replay import Planned, Replay
 from ckt_engine.replay.forecast import Step, forecast
+
+MOVED_ON_AFTER = 50
+"""A student who has made this many first attempts since their last on a KC has left it behind."""
 
 T = TypeVar("T", bound=Hashable)
 
@@ -21,12 +25,14 @@ class Servings:
 
     Attributes:
         first_row: For each serving.
+        main_kc: For each serving, the KC that most of its steps need; the first by name, if tied.
         serving, kc: For each need.
         entry: For each need, the student's last entry on that KC before the serving, or -1.
     """
 
     planned: Planned
     first_row: Codes
+    main_kc: Codes
     serving: Codes
     kc: Codes
     entry: Codes
@@ -45,11 +51,19 @@ class Servings:
 
         extra_serving, extra = _unfolded(listed, log.problem.codes[first_row])
         extra_kc = np.array([entries.code[kc] for kc in extra.values], np.int32)[extra.codes]
-        kc, serving, _ = pairs(
+        kc, serving, need = pairs(
             np.concatenate([entries.kc, extra_kc]),
             np.concatenate([log.serving[entries.row], extra_serving]),
         )
-        return cls(planned, first_row, serving, kc, entries.latest(kc, first_row[serving]))
+        # One number ranks a serving's needs by their logged steps, and then by name.
+        steps, best = np.bincount(need[: len(entries)], None, len(kc)), np.zeros(log.servings, int)
+        np.maximum.at(best, serving, steps * len(kcs) - kc)
+        entry = entries.latest(kc, first_row[serving])
+        return cls(planned, first_row, -best % len(kcs), serving, kc, entry)
+
+    def traced(self, accounts: Mapping[str, Account]) -> "Traced":
+        replays = {name: self.planned.replay(*one).by_known() for name, one in accounts.items()}
+        return Traced(replays, {name: self.unnecessary(one) for name, one in replays.items()})
 
     def unmet(self, replay: Replay) -> Flags:
         """For each need, whether its KC was unmastered just before the serving."""
@@ -63,7 +77,7 @@ class Servings:
 
     def unnecessary(self, replay: Replay) -> Flags:
         """For each serving, whether all its KCs were mastered just before its first step."""
-        return self.proven(replay) >= replay.model.threshold
+        return np.equal(np.bincount(self.serving, self.unmet(replay), len(self.first_row)), 0)
 
     def skippable(self, judged: Replay) -> Flags:
         """For each serving, whether it was unnecessary and each step was likely to be right.
@@ -84,7 +98,50 @@ class Servings:
         return skippable
 
 
-def blame_caused(unnecessary: dict[str, Flags]) -> Flags:
+class Traced(NamedTuple):
+    """For each rule, its replay of a log, and which servings were unnecessary by its account."""
+
+    replays: dict[str, Replay]
+    unnecessary: dict[str, Flags]
+
+
+class Gaps(NamedTuple):
+    """The pairs of a student and a KC that they practised, and had not mastered when the log ended.
+
+    Attributes:
+        row: The student's last row with the KC.
+        steps, correct: The pair's first attempts, and how many were right.
+        steps_stuck: Its attempts since it last became stuck, that one included; 0 if it is not.
+        moved_on: Whether the student went on to another unit, or to much other work.
+    """
+
+    kc: Codes
+    row: Codes
+    steps: Codes
+    correct: Codes
+    steps_stuck: Codes
+    moved_on: Flags
+
+    @classmethod
+    def of(cls, replay: Replay, unit: Codes) -> Self:
+        """`unit` has a code for each row of the log."""
+        entries, student = replay.entries, replay.log.student.codes
+        order = entries.by_cell
+        starts = np.flatnonzero(entries.previous[order] < 0)
+        ends = np.r_[starts[1:], len(entries)]
+        last = order[ends - 1]
+        kc, row = entries.kc[last], entries.row[last]
+        correct = np.add.reduceat(replay.log.correct[entries.row[order]], starts)
+        last_free = np.maximum.reduceat(~replay.stuck[order] * np.arange(len(entries)), starts)
+        first_rows = np.flatnonzero(run_starts(student))
+        final = np.r_[first_rows, len(student)][np.searchsorted(first_rows, row, "right")] - 1
+        moved_on = (unit[row] != unit[final]) | (final - row >= MOVED_ON_AFTER)
+        columns = kc, row, ends - starts, correct, ends - 1 - last_free, moved_on
+        unmastered = ~replay.mastered_at(last, kc)
+        return cls._make(column[unmastered] for column in columns)
+
+
+def blame_caused(unnecessary: Mapping[str, Flags]) -> Flags:
     """Servings that only equal blame made look necessary."""
     return unnecessary["conjunctive"] & ~unnecessary["standard"]
 

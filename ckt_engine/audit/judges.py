@@ -6,22 +6,20 @@ So the students are dealt into two halves by their ids, and each is judged by a 
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import accumulate
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import attrs
-import numpy as np
 
 from ckt_engine.declarations import Declared, calibration_for, compared_rules
 from ckt_engine.errors import ModelError
+from ckt_engine.evaluate.folds import Folds
 from ckt_engine.fit import UNFITTED, Fit, calibrate, fit
 from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
-from ckt_engine.log import Coded, Log
-from ckt_engine.log.shards import Shards, sharded
+from ckt_engine.log import Log
+from ckt_engine.log.shards import Shards, sample_of, sharded
 from ckt_engine.model import Model
 from ckt_engine.progress import Progress, silent
 from ckt_engine.rules import Conjunctive, Rule
-from ckt_engine.selection import stable_hash
 
 FEWEST_STEPS = 100
 SAMPLE = 125_000, 1_000_000
@@ -39,16 +37,26 @@ class Account(NamedTuple):
     rule: Rule
 
 
+def accounts(
+    model: Model, rules: Iterable[Rule] = (), by_rule: Mapping[str, Model] = {}
+) -> dict[str, Account]:
+    """Those of standard, conjunctive and these rules, by name. `by_rule` has any own models."""
+    return {
+        name: Account(by_rule.get(name, model).evolve(min_success=0, calibration=None), rule)
+        for name, rule in compared_rules(rules).items()
+    }
+
+
 @attrs.frozen(eq=False)
 class Judges:
-    """Models with a calibration layer. Students whose id hashes below `cut` go to the first."""
+    """Models with a calibration layer. The second judges `second_half`, and the first the rest."""
 
     models: Sequence[Model | None] = (None,)
-    cut: int = 2**64
+    second_half: frozenset[str] = frozenset()
 
     def divide(self, log: Log) -> Iterator[tuple[Log, Model | None]]:
         """The log's students in parts, each with a model that never saw them, if there is one."""
-        second = log.student.where(lambda student: stable_hash(student) >= self.cut)
+        second = log.student.where(self.second_half.__contains__)
         for rows, model in zip((~second, second), self.models, strict=False):
             if rows.any():
                 yield log if rows.all() else log.take(rows), model
@@ -67,6 +75,11 @@ class Basis:
     unconfirmed: str | None = TURNED_OFF
     fit: Fit | None = None
     by_rule: Mapping[str, Model] = attrs.Factory(dict)
+
+    @property
+    def spare(self) -> str:
+        """The column that counts the problems to spare: confirmed ones, where there can be any."""
+        return "unnecessary_conjunctive" if self.unconfirmed else "skippable"
 
     @classmethod
     def fitted(
@@ -114,7 +127,7 @@ class Basis:
             return cls(model, Judges([model]), None)
         if census.students < FEWEST_STUDENTS or census.steps < FEWEST_STEPS:
             return cls(model, unconfirmed=TOO_LITTLE_DATA)
-        return cls(model, _cross_fitted(shards, model, progress), None)
+        return cls(model, _cross_fitted(shards, census.steps, model, progress), None)
 
     @classmethod
     def of(
@@ -124,29 +137,24 @@ class Basis:
         rules: Iterable[Rule] = (),
         progress: Progress = silent,
     ) -> "Basis":
+        """A basis as it is, a model as given, or else a fit to the log."""
         if model is None:
             return cls.fitted(log, rules=rules, progress=progress)
         return cls.given(log, model, progress=progress) if isinstance(model, Model) else model
 
-    def accounts(self, rules: Iterable[Rule] = ()) -> dict[str, Account]:
-        """Those of standard, conjunctive and these rules, by name."""
-        return {
-            name: Account(
-                self.by_rule.get(name, self.model).evolve(min_success=0, calibration=None), rule
-            )
-            for name, rule in compared_rules(rules).items()
-        }
 
-
-def _cross_fitted(shards: Shards[Log], model: Model, progress: Progress) -> Judges:
-    steps = {name: count for part in shards.each(_steps) for name, count in part.items()}
-    students = sorted(steps, key=stable_hash)
-    first, second = students[: len(students) // 2], students[len(students) // 2 :]
-    judges = []
-    for number, others in enumerate([second, first], 1):
+def _cross_fitted(shards: Shards[Log], steps: int, model: Model, progress: Progress) -> Judges:
+    dealt = Folds.of(shards, 2).number
+    second = frozenset(student for student in dealt if dealt[student] >= len(dealt) // 2)
+    wanted, judges = min(max(steps // 20, SAMPLE[0]), SAMPLE[1]), []
+    for number, others in enumerate([second, frozenset(dealt) - second], 1):
         progress("Fitting to other students, half", number, 2)
-        judges.append(_judge(_sample(shards, others, steps), model))
-    return Judges(judges, stable_hash(second[0]))
+        judges.append(_judge(sample_of(shards.map(partial(rows_of, others)), wanted), model))
+    return Judges(judges, second)
+
+
+def rows_of(students: frozenset[str], log: Log) -> Log:
+    return log.take(log.student.where(students.__contains__))
 
 
 def _judge(others: Log, model: Model) -> Model:
@@ -155,43 +163,3 @@ def _judge(others: Log, model: Model) -> Model:
     # The values may have come from this very log, so not even the search starts from them.
     blank = model.evolve(kcs={}, default=UNFITTED.default, forget_speed=UNFITTED.forget_speed)
     return fit(others, Conjunctive(), start=blank, max_iterations=_ITERATIONS).model
-
-
-def _sample(shards: Shards[Log], students: list[str], steps: Mapping[str, int]) -> Log:
-    """The first of these students, in one log that does not depend on how theirs was divided."""
-    sizes = [steps[student] for student in students]
-    wanted = np.clip(sum(sizes) // 10, *SAMPLE)
-    before = zip(students, accumulate(sizes, initial=0), strict=False)
-    place = {student: start for student, start in before if start < wanted}
-    log = _joined(shards.gather(partial(_rows_of, students=frozenset(place))))
-    starts = np.array([place[student] for student in log.student.values])
-    return log.take(np.argsort(starts[log.student.codes], kind="stable"))
-
-
-def _joined(logs: Sequence[Log]) -> Log:
-    """Logs of different students end to end, with the columns that a fit reads."""
-    columns: dict[str, Any] = {
-        name: Coded.concatenate([getattr(log, name) for log in logs])
-        for name in ("student", "problem", "step", "kcs", "source")
-    }
-    absent = {"correct": False, "line": 0, "time": np.nan, "learn": True}
-    for name, value in absent.items():
-        found = [getattr(log, name) for log in logs]
-        if any(column is not None for column in found):
-            filled = zip(found, map(len, logs), strict=True)
-            columns[name] = np.concatenate(
-                [np.full(n, value) if c is None else c for c, n in filled]
-            )
-    if any(log.score is not None for log in logs):
-        columns["score"] = np.concatenate([log.credit for log in logs], dtype=float)
-    starts = accumulate((log.servings for log in logs), initial=0)
-    serving = [log.serving + np.int32(start) for log, start in zip(logs, starts, strict=False)]
-    return Log(**columns, serving=np.concatenate(serving))
-
-
-def _steps(log: Log) -> dict[str, int]:
-    return dict(zip(log.student.values, np.bincount(log.student.codes).tolist(), strict=True))
-
-
-def _rows_of(log: Log, students: frozenset[str]) -> Log:
-    return log.take(log.student.where(students.__contains__))

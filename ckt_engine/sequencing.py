@@ -70,7 +70,10 @@ class Sequencer:
 
     @cached_property
     def placement(self) -> Placement:
-        return Placement(self._model, self._problems)
+        named = self._reader.problems_of
+        return Placement(
+            self._model, {kc: [self._problems[it] for it in named[kc]] for kc in named}
+        )
 
     def decide(self, state: State, request: Request, occasion: str) -> Decision:
         student = self._reader.student(state, request.student, request.now, request.persist)
@@ -79,8 +82,11 @@ class Sequencer:
         if request.questions is None:
             decision = self._practice(state, student, request)
         else:
-            among = {it.id for name in request.lessons for it in self._candidates(request, name)}
-            seed = request.seed, request.student
+            among, seed = None, (request.seed, request.student)
+            if request.candidates is not None or None not in request.lessons:
+                among = {
+                    it.id for name in request.lessons for it in self._candidates(request, name)
+                }
             decision = self.placement.question(state, among, request.questions, seed)
         if decision.problem is None:
             return decision

@@ -1,8 +1,10 @@
-"""What a rule declares beyond its two methods: parameters, memory, and what it reads."""
+"""What a rule declares beyond its two methods, and what tells one rule from another."""
 
 import hashlib
+import inspect
 import json
 from collections.abc import Iterable, Iterator, Mapping, Set
+from contextlib import suppress
 from functools import cached_property, partial
 from keyword import iskeyword
 from typing import NamedTuple, Self
@@ -15,6 +17,7 @@ from ckt_engine.rules import BUILT_IN_RULES, KC, Conjunctive, Parameter, Rule, S
 
 READABLE = ("elapsed", "score")
 _TAKEN = {"known", *PARAMETERS, *READABLE, "self", *dir(KC), *dir(Params)}
+_MAX_SETTINGS_DEPTH = 8  # Also ends the walk through a rule that refers to itself.
 
 
 class Declared(NamedTuple):
@@ -68,9 +71,6 @@ def _parameter(name: str, value: object) -> Parameter:
     return Parameter(start, low, high)
 
 
-_MAX_SETTINGS_DEPTH = 8  # Also ends the walk through a rule that refers to itself.
-
-
 def rule_for(model: Model, rule: Rule | None = None) -> Rule:
     """The rule given, else the model's, else conjunctive. A model never causes an import."""
     name = model.rule or "conjunctive"
@@ -100,6 +100,20 @@ def calibration_for(model: Model, rule: Rule) -> Calibration | None:
     return layer if layer and layer.rule == rule_identity(rule) else None
 
 
+def unfitted_rules(model: Model, rules: Mapping[str, Rule]) -> Iterator[str]:
+    """A sentence for each rule that declares parameters, none of which the model has."""
+    given = {
+        name for params in (*model.kcs.values(), model.default) if params for name in params.own
+    }
+    for name, rule in rules.items():
+        own = Declared.of(rule).parameters
+        if own and given.isdisjoint(own):
+            yield (
+                f"The model was not fitted under {shown(name)}, so that rule's own parameters "
+                "stay at their starting values."
+            )
+
+
 def plug_in_name(plug_in: object, built_ins: Mapping[str, object]) -> str:
     names = (name for name, built_in in built_ins.items() if type(plug_in) is built_in)
     return next(names, _qualified(type(plug_in)))
@@ -111,9 +125,9 @@ def rule_name(rule: Rule) -> str:
 
 
 def rule_identity(rule: Rule) -> str:
-    """The rule's name and its settings: those that it declares, else its instance attributes."""
+    """The rule's name and its `settings`: by default, what it was made from."""
     declared = getattr(rule, "settings", None)
-    settings = _spelled_by_name(declared if isinstance(declared, Mapping) else _attributes(rule))
+    settings = _spelled_by_name(declared if isinstance(declared, Mapping) else _made_from(rule))
     return rule_name(rule) + (f"({settings})" if settings else "")
 
 
@@ -146,6 +160,35 @@ def _qualified(named: object) -> str:
     return f"{getattr(named, '__module__', '')}:{getattr(named, '__qualname__', '')}"
 
 
+def _made_from(instance: object) -> dict[str, object]:
+    """The constructor's arguments, and what the methods of a class made in a function captured.
+
+    Other attributes, such as counters and caches, count only if an argument is kept under a name
+    that is not its own, since any of them may then hold it.
+    """
+    kind, found = type(instance), _attributes(instance)
+    with suppress(KeyError, ValueError):  # ValueError: a built-in type has no signature.
+        names = (a if a in found else f"_{a}" for a in inspect.signature(kind).parameters)
+        found = {name: found[name] for name in names}
+    for name in dir(kind):
+        if not name.startswith("__") and (captured := _captured(getattr(kind, name, None))):
+            found[name] = captured
+    return found
+
+
+def _captured(function: object) -> dict[str, object]:
+    """What a function that was made within another took from it: its closure and its defaults."""
+    if not inspect.isfunction(function) or "<" not in function.__qualname__:
+        return {}
+    arguments = inspect.signature(function).parameters.values()
+    found = {each.name: each.default for each in arguments if each.default is not each.empty}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # The cell is still empty.
+            if name != "__class__" and not inspect.ismodule(cell.cell_contents):
+                found[name] = cell.cell_contents
+    return found
+
+
 def _attributes(instance: object) -> dict[str, object]:
     kind = type(instance)
     slots = (slot for base in kind.__mro__ for slot in getattr(base, "__slots__", ()))
@@ -162,7 +205,7 @@ def _spelled_by_name(values: Mapping[str, object], depth: int = _MAX_SETTINGS_DE
 
 
 def _spelled(value: object, depth: int = _MAX_SETTINGS_DEPTH) -> str:
-    """Like repr, but free of memory addresses and of the order of sets. A function is its name."""
+    """Like repr, but free of memory addresses and of the order of sets."""
     if depth <= 0:
         return "..."
     if hasattr(value, "tolist"):
@@ -175,21 +218,8 @@ def _spelled(value: object, depth: int = _MAX_SETTINGS_DEPTH) -> str:
     if isinstance(value, partial):
         return _spelled([value.func, value.args, value.keywords], depth)
     if hasattr(value, "__qualname__"):
-        return _qualified(value)
+        captured = _spelled_by_name(_captured(value), depth)
+        return _qualified(value) + (f"({captured})" if captured else "")
     if " at 0x" in repr(value):
-        return f"{_qualified(type(value))}({_spelled_by_name(_attributes(value), depth)})"
+        return f"{_qualified(type(value))}({_spelled_by_name(_made_from(value), depth)})"
     return repr(value)
-
-
-def unfitted_rules(model: Model, rules: Mapping[str, Rule]) -> Iterator[str]:
-    """A sentence for each rule that declares parameters, none of which the model has."""
-    given = {
-        name for params in (*model.kcs.values(), model.default) if params for name in params.own
-    }
-    for name, rule in rules.items():
-        own = Declared.of(rule).parameters
-        if own and given.isdisjoint(own):
-            yield (
-                f"The model was not fitted under {shown(name)}, so that rule's own parameters "
-                "stay at their starting values."
-            )

@@ -66,7 +66,7 @@ class Rule(Protocol):
             `remember(kcs, correct)` gives the new ones: a mapping for each KC.
         reads: "elapsed", the days since the last answer on the KC, and "score", from 0 to 1.
             `predict` is never shown the score.
-        settings: What tells it from other rules of its class; by default, its attributes.
+        settings: What tells it from other rules of its class; by default, what it was made from.
         claims: The names of the optional laws that `ckt check` should hold it to.
     """
 

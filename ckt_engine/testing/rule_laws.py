@@ -15,7 +15,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from ckt_engine.checked_rule import ROUNDING
-from ckt_engine.declarations import Declared
+from ckt_engine.declarations import Declared, rule_identity
 from ckt_engine.errors import shown
 from ckt_engine.exact import Joint
 from ckt_engine.model import Params
@@ -267,13 +267,18 @@ def inputs_untouched(rule: Rule, step: Step) -> None:
 
 @RULE_LAWS.add("stateless", ORDINARY)
 def stateless(rule: Rule, step: Step) -> None:
-    """A result does not depend on earlier calls: one rule serves every student, in any order."""
+    """Neither a result nor the rule's settings depend on earlier calls: one rule serves every
+    student, in any order.
+    """
     fresh, used = twin(rule), twin(rule)
+    identity = rule_identity(used)
     for call in calls(rule):
         expected = {call: numbers(twin(fresh), call, step)}
         for other in neighbours(rule, step):
             results(used, other)
         expect_same(expected, {call: numbers(used, call, step)}, "after other steps it is", 0)
+    if (later := rule_identity(used)) != identity:
+        raise BrokenLawError(f"{shown(identity)} became {shown(later)}: declare its `settings`")
 
     first = invoke(fresh, WRONG, arguments(rule, WRONG, step))
     kept = list(first)
@@ -305,8 +310,8 @@ def right_beats_wrong(rule: Rule, step: Step) -> None:
 
 @RULE_LAWS.add("reaches-mastery", _NEW_KC)
 def reaches_mastery(rule: Rule, step: Step) -> None:
-    """A run of right answers can take a KC to mastery: with the rule's own parameters at their
-    start, or with one of them at a bound.
+    """A run of right answers can take a KC to the usual threshold: with the rule's own parameters
+    at their start, or with one of them at a bound.
     """
     [kc] = step
     bounds = Declared.of(rule).parameters.items()

@@ -33,20 +33,25 @@ class Situation(NamedTuple):
 
 @attrs.define
 class _Recorder:
+    """It declines, so that it is also shown the problems that were served lately."""
+
     calls: list[tuple[Problem, Student]] = attrs.Factory(list)
 
-    def score(self, problem: Problem, student: Student) -> float:
+    def score(self, problem: Problem, student: Student) -> None:
         self.calls.append((problem, student))
-        return 0.0
 
 
 def _situation(model: Model, history: Sequence[Event]) -> Situation | None:
     recorder, tracer = _Recorder(), Tracer(model, Conjunctive())
     later = 2 * max((event.time or 0 for event in history), default=0)
-    state = tracer.rebuild(history)
-    tracer.select(state, student="ada", selector=recorder, repeats=True, review=True, time=later)
-    problems = [problem for problem, _ in recorder.calls[:_MOST_PROBLEMS]]
-    return Situation(model, history, recorder.calls[0][1], problems) if problems else None
+    state, persist = tracer.rebuild(history), len(history) % 2 == 0  # So that some are stuck.
+    how: dict[str, Any] = {"repeats": True, "review": True, "persist": persist, "time": later}
+    tracer.select(state, student="ada", selector=recorder, **how)
+    if not recorder.calls:
+        return None
+    student = recorder.calls[0][1]
+    problems = [problem for problem, seen in recorder.calls if seen is student]
+    return Situation(model, history, student, problems[:_MOST_PROBLEMS])
 
 
 def _situations(search: Search) -> st.SearchStrategy[Any]:
@@ -138,6 +143,7 @@ def stateless(selector: Selector, case: Situation) -> None:
         predict=lambda problem, step: student.predict(problem, step) / 2,
         attempts={kc: student.attempts.get(kc, 0) + 1 for kc in student.known},
         stuck=frozenset(student.known) - student.stuck,
+        lately=tuple(problem.id for problem in case.problems),
         due={kc: 0.1 for kc in student.known if kc not in student.due},
     )
     for other in (attrs.evolve(earlier, id="ben"), earlier):

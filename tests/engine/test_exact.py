@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from ckt_engine import Conjunctive, Event, Model, Params, Standard
 from ckt_engine.errors import InputError, UnknownIdError
+from ckt_engine.events import Reset
 from ckt_engine.exact import Joint, drift
 from ckt_engine.selectors import Random
 from ckt_engine.simulate import Classroom, demo_model
@@ -93,7 +94,7 @@ def test_time_scores_and_placement_answers_are_traced_exactly_too():
 
 def test_an_override_is_refused():
     with pytest.raises(InputError, match="'ada' has an override"):
-        drift(Model(KCS), [("ada", Event("", "", False, ("a",), kind="reset"))])
+        drift(Model(KCS), [("ada", Reset(("a",)))])
 
 
 def test_conjunctive_tracing_drifts_but_far_less_than_standard():

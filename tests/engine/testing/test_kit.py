@@ -239,6 +239,15 @@ class ReusesItsList(Variant):
         return self.values
 
 
+class CountsInASetting(Variant):
+    def __init__(self, calls=0):
+        self.calls = calls
+
+    def on_error(self, kcs):
+        self.calls += 1
+        return super().on_error(kcs)
+
+
 @rule
 def blames_the_first_of_a_tie(kcs):
     hardest = min(kcs, key=lambda kc: kc.known)
@@ -438,6 +447,11 @@ def clears_what_is_blocked(problem, student):
     return len(student.blocked.pop("kc3", ()))
 
 
+@selector
+def assumes_something_was_served(problem, student):
+    return problem.id != student.lately[-1]
+
+
 class CachesTheAttempts:
     def __init__(self):
         self.cache = {}
@@ -513,7 +527,7 @@ BROKEN = {
     "wide-steps": [divides_by_a_product, drops_kcs_past_twenty],
     "inputs-untouched": [writes_back, SortsItsInput, CountsInPlace],
     "deterministic": [Jitters, Tires],
-    "stateless": [CachesByKnownAlone, ReusesItsList],
+    "stateless": [CachesByKnownAlone, ReusesItsList, CountsInASetting],
     "kc-order": [
         blames_the_first_of_a_tie,
         updates_one_after_another,
@@ -537,6 +551,7 @@ BROKEN = {
     "blames-less-known": [blames_the_easiest, Standard],
     "scores": [
         assumes_it_was_served,
+        assumes_something_was_served,
         is_nan_without_mastered_kcs,
         is_sometimes_a_tuple,
         assumes_it_was_attempted,

@@ -58,11 +58,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="fit no prediction layer, and so confirm no mastery",
     )
-    group.add_argument(
-        "--forgetting",
-        action=argparse.BooleanOptionalAction,
-        help="whether knowledge fades with time (default: if that predicts better)",
-    )
+    fading = group.add_mutually_exclusive_group().add_argument
+    about = "let knowledge fade with time (default: if that predicts better)"
+    fading("--forgetting", action="store_const", const=True, help=about)
+    fading("--no-forgetting", action="store_const", const=False, dest="forgetting", help="never")
     add_cluster_options(parser)
     add_json_option(parser)
 

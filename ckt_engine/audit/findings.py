@@ -311,8 +311,8 @@ def _less_practice(audit: Audit) -> Iterator[Advice]:
         return
     how = (
         "The policy measured is `skippable`, which is stricter than stopping at mastery: each step "
-        f"must also have a chance of {audit.min_success:.0%}. A host runs it with a fitted model, "
-        "by passing over each problem for which `engine.skippable(student, problem)` is true."
+        f"must also have a chance of {audit.min_success:.0%}. A host fits a model that lists "
+        "its problems, and passes over each for which `engine.skippable(student, problem)` is true."
     )
     if doubted := [row for row in audit.by_main_kc if row["doubt"] and row["skippable"]]:
         how += (

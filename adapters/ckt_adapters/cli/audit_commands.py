@@ -9,6 +9,7 @@ import attrs
 from ckt_adapters.cli.spelling import command, free_name, options, path, reading
 from ckt_engine.audit import Audit
 from ckt_engine.audit.findings import Records, ranked
+from ckt_engine.audit.judges import TOO_LITTLE_DATA
 from ckt_engine.audit.problems import LESSON_PROBLEMS, MOST_AFFECTED
 
 _CLASS = "--students", "100"  # With under 73, no simulation can show that a policy is safe.
@@ -46,7 +47,7 @@ class Rerun:
     def commands(
         self, found: Audit, *, pages: bool = False, show_ids: bool = True
     ) -> dict[str, list[str]]:
-        """For each piece of advice by its action, and for `simulate`. They may write `pages`."""
+        """For each advice's action, and for `policies` and `simulate`. They may write `pages`."""
 
         def page(name: str) -> list[str]:
             return ["--html", free_name(name)] if pages else []
@@ -67,7 +68,11 @@ class Rerun:
             "help": look_at(found.stuck_pairs),
             "extend": look_at(ranked(found.by_student, "under_practised")),
         }
-        chosen = {one.action: commands.get(one.action, []) for one in found.advice}
+        # Unless it is known to be held out, a fitted model may have seen these students.
+        refit = ["--refit"] * (found.basis.model.rule is not None and not self.held_out)
+        policies = self._on_log("policies", *self.settings, *rule, *refit, *page("policies.html"))
+        chosen = {"policies": [] if found.unconfirmed == TOO_LITTLE_DATA else policies}
+        chosen |= {one.action: commands.get(one.action, []) for one in found.advice}
         chosen["simulate"] = [] if "blame" in chosen else simulation
         if self.first is not None:
             next(filter(None, chosen.values())).insert(0, self.first)

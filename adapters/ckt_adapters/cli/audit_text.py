@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 from textwrap import TextWrapper
 
+from ckt_adapters.cli.evaluate import groups_text
 from ckt_adapters.cli.output import skipped_rows, table
 from ckt_engine.audit import Audit, History
 from ckt_engine.audit.findings import Records, duration, percent, ranked
@@ -62,7 +63,7 @@ def audit_text(
         _table({"Those cases, by skill": "kc", **gaps}, ranked(audit.by_kc, *gaps.values()), top),
         students("Stuck student", audit.stuck_pairs, stuck),
         _table(groups, audit.by_group, _MOST_GROUPS),
-        audit.groups.verdict if audit.groups else "",
+        groups_text(audit.groups) if audit.groups else "",
         *(_own_account(audit, details) if own_account else []),
         *(_details(audit, spare, top) if details else []),
         "\n".join(map(_WHOLE.fill, [*read.split("\n"), *audit.limits, *audit.notes])),
@@ -143,8 +144,9 @@ def _figure(value: object) -> object:
 
 
 def _advice(audit: Audit, commands: Mapping[str, list[str]]) -> Iterator[str]:
-    yield "For what another threshold would have saved, and at what risk, run `ckt policies`.\n"
-    yield "What to do first" if audit.advice else "What to do first: this log calls for no change."
+    yield "For what another threshold would have saved, and at what risk, see `ckt policies`."
+    yield from (f"   $ {command}" for command in commands["policies"])
+    yield "\nWhat to do first" + ("" if audit.advice else ": this log calls for no change.")
     for number, advice in enumerate(audit.advice, 1):
         start = f" Most affected: {listed(advice.kcs)}." if advice.kcs else ""
         yield f"{number}. {advice.title}."

@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from ckt_adapters.cli import output
+from ckt_adapters.cli.evaluate import groups_text
 from ckt_adapters.cli.log_options import add_cluster_options, add_log_options, opened_log
 from ckt_adapters.cli.paths import Input
 from ckt_adapters.files import load_model, write_all
@@ -47,7 +48,7 @@ def _text(found: Curves) -> str:
         rows = ([curve["group"], *_row(curve)] for curve in found.by_group)
         parts.append(output.table(["group", "KC", *header], rows))
     if found.groups:
-        parts.append(found.groups.verdict)
+        parts.append(groups_text(found.groups))
     return "\n\n".join([*parts, _NOTES + output.skipped_rows(found.skipped)])
 
 

@@ -32,7 +32,8 @@ class Origin:
 
     Attributes:
         parameters: As in the JSON of `ckt audit`: `source`, `description`, and any `fit`.
-        commands: The shell commands for each piece of advice, by its action, and for `simulate`.
+        commands: The shell commands for each piece of advice, by its action, and for
+            `policies` and `simulate`.
     """
 
     logs: Sequence[str] = ()

@@ -26,6 +26,8 @@ from ckt_engine.selection import Selector
 from ckt_engine.validation import PASS_MARK
 
 MOST_INTERVALS = 20
+FEWEST_TO_FAIL = 10
+"""With fewer answers after mastery, Wilson's interval would fail a KC for a single slip."""
 USUALLY = 2 / 3
 _FINDINGS = ("skippable", "blame_caused", "unnecessary", "relapses")
 
@@ -189,7 +191,9 @@ def _judge_kcs(by_kc: Records, by_main_kc: Records, min_success: float) -> None:
         steps = row["steps_after_mastery"]
         right = steps - row["errors_after_mastery"]
         row["success_after_mastery"] = _share(right, steps)
-        row["failed_after_mastery"] = steps > 0 and wilson(right, steps)[1] < min_success
+        row["failed_after_mastery"] = (
+            steps >= FEWEST_TO_FAIL and wilson(right, steps)[1] < min_success
+        )
         row["usually_at_fault"] = row["weakest_in_errors"] > USUALLY * row["multi_kc_errors"]
     failed = {row["kc"]: "failed after mastery" for row in by_kc if row["failed_after_mastery"]}
     for row in by_main_kc:

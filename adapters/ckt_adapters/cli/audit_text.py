@@ -44,7 +44,9 @@ def audit_text(
             {title: "student"} | ({"on the page": "label"} if labels else {}) | columns, rows
         )
 
-    main = audit.by_main_kc if audit.spare_problems else []
+    main = [
+        row | {"": f"in doubt: {row['doubt']}" * bool(row["doubt"])} for row in audit.by_main_kc
+    ]
     after = {"errors after mastery": "errors_after_mastery", "right": "success_after_mastery"}
     gaps = {"stuck": "stuck", "moved on": "under_practised", "not finished": "unfinished"}
     stuck = {"on": "kc", "attempts": "steps", "while stuck": "steps_stuck", "right": "success"}
@@ -56,7 +58,8 @@ def audit_text(
     )
     parts = [
         _WHOLE.fill(audit.finding),
-        _table({"Those problems, by their main skill": "kc", **spare, "doubt": "doubt"}, main, top),
+        _table({"Those problems, by their main skill": "kc", **spare, "": ""}, main, top)
+        * (audit.spare_problems > 0),
         students("Student with practice to spare", ranked(audit.by_student, column), spare),
         _table({"Skill failed after mastery": "kc", **after}, audit.failed_after_mastery, top),
         _WHOLE.fill(audit.gaps),

@@ -34,8 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     check_view_options(args)
     model = demo_model()
-    # An ordinary tutor does not confirm mastery.
-    classroom = Classroom(model.evolve(min_success=0), students=args.students, seed=args.seed)
+    classroom = Classroom(model.textbook(), students=args.students, seed=args.seed)
     answers = list(classroom.answers(Standard(), FewestUnmastered()))
     if args.out is not None:
         _write(args, Path(args.out), model, answers)

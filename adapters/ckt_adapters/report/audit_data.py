@@ -64,7 +64,7 @@ def audit_data(
         "model_file": origin.model_file,
         "commands": {action: list(lines) for action, lines in origin.commands.items()},
         "spare": spare,
-        "timed": found.timed >= COVERED * found.problems,
+        "timed": found.timed - found.instant >= COVERED * found.problems,
         "labels": found.labels,
         "errors_promote": model.promote_on_error,
         "few_students": FEWEST_STUDENTS,

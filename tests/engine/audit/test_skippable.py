@@ -207,8 +207,9 @@ def test_the_advice_adds_up_to_the_headline_and_has_blame_only_where_it_matters(
     assert ("Equal blame" in found.finding) == ("blame" in actions)
 
 
-def test_a_few_errors_after_mastery_fail_no_kc_in_the_table_or_the_advice():
-    found = audit(one_kc_log([1] * 5 + [0]), HASTY)
+@pytest.mark.parametrize("outcomes", [[1, 1, 0], [1, 1, *[1, 1, 0] * 4]])
+def test_a_few_errors_after_mastery_fail_no_kc_in_the_table_or_the_advice(outcomes):
+    found = audit(one_kc_log(outcomes), HASTY)
     assert found.by_kc[0]["success_after_mastery"] < 0.8
     assert found.failed_after_mastery == []
     assert "repair" not in [one.action for one in found.advice]

@@ -2,7 +2,7 @@
 
     python -m benchmarks.remap [PART...] [--seeds 0 1 2] [--real TRAIN TEST] [--geometry FILE]
 
-The parts are cells, splits, untold and large. The method was developed on seeds from 100 up.
+The parts are cells, kinds, splits, untold and large. The method was developed on seeds from 100 up.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from ckt_engine.numeric.intervals import bootstrap
 from ckt_engine.refinement import refine
 from ckt_engine.remap import mapping_of
 from ckt_engine.replay import Replay, replay
-from tests.faults import factors, halved, hardened, lumped, spoiled, uneven, wrong_cells
+from tests.faults import Course, factors, halved, hardened, lumped, spoiled, uneven, wrong_cells
 from tests.synthetic import mixed_log
 
 PLANTED = 4
@@ -63,10 +63,10 @@ def trial(log: Log, missing: int, spurious: int, seed: int) -> Run:
     """No true parameter is given. Any split or merge is a false one."""
     truth = mapping_of(log)
     result, seconds = timed(log, spoiled(truth, missing, spurious, seed))
-    edits = [change for change in result.changes if not change.regroups]
+    edits = [change for change in result.recommended if not change.regroups]
     left = wrong_cells(result.apply(edits), truth)
     harmed = (left - missing - spurious + len(edits)) // 2
-    return Run(left, harmed, len(result.changes) - len(edits), seconds)
+    return Run(left, harmed, len(result.recommended) - len(edits), seconds)
 
 
 def cells(seeds: Sequence[int]) -> None:
@@ -78,6 +78,22 @@ def cells(seeds: Sequence[int]) -> None:
         left, harmed, regrouped, seconds = zip(*runs, strict=True)
         figures = " ".join(map(str, left)), sum(harmed), sum(regrouped), f"{max(seconds):.1f}"
         print(f"{case}:", "; ".join(map(str, figures)), flush=True)
+
+
+def kinds(seeds: Sequence[int]) -> None:
+    print("Simulated: 150 students, 6 KCs of 16 steps, which are right or each hide two skills")
+    print("order: right KCs split, given a lead, other changes; hidden pairs split, rightly")
+    for order in "random", "fixed", "blocked":
+        right, hiding = Course(order=order), Course(kcs=12, steps=8, spread=0.5, order=order)
+        counts = np.zeros(5, int)
+        for seed in seeds:
+            found = [change.evidence.kind for change in refine(right.log(seed)).changes]
+            counts[:3] += [found.count(kind) for kind in ("transfer", "difficulty", None)]
+            truth = mapping_of(log := hiding.log(seed))
+            lumps, hidden = lumped(truth, 6)
+            made = [each for each in refine(log, lumps).recommended if each.action == "split"]
+            counts[3:] += len(made), sum(parts(change, hidden, truth) for change in made)
+        print(f"{order}, of {6 * len(seeds)}:", *counts, flush=True)
 
 
 def splits(seeds: Sequence[int]) -> None:
@@ -102,19 +118,19 @@ def told(log: Log, seed: int) -> int:
     lumps, hidden = lumped(truth, PLANTED)
     found = refine(log, lumps, factors=factors(truth, [kcs[0] for kcs in hidden.values()], seed))
     wanted = {(kc, f"has {kcs[0]}") for kc, kcs in hidden.items()}
-    return sum((change.kc, change.factor) in wanted for change in found.changes)
+    return sum((change.kc, change.factor) in wanted for change in found.recommended)
 
 
 def misled(log: Log, seed: int) -> int:
     found = refine(log, factors=factors(mapping_of(log), [], seed))
-    return int(any(change.action == "split" for change in found.changes))
+    return int(any(change.action == "split" for change in found.recommended))
 
 
 def unexplained(log: Log, seed: int) -> int:
     truth = mapping_of(log)
     lumps, hidden = lumped(truth, PLANTED)
     found = refine(log, lumps)
-    return sum(parts(change, hidden, truth) for change in found.changes if change.kc in hidden)
+    return sum(parts(change, hidden, truth) for change in found.recommended if change.kc in hidden)
 
 
 def merged(log: Log, seed: int) -> int:
@@ -149,7 +165,7 @@ def real(train_path: str, test_path: str) -> None:
     """The test students take no part in the search, the vetting or the fits."""
     train, test = read_log(train_path), read_log(test_path).mapped()
     result, seconds = timed(train)
-    actions = " ".join(change.action for change in result.changes)
+    actions = " ".join(change.evidence.kind or change.action for change in result.changes)
     print(f"{train_path}, in {seconds:.0f} CPU s: {actions}", *result.notes, sep="\n")
     rows, losses = [], []
     for name, mapping in (("given", result.original), ("refined", result.refined)):
@@ -167,7 +183,7 @@ def real(train_path: str, test_path: str) -> None:
 
 
 def geometry(path: str) -> None:
-    """The search runs inside each of five folds of students, from one KC model alone."""
+    """The search runs inside each of five folds of students. Leads are accepted."""
     for kc_model in "Textbook", "Single-KC":
         whole = read_log(path, kc_model=kc_model, keep=["CF (*)"])
         folds = Folds.of(LocalShards([whole]), 5)
@@ -176,24 +192,31 @@ def geometry(path: str) -> None:
             for aside in (folds.inside(log, fold) for fold in range(folds.count)):
                 train, test = log.take(~aside), log.take(aside)
                 found = refine(train)
-                for row, mapping in zip(errors, (found.original, found.refined), strict=True):
+                mappings = found.original, found.apply(found.changes)
+                for row, mapping in zip(errors, mappings, strict=True):
                     row[aside] = tested(train, test, mapping).predicted - test.correct
             given, refined = np.sqrt((errors**2).mean(axis=1))
             result, seconds = timed(log)
             print(f"{kc_model}, {name} factors: RMSE {given:.4f} to {refined:.4f}, {seconds:.1f} s")
             for each in result.changes:
-                print(f"  {each.action} {each.kc}: {len(each.into)}, by {each.factor}", flush=True)
+                print(f"  {each.label}: {each.evidence.kind}, by {each.factor}", flush=True)
 
 
 def main() -> None:
-    simulations = {"cells": cells, "splits": splits, "untold": untold, "large": large}
+    simulations = {
+        "cells": cells,
+        "kinds": kinds,
+        "splits": splits,
+        "untold": untold,
+        "large": large,
+    }
     parser = argparse.ArgumentParser(description="Benchmark refinement from a tutor log.")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(simulations)}")
     parser.add_argument("--seeds", type=int, nargs="+", default=range(10))
     parser.add_argument("--real", nargs=2, metavar=("TRAIN", "TEST"), help="logs split by student")
     parser.add_argument("--geometry", metavar="FILE", help="DataShop's dataset 76, as transactions")
     args = parser.parse_args()
-    for part in args.parts or ([] if args.real or args.geometry else ["cells", "splits"]):
+    for part in args.parts or ([] if args.real or args.geometry else ["cells", "kinds", "splits"]):
         simulations[part](args.seeds)
     if args.real:
         real(*args.real)

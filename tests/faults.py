@@ -1,11 +1,13 @@
 """Faults to plant in simulated logs and their mappings, for refinement to find or to ignore."""
 
+from typing import NamedTuple
+
 import attrs
 import numpy as np
 
-from ckt_engine.log import Log
+from ckt_engine.log import Coded, Log, ProblemName
 from ckt_engine.mapping import MapChange, StepMap
-from ckt_engine.numeric.arrays import Floats
+from ckt_engine.numeric.arrays import Floats, log_odds
 
 
 def spoiled(truth: StepMap, missing: int, spurious: int, seed: int) -> StepMap:
@@ -65,3 +67,53 @@ def factors(truth: StepMap, telling: list[str], seed: int) -> dict[str, dict[str
     random, needs = np.random.default_rng(seed), truth.to_mapping()
     noise = {f"noise{at}": {item: str(random.integers(2)) for item in needs} for at in range(8)}
     return noise | {f"has {kc}": {item: str(kc in needs[item]) for item in needs} for kc in telling}
+
+
+class Course(NamedTuple):
+    """A simulated course in which every student answers every step, and each step needs one KC.
+
+    Attributes:
+        spread, ability: The standard deviations of steps' difficulty and students' ability, in
+            log-odds.
+        order: "random" for each student; "fixed" for all; or "blocked", one KC after another.
+        gradual: Whether success rises smoothly with practice, and not at one moment of insight.
+    """
+
+    kcs: int = 6
+    steps: int = 16
+    students: int = 150
+    spread: float = 1.0
+    ability: float = 0.0
+    order: str = "random"
+    gradual: bool = False
+    rounds: int = 1
+
+    def log(self, seed: int) -> Log:
+        random, items = np.random.default_rng(seed), self.kcs * self.steps
+        order = np.tile(np.arange(items), (self.students, self.rounds))
+        if self.order == "random":
+            order = random.permuted(order, axis=1)
+        elif self.order == "fixed":
+            order = random.permutation(order, axis=1)
+        kc, student = order // self.steps, np.arange(self.students)[:, None]
+        practice = np.cumsum(np.eye(self.kcs, dtype=int)[kc], axis=1)
+        practice = np.take_along_axis(practice, kc[..., None], axis=2)[..., 0] - 1
+        shape = self.students, self.kcs
+        if self.gradual:
+            odds = random.normal(-0.5, 1, shape)[student, kc] + 0.15 * practice
+        else:
+            needed = random.geometric(0.15, shape) * (random.random(shape) > 0.3)
+            odds = log_odds(np.where(practice >= needed[student, kc], 0.9, 0.2), 0)
+        odds += random.normal(0, self.ability, student.shape)
+        odds -= random.normal(0, self.spread, items)[order]
+        item, row = order.ravel().astype(np.int32), np.arange(order.size, dtype=np.int32)
+        return Log(
+            student=Coded(row // order.shape[1], [f"simulated-{at}" for at in student[:, 0]]),
+            problem=Coded(item, [ProblemName(f"p{at}") for at in range(items)]),
+            step=Coded.constant("answer", len(row)),
+            kcs=Coded(item // self.steps, [(f"k{at:04}",) for at in range(self.kcs)]),
+            correct=(random.logistic(size=odds.shape) < odds).ravel(),
+            serving=row,
+            source=Coded.constant("simulated", len(row)),
+            line=row + 1,
+        )

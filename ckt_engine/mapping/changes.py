@@ -9,6 +9,7 @@ from ckt_engine import validation
 from ckt_engine.errors import InputError, shown
 
 Action: TypeAlias = Literal["add", "drop", "split", "merge"]
+SplitKind: TypeAlias = Literal["transfer", "difficulty"]
 Cell: TypeAlias = tuple[str, str]
 """An item and a KC."""
 
@@ -24,12 +25,21 @@ class Evidence:
         held_out_gain: The rise in log-likelihood on students left out of the fit, in nats. The
             changes to one item share one figure.
         reason: What the answers show, in students' success rates.
+        kind: Of a split. It is "transfer" if practice on one side tells less about the other side
+            than about its own, once every step has its own difficulty; otherwise "difficulty".
+        transfer_gain: What a split's first cut gains beyond those difficulties, in nats.
+        practice_before, practice_after: The answers that a student gives on the steps concerned
+            until mastering them, on average: as the mapping is, and with this change alone.
     """
 
     confidence: float | None = None
     votes: Mapping[str, bool] = attrs.field(factory=dict, hash=False)
     held_out_gain: float | None = None
     reason: str | None = None
+    kind: SplitKind | None = None
+    transfer_gain: float | None = None
+    practice_before: float | None = None
+    practice_after: float | None = None
 
 
 @attrs.frozen
@@ -90,9 +100,22 @@ class MapChange:
         return self.action in ("split", "merge")
 
     @property
+    def is_lead(self) -> bool:
+        """Whether it is only for a person to look at: a split whose steps may just be harder."""
+        return self.evidence.kind == "difficulty"
+
+    @property
     def subject(self) -> str:
-        """The name to accept it by: its item, or the KC that it splits or merges."""
+        """Its item, or the KC that it splits or merges."""
         return self.item or self.kc
+
+    @property
+    def label(self) -> str:
+        """Words that name this change and no other, such as "add carry to 27+5"."""
+        if self.regroups:
+            verb = "rename" if self.action == "merge" and not self.partners else self.action
+            return f"{verb} {' and '.join(self.kcs)}"
+        return f"{self.action} {self.kc} {'to' if self.action == 'add' else 'from'} {self.item}"
 
     @property
     def kcs(self) -> tuple[str, ...]:
@@ -110,6 +133,9 @@ class MapChange:
             )
         sides = (attrs.evolve(side, kc=kc) for side, kc in zip(self.sides, into, strict=True))
         return attrs.evolve(self, sides=tuple(sides))
+
+    def supported(self, **evidence: Any) -> Self:
+        return attrs.evolve(self, evidence=attrs.evolve(self.evidence, **evidence))
 
     def record(self) -> dict[str, Any]:
         """One flat record, in which `votes` names the methods that agree."""

@@ -10,10 +10,11 @@ from ckt_engine.errors import InputError, UnknownIdError, counted, listed, shown
 from ckt_engine.mapping.changes import Ambiguity, Cell, MapChange, as_cell
 from ckt_engine.mapping.locks import Lock, Locks
 from ckt_engine.mapping.matrices import QMatrix
-from ckt_engine.mapping.step_map import Step, StepMap
+from ckt_engine.mapping.step_map import Step, StepMap, heirs
+from ckt_engine.model import Model
 from ckt_engine.notebook import notebook_html
 
-Curves: TypeAlias = Mapping[str, list[dict[str, Any]]]
+CurvePair: TypeAlias = Mapping[str, list[dict[str, Any]]]
 """The learning curves of the KCs that a change concerns, `before` and `after`."""
 
 TRACER = "tracer"
@@ -24,12 +25,13 @@ APPLIED = "apply"
 
 @attrs.frozen
 class HeldOut:
-    """How the tracer predicts students who were kept from a change's search and from its fits.
+    """How much better the tracer predicts students who were kept from a change's search and fits.
 
     Attributes:
-        log_likelihood: Under the given mapping, refitted.
-        gain: What all the proposals together add to it, in nats, with a 95% `interval` over
-            students. These students also vetted the proposals, so new ones will gain less.
+        log_likelihood: Of their answers, under the given mapping.
+        gain: What the proposals together add to it, leads aside, in nats, with a 95% `interval`
+            over students. These students also vetted the proposals, so new ones will gain less.
+        cross_validated: Whether every student was held out in turn, and not one fold of them.
     """
 
     students: int
@@ -37,6 +39,7 @@ class HeldOut:
     log_likelihood: float
     gain: float
     interval: tuple[float, float] | None
+    cross_validated: bool = False
 
 
 @attrs.frozen(repr=False)
@@ -61,21 +64,26 @@ class Refinement:
     steps: int = 0
     skipped: Mapping[str, int] = attrs.Factory(dict)
     weighed: int | None = None
-    curves: Mapping[MapChange, Curves] = attrs.Factory(dict)
+    curves: Mapping[MapChange, CurvePair] = attrs.Factory(dict)
 
     def __repr__(self) -> str:
         return f"<Refinement: {self.summary}>"
 
+    @property
+    def recommended(self) -> list[MapChange]:
+        """The changes that are made unasked: all but the leads, unless a person chose those."""
+        return [each for each in self.changes if self.method == APPLIED or not each.is_lead]
+
     @cached_property
     def refined(self) -> StepMap:
-        """The mapping with every proposal applied."""
-        return self.original.changed(self.changes, may_empty=True)
+        """The mapping with the recommended changes made."""
+        return self.original.changed(self.recommended, may_empty=True)
 
     def chosen(self, accepted: Iterable[MapChange | Cell | str]) -> list[MapChange]:
-        """The proposals that these cells, items or KCs name. Changes pass as they are."""
+        """The proposals that these labels, cells, items or KCs name. Changes pass as they are."""
         named: dict[Cell | str, list[MapChange]] = {}
         for change in self.changes:
-            names: list[Cell | str] = [change.cell, change.subject, *change.partners]
+            names: list[Cell | str] = [change.label, change.cell, change.subject, *change.partners]
             for name in names:
                 named.setdefault(name, []).append(change)
         changes = []
@@ -95,6 +103,24 @@ class Refinement:
         """The original mapping with only these changes, or the proposals that they name, made."""
         return self.original.changed(self.chosen(accepted))
 
+    def made_in(self, earlier: StepMap | Model) -> list[MapChange]:
+        """The proposals that have been made in a mapping, which must differ by nothing else."""
+        mapping = StepMap.of_model(earlier) if isinstance(earlier, Model) else earlier
+        needs, new = mapping.to_mapping(), set(mapping.kcs) - set(self.original.kcs)
+        made = [
+            each
+            for each in self.changes
+            if each.regroups and (each.kc in earlier.renamed or not new.isdisjoint(each.into))
+        ]
+        renamed = self.original.changed(made).renamed
+        for edit in (each for each in self.changes if each.item in needs):
+            lacks = set(needs[edit.item]).isdisjoint(heirs([edit.kc], renamed))
+            made += [edit] if lacks == (edit.action == "drop") else []
+        expected = self.original.changed(made, may_empty=True).to_mapping()
+        if others := [item for item, kcs in needs.items() if expected.get(item, kcs) != kcs]:
+            raise InputError(f"it has other changes than these proposals, to {listed(others, 3)}")
+        return made
+
     @property
     def summary(self) -> str:
         items, kcs = len(self.original.needs), counted(len(self.original.kcs), "KC")
@@ -102,13 +128,17 @@ class Refinement:
         if self.weighed == 0 and not self.changes:
             return f"Too few students answered any one step to judge the mapping, in {basis}."
         verb = "Applied" if self.method == APPLIED else f"The method {self.method} proposes"
-        if self.changes:
-            what = f"{counted(len(self.changes), 'change')} to {len(self.diff):,} of"
+        if made := len(self.recommended):
+            what = f"{counted(made, 'change')} to {len(self.diff):,} of"
         elif self.weighed is not None and self.weighed < items:
             what = f"no change to the {self.weighed:,} that it could judge of"
         else:
             what = "no change to"
         ending = f", from {basis}" if self.steps else ""
+        if leads := len(self.changes) - made:
+            ending += (
+                f". It has {counted(leads, 'lead')} to look at, where steps may only be harder"
+            )
         return f"{verb} {what} {counted(items, 'item')} with {kcs}{ending}."
 
     @cached_property
@@ -159,9 +189,17 @@ class Refinement:
                 "sides": [attrs.asdict(side) for side in change.sides],
             }
         return record | {
+            "label": change.label,
+            "requires": [each.label for each in self._required(change)],
             "evidence": attrs.asdict(change.evidence),
             "curves": self.curves.get(change),
         }
+
+    def _required(self, change: MapChange) -> list[MapChange]:
+        """An item's only KC cannot be dropped without an add, which takes its place."""
+        if change.action != "drop" or self.original.needs[self.original.step(change.item)][1:]:
+            return []
+        return [each for each in self.changes if each.item == change.item and each != change][:1]
 
     def _place(self, edit: MapChange | Ambiguity) -> dict[str, Any]:
         if not edit.item:

@@ -72,7 +72,8 @@ class StepMap:
     @staticmethod
     def of_model(model: Model) -> "StepMap":
         problems = model.problems.items()
-        return StepMap({Step(p, at): kcs for p, steps in problems for at, kcs in steps.items()})
+        needs = {Step(name, at): kcs for name, steps in problems for at, kcs in steps.items()}
+        return StepMap(needs)
 
     @cached_property
     def steps(self) -> Mapping[str, Step]:
@@ -89,6 +90,15 @@ class StepMap:
     @cached_property
     def items(self) -> tuple[str, ...]:
         return tuple(self.steps)
+
+    @cached_property
+    def needing(self) -> Mapping[str, list[Step]]:
+        """The steps of each KC that has any."""
+        steps = defaultdict(list)
+        for step, kcs in self.needs.items():
+            for kc in kcs:
+                steps[kc].append(step)
+        return dict(steps)
 
     @cached_property
     def cells(self) -> Flags:
@@ -209,15 +219,11 @@ class StepMap:
         names = Counter(name for each in changes for name in {*each.kcs, *each.into})
         if twice := [name for name, count in names.items() if count > 1]:
             raise InputError(f"only one split or merge may use or make {listed(twice)}")
-        needing: dict[str, list[Step]] = defaultdict(list)
-        for step, kcs in self.needs.items():
-            for kc in kcs:
-                needing[kc].append(step)
         needs, unlisted = dict(self.needs), set(self.unlisted)
         renamed: dict[str, tuple[str, ...]] = {}
         for change in changes:
             self.check(change)
-            steps = [step for kc in change.kcs for step in needing[kc]]
+            steps = [step for kc in change.kcs for step in self.needing.get(kc, ())]
             for step, gained in self._shares(change, steps).items():
                 needs[step] = tuple(sorted(set(needs[step]).difference(change.kcs).union(gained)))
             if change.action == "split":  # Only a model can say which side a step is on.

@@ -1,7 +1,6 @@
 """Fits under a changed mapping: those of a search, and that of the model to use after it."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -31,35 +30,19 @@ class Refitter:
         """The model's parameters alone, fitted. This settles whether knowledge fades."""
         default = model.default or UNFITTED.default
         start = model.evolve(default=default, problems={}, lessons={}, renamed={}, prerequisites={})
-        return self._fit(log, start, forgetting=None)
+        return fit(log, self.rule, start=start, calibration=False, progress=self.progress).model
 
     def refit(self, log: Log, start: Model) -> Model:
-        return self._fit(log, start, forgetting=start.forgets)
+        return fit(log, self.rule, start=start, calibration=False, forgetting=start.forgets).model
 
     def replay(self, log: Log, model: Model, kcs: Sequence[str] | None = None) -> Replay:
         return Planned.of(log, kcs).replay(model, self.rule)
 
-    def log_likelihoods(self, log: Log, model: Model) -> Floats:
-        """For each row. As in a fit, a partial score counts as so much of a right answer."""
-        predicted = self.replay(log, model).predicted
-        if_right, if_wrong = (-log_losses(predicted, np.array(right)) for right in (True, False))
-        return np.asarray(partly(log.credit, if_right, if_wrong))
 
-    def _fit(self, log: Log, start: Model, forgetting: bool | None) -> Model:
-        found = fit(
-            log,
-            self.rule,
-            start=start,
-            calibration=False,
-            forgetting=forgetting,
-            progress=self.progress,
-        )
-        return found.model
-
-
-class RefinedModel(NamedTuple):
-    model: Model
-    notes: list[str]
+def log_likelihoods(traced: Replay) -> Floats:
+    """For each row. As in a fit, a partial score counts as so much of a right answer."""
+    if_right, if_wrong = (-log_losses(traced.predicted, np.array(each)) for each in (True, False))
+    return np.asarray(partly(traced.log.credit, if_right, if_wrong))
 
 
 def refined_model(
@@ -69,7 +52,7 @@ def refined_model(
     rule: Rule | None = None,
     *,
     progress: Progress = silent,
-) -> RefinedModel:
+) -> tuple[Model, list[str]]:
     """`start` with the mapping, refitted if there is a log, and sentences on what it holds.
 
     A refit makes a calibration layer, unless `start` has KCs of its own and no layer.
@@ -79,7 +62,7 @@ def refined_model(
     if log is not None:
         layer = not start.kcs or start.calibration is not None
         model = fit(log, rule, start=model, calibration=layer, progress=progress).model
-    return RefinedModel(model, list(_notes(mapping, start, model, refitted=log is not None)))
+    return model, list(_notes(mapping, start, model, refitted=log is not None))
 
 
 def _notes(mapping: StepMap, start: Model, model: Model, *, refitted: bool) -> Iterator[str]:

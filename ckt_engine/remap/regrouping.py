@@ -1,247 +1,215 @@
-"""Splits and merges, each refitted and scored on every fold of students in turn."""
+"""The search for splits and merges. Each is refitted and scored on every fold in turn."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import count
 from statistics import NormalDist
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import attrs
 import numpy as np
 
-from ckt_engine.log import Coded, Log
+from ckt_engine.log import Coded
+from ckt_engine.mapping import Evidence, MapChange, Side
+from ckt_engine.mapping.changes import SplitKind
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Flags, Floats
 from ckt_engine.remap.background import Background
-from ckt_engine.remap.cuts import Cut, Cutter
-from ckt_engine.remap.factors import questions
-from ckt_engine.remap.held_out import FOLDS
-from ckt_engine.remap.refitting import Refitter
-from ckt_engine.remap.signs import Practice
-from ckt_engine.remap.step_log import Regrouping, StepLog
+from ckt_engine.remap.cuts import FOLDS, Answers, Cut, Cutter
+from ckt_engine.remap.explaining import reason_to_merge, reason_to_split
+from ckt_engine.remap.factors import Question, questions
+from ckt_engine.remap.refitting import Refitter, log_likelihoods
+from ckt_engine.remap.step_log import StepLog
 from ckt_engine.remap.weighing import kindred
-from ckt_engine.replay import Replay
 
-MOST_SPLITS = 8
-MOST_MERGES = 4
-_MOST_ROUNDS = 7
+_MOST_SPLITS, _MOST_MERGES = 8, 4
+_MOST_CUTS = 7  # On the way from a KC to one side of its split.
 _LEAST_GAIN = 2.0  # Nats: a likelihood ratio under about 7 decides nothing.
+_LONGEST_CONDITION = 48  # In a KC's name. A side with a longer one gets a number.
 
 
-@attrs.frozen(eq=False)
-class Part:
-    """A KC, or what cuts have left of it.
+class _Part(NamedTuple):
+    """What cuts leave of a KC. `path` has each cut, and whether this is the side cut off."""
 
-    Attributes:
-        name: Stands for it during the search.
-        steps: The numbers of its steps.
-        path: For each cut that led here, the cut and whether this is the side that it cut off.
-    """
+    path: tuple[tuple[Cut, bool], ...]
+
+    @property
+    def steps(self) -> Flags:
+        """Which of the KC's steps it has, laid out like a cut's `sides`."""
+        return np.asarray(np.all([cut.sides == off for cut, off in self.path], axis=0))
+
+    @property
+    def condition(self) -> str | None:
+        """What its steps have in common, if factors made every cut on the way to it."""
+        said: list[tuple[str, str]] = []
+        for cut, off in self.path:
+            if (question := cut.question) is None:
+                return None
+            answer = question.if_yes if off else question.if_no
+            if answer.startswith(f"{question.factor} = "):  # That says all about this factor.
+                said = [(factor, text) for factor, text in said if factor != question.factor]
+            said.append((question.factor, answer))
+        return ", ".join(text for _, text in said)
+
+
+class Partition(NamedTuple):
+    """A KC, the numbers of its steps, and the parts that they fall into."""
 
     kc: str
-    name: str
     steps: Codes
-    path: tuple[tuple[Cut, bool], ...] = ()
-
-    def halves(self, cut: Cut) -> list["Part"]:
-        return [
-            Part(
-                self.kc,
-                f"{self.name}\0{off:d}",
-                self.steps[cut.side == off],
-                (*self.path, (cut, off)),
-            )
-            for off in (True, False)
-        ]
-
-    def halving(self, cut: Cut, side: Flags) -> Regrouping:
-        names = tuple(half.name for half in self.halves(cut))
-        return Regrouping((self.name,), names, self.steps[side])
-
-
-class Found(NamedTuple):
-    """A split into `parts`, or else a merge, and what it gains each student when held out."""
-
-    kcs: tuple[str, ...]
-    parts: list[Part]
-    gains: Floats
+    parts: list[_Part]
 
     @property
-    def confidence(self) -> float:
-        """The chance that it helps students at large, given how its gain varies among these."""
-        error = self.gains.std(ddof=1) / len(self.gains) ** 0.5
-        return NormalDist().cdf(self.gains.mean() / (error + 1e-12))
-
-    @property
-    def names(self) -> list[str]:
-        """What stands for the new KCs during the search."""
-        return [part.name for part in self.parts] or ["\0".join(self.kcs)]
-
-
-@attrs.frozen(eq=False)
-class Standing:
-    """The log under the changes made so far, refitted and traced.
-
-    Attributes:
-        expected: For each row, with the step's difficulty and the student's form allowed for.
-    """
-
-    data: StepLog
-    traced: Replay
-    expected: Floats
-
-    @classmethod
-    def of(cls, data: StepLog, model: Model, refitter: Refitter) -> Self:
-        traced = refitter.replay(data.log, model)
-        background = Background.of(data.log, data.number, traced.predicted, data.students > 0)
-        return cls(data, traced, background.expected)
-
-    def parts(self, kcs: Collection[str]) -> list[Part]:
-        """These KCs, whole."""
-        steps: dict[str, list[int]] = {kc: [] for kc in sorted(kcs)}
-        for step in np.flatnonzero(~self.data.mixed).tolist():
-            for kc in self.data.given[step] & steps.keys():
-                steps[kc].append(step)
-        return [Part(kc, kc, np.array(steps[kc], int)) for kc in steps]
-
-    def practices(self, parts: Sequence[Part], fold: Codes) -> Iterator[tuple[Part, Practice]]:
-        data, traced = self.data, self.traced
-        entries, moved, credit = traced.entries, traced.after - traced.before, data.log.credit
-        placed = ~(data.mixed | data.novel)
-        own = np.split(entries.by_cell, np.cumsum(np.bincount(entries.kc))[:-1])
-        by_kc = dict(zip(entries.kcs, own, strict=True))
-        for part in (part for part in parts if part.name in by_kc):
-            entry = by_kc[part.name]
-            entry = entry[placed[data.number[entries.row[entry]]]]
-            if len(rows := entries.row[entry]):
-                practice = Practice(
-                    steps=len(part.steps),
-                    step=np.searchsorted(part.steps, data.number[rows]),
-                    student=data.log.student.codes[rows],
-                    fold=fold[rows],
-                    credit=credit[rows].astype(float),
-                    correct=data.log.correct[rows],
-                    moved=moved[entry],
-                    predicted=traced.predicted[rows],
-                    expected=self.expected[rows],
-                )
-                yield part, practice
+    def first_cut(self) -> Cut:
+        return self.parts[0].path[0][0]
 
 
 @attrs.define(eq=False)
 class Regrouper:
-    """The search. It takes up each change that passes, so that later ones are judged on top of it.
+    """Takes up each change that passes, so that later ones are judged on top of it.
 
     Attributes:
+        data, background: The log under the changes made so far, and its refitted trace.
         fold: Each row's.
-        baseline: The held-out log-likelihood when the first split or merge was tried.
+        taken: The names that KCs have or had, in lower case.
+        found: The changes that passed, each with what it gains each student when held out.
         crowded: Whether more KCs showed signs of a split than may be proposed.
     """
 
-    now: Standing
+    data: StepLog
+    background: Background
     fold: Codes
     factors: Mapping[str, Coded[str]]
     refitter: Refitter
-    found: list[Found] = attrs.Factory(list)
-    baseline: float | None = None
+    min_confidence: float
+    taken: set[str]
+    found: dict[MapChange, Floats] = attrs.Factory(dict)
     crowded: bool = False
 
-    def refitted(self, data: StepLog, start: Model) -> Standing:
-        return Standing.of(data, self.refitter.refit(data.log, start), self.refitter)
+    @property
+    def model(self) -> Model:
+        return self.background.traced.model
 
-    def merge(self, kcs: Collection[str], apart: Collection[str]) -> None:
+    def take_up(self, data: StepLog, start: Model) -> None:
+        traced = self.refitter.replay(data.log, self.refitter.refit(data.log, start))
+        self.data, self.background = data, Background.of(traced, data.number, data.students > 0)
+
+    def merge(self, kcs: Collection[str], apart: set[str]) -> None:
         """Try pairs of these KCs, except any two of `apart`."""
-        taken, merges = set[str](), list[Regrouping]()
-        for pair in kindred(self.now.traced, self.now.data.number, self.now.expected, kcs):
-            if taken.isdisjoint(pair) and not set(pair) <= set(apart) and len(merges) < MOST_MERGES:
-                taken.update(pair)
-                merges.append(Regrouping(pair, ("\0".join(pair),)))
-        merges = self._promising(merges)
-        passed = self._passed([merges] * FOLDS)
-        self.found += [Found(merges[at].kcs, [], gains) for at, gains in passed.items()]
-        self._take_up([merges[at] for at in passed])
+        merges, traced = list[MapChange](), self.background.traced
+        for pair in kindred(self.background, kcs):
+            unused = all(set(pair).isdisjoint(each.kcs) for each in merges)
+            if unused and not apart.issuperset(pair) and len(merges) < _MOST_MERGES:
+                merge = MapChange.merge(pair, self._free(" + ".join(pair)))
+                merges.append(merge.supported(reason=reason_to_merge(traced, pair)))
+        if merges:  # A wrong cell makes two KCs look akin too. One fit weeds most of those out.
+            everyone = self.fold >= 0
+            gains = self._gains(merges, everyone, everyone).sum(axis=1)
+            self._vet(
+                [[each] * (FOLDS + 1) for each, gain in zip(merges, gains, strict=True) if gain > 0]
+            )
 
-    def _promising(self, merges: list[Regrouping]) -> list[Regrouping]:
-        """A wrong cell makes two KCs look akin too. One fit weeds those out before the folds do."""
-        if not merges:
-            return []
-        log, model, refitter = self.now.data.log, self.now.traced.model, self.refitter
-        merged = self.now.data.regrouped(merges).log
-        new = refitter.log_likelihoods(merged, refitter.refit(merged, _inherited(model, merges)))
-        gains = _shared(new - refitter.log_likelihoods(log, model), log, merges)
-        return [merge for merge, gain in zip(merges, gains, strict=True) if gain.sum() > 0]
+    def split(self, kcs: Collection[str], kind: SplitKind) -> None:
+        """Try the likeliest splits of this kind that there is room for."""
+        found = list(self.partitions(set(kcs).difference(*(each.kcs for each in self.found)), kind))
+        found.sort(key=lambda each: -each.first_cut.signs.gain(kind))
+        room = _MOST_SPLITS - sum(each.action == "split" for each in self.found)
+        self.crowded |= len(found) > room
+        self._vet([self._splits(each, kind) for each in found[:room]])
 
-    def cuts(self, standing: Standing, parts: Sequence[Part]) -> Iterator[tuple[Part, Cut]]:
-        for done, (part, practice) in enumerate(standing.practices(parts, self.fold), 1):
-            self.refitter.progress("Looking for splits, KC", done, len(parts))
-            asked = list(questions(self.factors, part.steps))
-            if cut := Cutter(practice).best(asked, first=not part.path):
-                yield part, cut
+    def partitions(self, kcs: Collection[str], kind: SplitKind) -> Iterator[Partition]:
+        """Those of these KCs that can be cut."""
+        data, log, predicted = self.data, self.data.log, self.background.traced.predicted
+        who = data.number, log.problem.codes, log.student.codes, self.fold
+        expected = self.background.expected.clip(1e-4, 1 - 1e-4)
+        every = Answers(*who, predicted, log.credit - predicted, expected, log.correct - expected)
+        for done, (kc, steps) in enumerate(data.steps_needing(kcs).items(), 1):
+            self.refitter.progress("Looking for splits, KC", done, len(kcs))
+            answers = every.take(data.rows_of(*steps[~data.loose[steps]]))
+            answers = attrs.evolve(answers, step=np.searchsorted(steps, answers.step))
+            parts = list(_parts(answers, len(steps), list(questions(self.factors, steps)), kind))
+            if len(parts) > 1:
+                yield Partition(kc, steps, parts)
 
-    def split(self, kcs: Collection[str]) -> None:
-        """Cut these KCs in two, and then their parts, for as long as that helps."""
-        parts = self.now.parts(set(kcs).difference(*(each.kcs for each in self.found)))
-        for _ in range(_MOST_ROUNDS):
-            cuts = self._affordable(list(self.cuts(self.now, parts)))
-            if not cuts:
-                break
-            # A hidden skill makes gaps in the KCs that share its steps, so those wait a round.
-            tried = [(part, cut) for part, cut in cuts if cut.divides] or cuts
-            parts = [part for part, _ in cuts if all(part is not other for other, _ in tried)]
-            by_fold = [[p.halving(cut, cut.by_fold[at]) for p, cut in tried] for at in range(FOLDS)]
-            halvings = []
-            for at, gains in self._passed(by_fold).items():
-                part, cut = tried[at]
-                parts += self._record(part, cut, gains)
-                halvings.append(part.halving(cut, cut.side))
-            self._take_up(halvings)
+    def _splits(self, partition: Partition, kind: SplitKind) -> list[MapChange]:
+        """The split as it was chosen without each fold and, last, by all students."""
+        (kc, steps, parts), data, cut = partition, self.data, partition.first_cut
+        items = np.array([data.steps[step].item for step in steps.tolist()], object)
+        sides, side = [], np.full(len(data.log), -1)
+        for at, part in enumerate(parts):
+            when, rows = part.condition, data.rows_of(*steps[part.steps[-1]])
+            label = when if when and len(when) <= _LONGEST_CONDITION else f"part {at + 1}"
+            name, success = self._free(f"{kc} ({label})"), float(data.log.correct[rows].mean())
+            sides.append([Side(name, tuple(items[own]), when, success) for own in part.steps])
+            side[rows] = at
+        evidence = Evidence(kind=kind, transfer_gain=cut.held_out.gain("transfer"))
+        factor = cut.question.factor if cut.question else None
+        *by_fold, split = (
+            MapChange("", kc, "split", evidence, each, (), factor)
+            for each in zip(*sides, strict=True)
+        )
+        reason = reason_to_split(self.background.traced, split, side)
+        return [*by_fold, split.supported(reason=reason)]
 
-    def _affordable(self, cuts: Sequence[tuple[Part, Cut]]) -> list[tuple[Part, Cut]]:
-        """Every further cut, and the likeliest first cuts that there is room for."""
-        room = MOST_SPLITS - sum(bool(each.parts) for each in self.found)
-        first = [(part, cut) for part, cut in cuts if not part.path]
-        first.sort(key=lambda pair: -pair[1].signs.gain())
-        self.crowded |= len(first) > room
-        return [*first[:room], *((part, cut) for part, cut in cuts if part.path)]
+    def _vet(self, candidates: Sequence[Sequence[MapChange]]) -> None:
+        """Take up those that surely help. Each is given for each fold and, last, as proposed."""
+        if not candidates:
+            return
+        *by_fold, changes = zip(*candidates, strict=True)
+        gains = np.zeros((len(changes), len(self.data.log.student.values)))
+        for at, each in enumerate(by_fold):
+            self.refitter.progress("Checking splits and merges, fold", at + 1, FOLDS)
+            gains += self._gains(each, self.fold != at, self.fold == at)
+        passed = {}
+        for change, gain in zip(changes, gains, strict=True):
+            error = gain.std(ddof=1) / len(gain) ** 0.5
+            confidence = NormalDist().cdf(gain.mean() / (error + 1e-12))
+            if gain.sum() >= _LEAST_GAIN and confidence >= self.min_confidence:
+                passed[change.supported(confidence=confidence, held_out_gain=float(gain.sum()))] = (
+                    gain
+                )
+        if passed:
+            self.found |= passed
+            self.take_up(self.data.changed(passed), _inherited(self.model, passed))
 
-    def _record(self, part: Part, cut: Cut, gains: Floats) -> list[Part]:
-        if not part.path:
-            self.found.append(Found((part.kc,), [part], np.zeros_like(gains)))
-        split = next(each for each in self.found if part in each.parts)
-        at, halves = split.parts.index(part), part.halves(cut)
-        split.parts[at : at + 1] = halves
-        split.gains[:] += gains
-        return halves
+    def _gains(self, changes: Sequence[MapChange], fitted: Flags, scored: Flags) -> Floats:
+        """[change, student]: the rise in log-likelihood on some rows, under fits to others."""
+        refitter, log, changed = self.refitter, self.data.log, self.data.changed(changes).log
+        before = refitter.refit(log.take(fitted), self.model)
+        after = refitter.refit(changed.take(fitted), _inherited(before, changes))
+        gain = np.zeros(len(log))
+        gain[scored] = log_likelihoods(refitter.replay(changed.take(scored), after))
+        gain[scored] -= log_likelihoods(refitter.replay(log.take(scored), before))
+        # Changes that meet on a step share the gain on it.
+        met = np.array([log.kcs.where(set(each.kcs).intersection) for each in changes])
+        gain /= np.maximum(met.sum(axis=0), 1)
+        return np.array([np.bincount(log.student.codes, gain * rows) for rows in met])
 
-    def _take_up(self, regroupings: Sequence[Regrouping]) -> None:
-        if regroupings:
-            start = _inherited(self.now.traced.model, regroupings)
-            self.now = self.refitted(self.now.data.regrouped(regroupings), start)
-
-    def _passed(self, by_fold: Sequence[Sequence[Regrouping]]) -> dict[int, Floats]:
-        """Those that help, by their places, with their gains under fits to the other folds."""
-        if not by_fold[0]:
-            return {}
-        data, refitter = self.now.data, self.refitter
-        old, new = np.empty((2, len(data.log)))
-        for at, regroupings in enumerate(by_fold):
-            refitter.progress("Checking splits and merges, fold", at + 1, FOLDS)
-            aside, changed = self.fold == at, data.regrouped(regroupings).log
-            before = refitter.refit(data.log.take(~aside), self.now.traced.model)
-            after = refitter.refit(changed.take(~aside), _inherited(before, regroupings))
-            old[aside] = refitter.log_likelihoods(data.log.take(aside), before)
-            new[aside] = refitter.log_likelihoods(changed.take(aside), after)
-        if self.baseline is None:
-            self.baseline = float(old.sum())
-        gains = _shared(new - old, data.log, by_fold[0])
-        return {at: each for at, each in enumerate(gains) if each.sum() >= _LEAST_GAIN}
-
-
-def _shared(gain: Floats, log: Log, regroupings: Sequence[Regrouping]) -> list[Floats]:
-    """Each regrouping's gain, by student. Those that meet on a step share the gain on it."""
-    met = np.array([log.kcs.where(set(each.kcs).intersection) for each in regroupings])
-    share = gain / np.maximum(met.sum(axis=0), 1)
-    return [np.bincount(log.student.codes, share * rows).astype(float) for rows in met]
+    def _free(self, wanted: str) -> str:
+        wanted = re.sub(r"[\s~]+", " ", wanted)  # A factor's value may hold what tables split at.
+        names = (f"{wanted}-{n}" if n > 1 else wanted for n in count(1))
+        name = next(name for name in names if name.casefold() not in self.taken)
+        self.taken.add(name.casefold())
+        return name
 
 
-def _inherited(model: Model, regroupings: Sequence[Regrouping]) -> Model:
-    heirs = {new: model.params(each.kcs[0]) for each in regroupings for new in each.into}
+def _parts(
+    answers: Answers,
+    steps: int,
+    asked: Sequence[Question],
+    kind: SplitKind,
+    *path: tuple[Cut, bool],
+) -> Iterator[_Part]:
+    """Cut the answers in two, and then each half, for as long as other students bear that out."""
+    cut = Cutter(answers, steps, kind, not path).best(asked) if len(path) < _MOST_CUTS else None
+    if cut is None:
+        yield _Part(path)
+    else:
+        for off in True, False:
+            half = answers.take(cut.sides[-1][answers.step] == off)
+            yield from _parts(half, steps, asked, kind, *path, (cut, off))
+
+
+def _inherited(model: Model, changes: Collection[MapChange]) -> Model:
+    heirs = {new: model.params(each.kc) for each in changes for new in each.into}
     return model.evolve(kcs={**model.kcs, **heirs})

@@ -1,7 +1,7 @@
 """A log with its distinct steps numbered, so that their KCs can be exchanged."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Self, TypeAlias
 
 import attrs
@@ -11,28 +11,15 @@ from ckt_engine.errors import InputError, UnknownIdError, listed, shown
 from ckt_engine.fit import UNFITTED
 from ckt_engine.log import Coded, Log, ProblemName
 from ckt_engine.log.shards import sharded
-from ckt_engine.mapping import MAX_CELLS, Responses, Step, StepMap
+from ckt_engine.mapping import MAX_CELLS, MapChange, Responses, Step, StepMap
 from ckt_engine.model import Model
-from ckt_engine.numeric.arrays import Codes, Flags, offsets, pairs, stable_order
+from ckt_engine.numeric.arrays import Codes, Flags, offsets, pairs, spans, stable_order
 from ckt_engine.replay.entries import Entries
 
 Edits: TypeAlias = Mapping[int, frozenset[str]]
 """The KCs of each step, by its number, that no longer has the given ones."""
 
-
-@attrs.frozen(eq=False)
-class Regrouping:
-    """KCs, and what is to take their place. The steps cut `off` take the first of two names."""
-
-    kcs: tuple[str, ...]
-    into: tuple[str, ...]
-    off: Codes = attrs.Factory(lambda: np.zeros(0, int))
-
-    def replaced(self, pair: tuple[tuple[str, ...], tuple[str, ...]]) -> tuple[str, ...]:
-        """Given a step's KCs, and what it gains if it has one of the old ones."""
-        kcs, gained = pair
-        kept = [kc for kc in kcs if kc not in self.kcs]
-        return kcs if len(kept) == len(kcs) else tuple(sorted([*kept, *gained]))
+_MOST_NOVEL = 0.1
 
 
 @attrs.frozen(eq=False)
@@ -44,8 +31,8 @@ class StepLog:
         given: For each step, every KC that a row of it has.
         mixed: For each step, whether its rows differ in their KCs. No one mapping describes such
             a step, so it keeps the log's.
-        novel: For each step, whether it stands for those that new students will meet, and that no
-            mapping lists. Like a mixed one, it would take every side of a split.
+        loose: For each step, whether it would take every side of a split: it is mixed, or stands
+            for those that new students will meet, and that no mapping lists.
     """
 
     log: Log
@@ -53,7 +40,7 @@ class StepLog:
     steps: Sequence[Step]
     given: Sequence[frozenset[str]]
     mixed: Flags
-    novel: Flags | bool = False
+    loose: Flags
 
     @classmethod
     def of(cls, log: Log, model: Model) -> Self:
@@ -68,16 +55,30 @@ class StepLog:
             every = steps_of(log, model)
             rows = dict(zip(every.values, np.bincount(every.codes).tolist(), strict=True))
             mixed |= np.bincount(steps.codes) < [rows[step] for step in steps.values]
-        return cls(mapped, steps.codes, steps.values, given, mixed)
+        return cls(mapped, steps.codes, steps.values, given, mixed, mixed)
 
     @cached_property
     def students(self) -> Codes:
         """For each step, how many students answered it."""
         return np.bincount(pairs(self.number, self.log.student.codes)[0], None, len(self.steps))
 
-    def rows_of(self, step: int) -> Codes:
+    @cached_property
+    def numbers(self) -> Mapping[str, int]:
+        """Each step's number, by its item name."""
+        return {step.item: at for at, step in enumerate(self.steps)}
+
+    def steps_needing(self, kcs: Collection[str]) -> dict[str, Codes]:
+        """For each of these KCs, the numbers of its steps that are not mixed."""
+        steps: dict[str, list[int]] = {kc: [] for kc in sorted(kcs)}
+        for step in np.flatnonzero(~self.mixed).tolist():
+            for kc in self.given[step] & steps.keys():
+                steps[kc].append(step)
+        return {kc: np.array(numbers, int) for kc, numbers in steps.items()}
+
+    def rows_of(self, *steps: int) -> Codes:
         order, starts = self._by_step
-        return order[starts[step] : starts[step + 1]]
+        at = np.array(steps, int)
+        return np.sort(order[spans(starts[at], starts[at + 1] - starts[at])])
 
     def take(self, rows: Flags) -> Self:
         """These rows. The steps keep their numbers."""
@@ -93,46 +94,49 @@ class StepLog:
         codes = np.where(replaced[self.number] < 0, kcs.codes, replaced[self.number])
         return attrs.evolve(self.log, kcs=Coded(codes, list(sets)).take(slice(None)))
 
-    def edited(self, edits: Edits) -> Self:
-        given = [edits.get(step, kcs) for step, kcs in enumerate(self.given)]
-        return attrs.evolve(self, log=self.under(edits), given=given)
-
-    def regrouped(self, regroupings: Iterable[Regrouping]) -> Self:
-        """With these splits and merges made, as a model's `renamed` would make them."""
-        column, given = self.log.kcs, Coded.of(tuple(sorted(kcs)) for kcs in self.given)
-        for each in regroupings:
-            side = np.full(len(self.steps), 1, np.int8)
-            side[each.off], side[self.mixed | self.novel] = 0, 2
-            gains = [each.into[:1], each.into[-1:], each.into]
-            column = column.beside(Coded(side[self.number], gains)).map(each.replaced)
-            given = given.beside(Coded(side, gains)).map(each.replaced)
-        log = attrs.evolve(self.log, kcs=column)
+    def changed(self, changes: Collection[MapChange]) -> Self:
+        """With KCs added and dropped, and then split and merged as a model's `renamed` would."""
+        edits: dict[int, frozenset[str]] = {}
+        for edit in (each for each in changes if not each.regroups):
+            step = self.numbers[edit.item]
+            edits[step] = edits.get(step, self.given[step]) ^ {edit.kc}
+        log, given = (
+            self.under(edits),
+            Coded.of(tuple(sorted(edits.get(step, kcs))) for step, kcs in enumerate(self.given)),
+        )
+        for change in (each for each in changes if each.regroups):
+            place = np.full(len(self.steps), len(change.sides) - 1)
+            for at, side in enumerate(change.sides):
+                place[[self.numbers[item] for item in side.items]] = at
+            place[self.loose] = len(change.sides)
+            gains, replaced = [*zip(change.into), change.into], partial(_replaced, change.kcs)
+            kcs = log.kcs.beside(Coded(place[self.number], gains)).map(replaced)
+            log, given = attrs.evolve(log, kcs=kcs), given.beside(Coded(place, gains)).map(replaced)
         return attrs.evolve(self, log=log, given=given.map(frozenset).tolist())
 
     def with_novel(self, fold: Codes, model: Model) -> Self:
         """Marks the steps that only one fold of students met, and that the model does not list."""
         folds = np.bincount(pairs(self.number, fold)[0], None, len(self.steps))
         unlisted = np.array([step not in model.problems.get(name, ()) for name, step in self.steps])
-        return attrs.evolve(self, novel=(folds == 1) & unlisted)
+        return attrs.evolve(self, loose=self.mixed | (folds == 1) & unlisted)
 
-    def open_ended(self, share: float) -> set[str]:
-        """The KCs with more than this share of their answers on mixed or novel steps."""
+    def open_ended(self) -> set[str]:
+        """The KCs with more than a tenth of their answers on loose steps."""
         entries = Entries.of(self.log, self.log.kc_names)
-        loose = (self.mixed | self.novel)[self.number[entries.row]]
+        loose = self.loose[self.number[entries.row]]
         shares = np.bincount(entries.kc, loose) / np.bincount(entries.kc)
-        return {kc for kc, own in zip(entries.kcs, shares.tolist(), strict=True) if own > share}
+        return {
+            kc for kc, own in zip(entries.kcs, shares.tolist(), strict=True) if own > _MOST_NOVEL
+        }
 
     def covering(self, mapping: StepMap) -> Self:
         """With the mapping's steps that nobody answered. Steps that it lacks count as mixed."""
         logged = set(self.steps)
         more = [step for step in mapping.needs if step not in logged]
         outside = np.array([step not in mapping.needs for step in self.steps])
-        return attrs.evolve(
-            self,
-            steps=[*self.steps, *more],
-            given=[*self.given, *(frozenset(mapping.needs[step]) for step in more)],
-            mixed=np.concatenate([self.mixed | outside, np.zeros(len(more), bool)]),
-        )
+        given = [*self.given, *(frozenset(mapping.needs[step]) for step in more)]
+        mixed = np.concatenate([self.mixed | outside, np.zeros(len(more), bool)])
+        return type(self)(self.log, self.number, [*self.steps, *more], given, mixed, mixed)
 
     def mapping(self, model: Model) -> StepMap:
         """The model's steps, then the log's. A model's catalogue does not grow without cause."""
@@ -161,6 +165,15 @@ class StepLog:
     @cached_property
     def _by_step(self) -> tuple[Codes, Codes]:
         return stable_order(self.number), offsets(np.bincount(self.number, None, len(self.steps)))
+
+
+def _replaced(
+    old: Collection[str], pair: tuple[tuple[str, ...], tuple[str, ...]]
+) -> tuple[str, ...]:
+    """Given a step's KCs, and what it gains if it has one of the `old` ones."""
+    kcs, gained = pair
+    kept = [kc for kc in kcs if kc not in old]
+    return kcs if len(kept) == len(kcs) else tuple(sorted([*kept, *gained]))
 
 
 def steps_of(log: Log, model: Model) -> Coded[Step]:
@@ -194,7 +207,11 @@ def in_question(log: Log, model: Model | None, q: StepMap | None) -> tuple[StepL
     q = StepMap({logged.get(step.item, step): kcs for step, kcs in q.needs.items()}, q.kcs)
     model = with_mapping(model, q)
     # The log's own KCs are of another KC model, and must not mix in.
-    return StepLog.of(attrs.evolve(log, kcs=Coded.constant((), len(log))), model), q, model
+    return StepLog.of(without_kcs(log), model), q, model
+
+
+def without_kcs(log: Log) -> Log:
+    return attrs.evolve(log, kcs=Coded.constant((), len(log)))
 
 
 def with_mapping(model: Model, mapping: StepMap) -> Model:

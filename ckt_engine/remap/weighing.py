@@ -1,25 +1,26 @@
 """The likelihood of each nearby set of KCs for a step, with the traced values held fixed."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import product
-from typing import NamedTuple
 
 import attrs
 import numpy as np
 
 from ckt_engine.mapping import Locks
 from ckt_engine.numeric.arrays import Codes, Flags, Floats, pairs, run_starts, spans
+from ckt_engine.progress import Progress
 from ckt_engine.remap.background import Background
 from ckt_engine.remap.step_log import Edits, StepLog
-from ckt_engine.replay import Replay
 from ckt_engine.rules import KC
 from ckt_engine.validation import MAX_KCS_PER_STEP
 
 _STAND_IN = math.log(6)  # Its level is fitted: about six levels can be told apart.
 _SWAPPED_IN = 3
 _BLOCK = 2**20
+_SHORTLIST = 6
+_SURE_KINSHIP, _MUTUAL = 4.0, 1.0  # As z-scores. The first is high, since there are many pairs.
 
 
 _USUAL = 0.02
@@ -67,30 +68,59 @@ class Options:
         odds = self._odds(_HOPE)
         return bool((odds[self.faults[:, :2].any(axis=1)] < odds[0] - _SAFE_LEAD).all())
 
-    def chance_needed(self, kc: str) -> float:
-        return min(1.0, float(self.chances @ [kc in option for option in self.sets]))
+    def chance_wrong(self, kc: str, kcs: frozenset[str]) -> float:
+        """The chance that a step with these KCs is wrong to have this one, or to lack it."""
+        return min(1.0, float(self.chances @ [kc in option ^ kcs for option in self.sets]))
 
     def _odds(self, trust: float) -> Floats:
         return np.asarray(trust * self.evidence - self.costs + self.faults @ np.log(self.rates))
 
 
-class Scorer:
-    """A log traced under one mapping and model, ready to weigh changes to any step."""
+@attrs.frozen(eq=False)
+class Weigher:
+    """A log traced under some edits, ready to weigh other sets of KCs for any step."""
 
-    def __init__(
-        self, data: StepLog, edits: Edits, traced: Replay, weighed: Flags, locks: Locks
-    ) -> None:
-        self._data, self._edits, self._traced, self._locks = data, edits, traced, locks
-        self.background = Background.of(traced.log, data.number, traced.predicted, weighed)
-        expected = self.background.expected
-        self._shortlists = shortlists(traced, data.number, weighed, expected, self._locked)
+    data: StepLog
+    edits: Edits
+    background: Background
+    locks: Locks
+    progress: Progress
 
-    def options(self, step: int) -> Options:
-        given, rows = self._data.given[step], self._data.rows_of(step)
-        now, correct = self._edits.get(step, given), self._data.log.correct[rows]
+    def weigh(self, steps: Codes, stage: str) -> dict[int, Options]:
+        """These steps' options. The other steps count as sound.
+
+        The rates of faults are found by EM: where many steps have one, one more is less surprising.
+        """
+        options, shortlists = {}, self._shortlists()
+        for done, step in enumerate(steps.tolist(), 1):
+            options[step] = self._options(step, shortlists[step])
+            self.progress(stage, done, len(steps))
+        for _ in range(_PASSES):
+            found = sum((each.chances @ each.faults for each in options.values()), np.zeros(3))
+            rates = np.clip((found + _LEANING * _USUAL) / (len(shortlists) + _LEANING), *_RATES)
+            options = {step: attrs.evolve(each, rates=rates) for step, each in options.items()}
+        return options
+
+    def _shortlists(self) -> dict[int, list[str]]:
+        """For each weighed step, the few KCs that it might lack, best first."""
+        names, steps = self.background.traced.entries.kcs, np.flatnonzero(self.background.weighed)
+        scores, best = np.zeros((len(steps), _SHORTLIST)), np.full((len(steps), _SHORTLIST), -1)
+        for kc, (score, variance) in enumerate(_following(self.background)):
+            z = score / np.sqrt(variance + 2e-3)
+            better = np.flatnonzero(z > scores.min(axis=1))
+            better = better[[not self._locked(step, names[kc]) for step in steps[better].tolist()]]
+            worst = scores[better].argmin(axis=1)
+            scores[better, worst], best[better, worst] = z[better], kc
+        ranked = np.take_along_axis(best, np.argsort(-scores, axis=1, kind="stable"), axis=1)
+        kcs = ([names[kc] for kc in each if kc >= 0] for each in ranked.tolist())
+        return dict(zip(steps.tolist(), kcs, strict=True))
+
+    def _options(self, step: int, shortlist: Sequence[str]) -> Options:
+        given, rows = self.data.given[step], self.data.rows_of(step)
+        now, correct = self.edits.get(step, given), self.data.log.correct[rows]
         options = [
             option
-            for option in dict.fromkeys([given, *_nearby(now, given, self._shortlists[step])])
+            for option in dict.fromkeys([given, *_nearby(now, given, shortlist)])
             if 0 < len(option) <= MAX_KCS_PER_STEP
             and not any(self._locked(step, kc) for kc in option ^ given)
         ]
@@ -100,7 +130,7 @@ class Scorer:
             chances = np.ones((len(sets), len(rows)))
             for at, kcs in enumerate(sets):
                 if kcs:
-                    chances[at] = self._traced.predict([shown[kc] for kc in sorted(kcs)])
+                    chances[at] = self.background.traced.predict([shown[kc] for kc in sorted(kcs)])
             return chances
 
         # The step may just be hard, or reward able students: alone, or besides its own KCs.
@@ -111,26 +141,26 @@ class Scorer:
         blocks = (predicted(options[at : at + size]) for at in range(0, len(options), size))
         evidence = np.concatenate(
             [
-                *(self.background.evidence(block, rows, correct) for block in blocks),
-                self.background.evidence(stand_ins, rows, correct),
+                *(self.background.evidence(block, rows) for block in blocks),
+                self.background.evidence(stand_ins, rows),
             ]
         )
         evidence /= self.background.discount * self._repetition(rows, correct)
 
         rivals = [base or given for base in bases for _ in range(len(stand_ins) // len(bases))]
-        sets, choice = [*options, *rivals], math.log(len(self._traced.entries.kcs))
+        sets, choice = [*options, *rivals], math.log(len(self.background.traced.entries.kcs))
         costs = np.array([len(kcs - given) * choice for kcs in sets])
         costs[len(options) :] += _STAND_IN
-        faults = [faults_of(kcs, given, at >= len(options)) for at, kcs in enumerate(sets)]
+        faults = [_faults(kcs, given, at >= len(options)) for at, kcs in enumerate(sets)]
         return Options(sets, evidence, np.array(faults), costs)
 
     def _locked(self, step: int, kc: str) -> bool:
-        return bool(self._locks.held) and self._locks.holds(self._data.steps[step].item, kc)
+        return bool(self.locks.held) and self.locks.holds(self.data.steps[step].item, kc)
 
     def _shown(self, kcs: Sequence[str], rows: Codes) -> dict[str, KC]:
         """What the rule would be shown of each KC just before each row."""
-        codes = np.array([self._traced.entries.code[kc] for kc in kcs])[:, None]
-        together = vars(self._traced.kc_at(codes, rows))
+        codes = np.array([self.background.traced.entries.code[kc] for kc in kcs])[:, None]
+        together = vars(self.background.traced.kc_at(codes, rows))
         return {
             kc: KC(**{name: values[at] for name, values in together.items()})
             for at, kc in enumerate(kcs)
@@ -146,7 +176,7 @@ class Scorer:
     def _repetition(self, rows: Codes, correct: Flags) -> float:
         """How many answers count as one, where a student's answers to the step go together."""
         surprise = correct - self.background.expected[rows]
-        starts = np.flatnonzero(run_starts(self._data.log.student.codes[rows]))
+        starts = np.flatnonzero(run_starts(self.data.log.student.codes[rows]))
         by_student = np.add.reduceat(surprise, starts)
         return max(1.0, float(by_student @ by_student / max(surprise @ surprise, 1e-9)))
 
@@ -161,90 +191,40 @@ def _nearby(
             yield now ^ {out, new}
 
 
-def faults_of(option: frozenset[str], given: frozenset[str], other_cause: bool) -> list[float]:
+def _faults(option: frozenset[str], given: frozenset[str], other_cause: bool) -> list[float]:
     """One KC in the place of another is one fault, half missing and half spurious."""
     missing, spurious = len(option - given), len(given - option)
     swapped = min(missing, spurious)
     return [missing - swapped / 2, spurious - swapped / 2, other_cause]
 
 
-def with_learnt_rates(options: Mapping[int, Options], steps: int) -> Mapping[int, Options]:
-    """Estimate the rates by EM: where many steps have a fault, one more is less of a surprise.
-
-    Of the `steps`, those without options count as sound.
-    """
-    for _ in range(_PASSES):
-        found = sum((each.chances @ each.faults for each in options.values()), np.zeros(3))
-        rates = np.clip((found + _LEANING * _USUAL) / (steps + _LEANING), *_RATES)
-        options = {step: attrs.evolve(each, rates=rates) for step, each in options.items()}
-    return options
-
-
-LENGTH = 6
-_SURE_KINSHIP = 4.0  # A z-score, high enough for the many pairs of KCs.
-_MUTUAL = 1.0
-
-
-class Following(NamedTuple):
-    """A score test for each step, of whether its surprises rise and fall with one KC's value."""
-
-    score: Floats
-    variance: Floats
-
-
-def shortlists(
-    traced: Replay,
-    step: Codes,
-    weighed: Flags,
-    expected: Floats,
-    locked: Callable[[int, str], bool],
-) -> dict[int, list[str]]:
-    """For each weighed step, the few KCs that it might lack, best first."""
-    names, steps = traced.entries.kcs, np.flatnonzero(weighed)
-    scores, best = np.zeros((len(steps), LENGTH)), np.full((len(steps), LENGTH), -1)
-    for kc, following in enumerate(_following(traced, step, weighed, expected)):
-        score = following.score / np.sqrt(following.variance + 2e-3)
-        better = np.flatnonzero(score > scores.min(axis=1))
-        better = better[[not locked(number, names[kc]) for number in steps[better].tolist()]]
-        worst = scores[better].argmin(axis=1)
-        scores[better, worst], best[better, worst] = score[better], kc
-    ranked = np.take_along_axis(best, np.argsort(-scores, axis=1, kind="stable"), axis=1)
-    return {
-        number: [names[kc] for kc in kcs if kc >= 0]
-        for number, kcs in zip(steps.tolist(), ranked.tolist(), strict=True)
-    }
-
-
-def kindred(
-    traced: Replay, step: Codes, expected: Floats, among: Collection[str]
-) -> list[tuple[str, str]]:
+def kindred(background: Background, among: Collection[str]) -> list[tuple[str, str]]:
     """Pairs of KCs that might be one: each tells of the answers on the other. Closest first."""
-    entries, every = traced.entries, np.ones(step.max() + 1, bool)
-    needing, needed, _ = pairs(step[entries.row], entries.kc)
+    entries = background.traced.entries
+    place = (np.cumsum(background.weighed) - 1)[background.step]
+    needing, needed, _ = pairs(place[entries.row], entries.kc)
     tells: dict[tuple[str, str], float] = {}
-    for kc, following in zip(entries.kcs, _following(traced, step, every, expected), strict=True):
+    for kc, following in zip(entries.kcs, _following(background), strict=True):
         score, variance = (np.bincount(needed, x[needing], len(entries.kcs)) for x in following)
         z = score / np.sqrt(variance + 0.1)
-        for other in np.flatnonzero(z >= _MUTUAL).tolist():
-            tells[kc, entries.kcs[other]] = z[other]
+        tells |= {(kc, entries.kcs[at]): z[at] for at in np.flatnonzero(z >= _MUTUAL).tolist()}
     mutual = {
         (one, other): (z + tells[other, one]) / 2**0.5
         for (one, other), z in tells.items()
         if one < other and (other, one) in tells and one in among and other in among
     }
-    return sorted(
-        (pair for pair in mutual if mutual[pair] >= _SURE_KINSHIP), key=lambda pair: -mutual[pair]
-    )
+    sure = [pair for pair in mutual if mutual[pair] >= _SURE_KINSHIP]
+    return sorted(sure, key=lambda pair: -mutual[pair])
 
 
-def _following(
-    traced: Replay, step: Codes, weighed: Flags, expected: Floats
-) -> Iterator[Following]:
-    """For each KC in turn, over the weighed steps. Those that need the KC score nothing.
+def _following(background: Background) -> Iterator[tuple[Floats, Floats]]:
+    """For each KC in turn, a test of whether each weighed step's surprises follow the KC's value.
 
-    A KC stands at its prior until the student meets it, so only the rows after that are visited.
+    Gives the scores and their variances, which are zero for steps that need the KC. A KC stands at
+    its prior until the student meets it, so only the rows after that are visited.
     """
-    log, entries = traced.log, traced.entries
+    traced, step, weighed = background.traced, background.step, background.weighed
+    log, entries, expected = traced.log, traced.entries, background.expected
     steps, in_play = int(weighed.sum()), weighed[step]
     place, seen = np.cumsum(weighed) - 1, np.cumsum(in_play, dtype=np.intp)
     item = place[step[in_play]]
@@ -265,9 +245,7 @@ def _following(
             np.bincount(where, terms, steps)
             for terms in (weighted, weighted * moved, surprise[at] * moved)
         )
-        found = Following(
-            agreement - mean_surprise * total, np.maximum(square - total**2 / information, 0)
-        )
-        needing = place[step[rows[in_play[rows]]]]
-        found.score[needing] = found.variance[needing] = 0
-        yield found
+        lacking = np.ones(steps, bool)
+        lacking[place[step[rows[in_play[rows]]]]] = False
+        spread = np.maximum(square - total**2 / information, 0)
+        yield (agreement - mean_surprise * total) * lacking, spread * lacking

@@ -13,6 +13,7 @@ from ckt_engine.fit import fit
 from ckt_engine.log import Coded
 from ckt_engine.mapping import QMatrix
 from tests.builders import USUAL, one_kc_log
+from tests.faults import Course
 from tests.synthetic import mixed_log
 
 LOG, _ = mixed_log([30] * 120, kcs=4, items=24, widest=1)
@@ -39,7 +40,7 @@ def test_the_true_mapping_wins_by_every_measure_and_by_more_than_chance(found):
     assert (true["name"], true["kcs"]) == ("true", 4)
     for rival in rivals:
         assert rival["bic"] > true["bic"]
-        for score in "rmse", "log_loss", "item_rmse", "item_log_loss":
+        for score in "rmse", "log_loss", "item_rmse", "item_log_loss", "adjusted_rmse":
             low, high = rival[f"{score}_interval"]
             assert 0 < low < rival[f"{score}_difference"] < high
             assert rival[f"{score}_difference"] == pytest.approx(rival[score] - true[score])
@@ -85,7 +86,27 @@ def test_all_are_scored_on_the_steps_that_all_map_and_the_rest_are_counted():
     assert (found.steps, sum(found.skipped.values())) == (steps, len(LOG) - steps)
     assert [(each["kcs"], each["mapped"]) for each in found.models] == [(1, len(LOG)), (1, steps)]
     assert "'empty'" in found.notes[0]
-    assert "fewest: 'narrow'" in found.notes[1]
+    assert "Map the same steps in both" in found.notes[1]
+    assert "helped to choose it" in found.notes[-1]
+
+
+def test_the_advice_leaves_out_only_the_models_that_narrow_the_comparison():
+    kc_models = {f"wide{n}": LOG for n in range(3)}
+    kc_models |= {name: relabelled(lambda _, kc: kc == "k0000" and kc) for name in "ab"}
+    note = compare(kc_models, folds=2).notes[0]
+    assert note.endswith(f"To judge by {len(LOG):,}, leave out 'a', 'b'.")
+
+
+def test_a_lead_that_step_difficulty_would_give_is_called_that():
+    log = Course(kcs=2, spread=1.3).log(0)
+    success = np.bincount(log.problem.codes, log.correct) / 150
+    hard = Coded(1 * (success < np.median(success))[log.problem.codes], ["easy", "hard"])
+    false = attrs.evolve(log, kcs=log.kcs.beside(hard).map(lambda pair: (str(pair),)))
+    found = compare({"true": log, "false": false}, folds=3)
+    assert found.verdict == (
+        "'false' predicts best, but its lead over 'true' is no more than step difficulty would "
+        "give. With difficulty allowed for, 'true' predicts better."
+    )
 
 
 def test_a_handful_of_students_settle_nothing():

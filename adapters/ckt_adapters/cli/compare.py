@@ -49,12 +49,14 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _text(found: Comparison) -> str:
-    header = ["KC model", "KCs", "RMSE", "less the first", "item RMSE", "less the first", "BIC"]
+    header = ["KC model", "KCs", "RMSE", "less the first", "item RMSE", "less the first"]
+    header += ["adjusted, less the first", "BIC"]
     twins = any(model["same_as"] for model in found.models)
     notes = [
         f"The tracer's errors on {found.steps:,} answers, in {found.folds} folds of "
         f"{found.students:,} students, and of {found.items:,} items. Lower is better.",
         "The rank goes by both. Ranges are 95% intervals, with students or items resampled.",
+        "Adjusted is the RMSE on students once every step has its own difficulty.",
         *["A model after = is the one above, with other names for its KCs."] * twins,
         *found.notes,
         skipped_rows(found.skipped),
@@ -71,5 +73,6 @@ def _row(model: dict[str, Any], *, first: bool) -> list[object]:
         return [f"{model[key]:.4f}", None if first else difference]
 
     if model["same_as"]:
-        return [f"= {model['name']}", model["kcs"], *[""] * 5]
-    return [model["name"], model["kcs"], *scores("rmse"), *scores("item_rmse"), round(model["bic"])]
+        return [f"= {model['name']}", model["kcs"], *[""] * 6]
+    figures = *scores("rmse"), *scores("item_rmse"), scores("adjusted_rmse")[1]
+    return [model["name"], model["kcs"], *figures, round(model["bic"])]

@@ -4,16 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from ckt_adapters.cli.output import skipped_rows, table
-from ckt_adapters.cli.refine_outputs import KINDS
 from ckt_engine.errors import counted
-from ckt_engine.mapping import Ambiguity, Evidence, HeldOut, MapChange, Refinement
+from ckt_engine.mapping import Ambiguity, Evidence, HeldOut, MapChange, Refinement, StepMap
 
-_PROPOSALS_SHOWN = 50
-_ITEMS_SHOWN = 4
-_AMBIGUITIES_SHOWN = 8
+KINDS = {
+    "q": "the Q-matrix",
+    "model": "the model",
+    "datashop": "the DataShop import file",
+    "proposals": "the proposals",
+    "page": "the page",
+}
+_PROPOSALS_SHOWN, _ITEMS_SHOWN, _AMBIGUITIES_SHOWN = 50, 4, 8
 _NOTHING_WRITTEN = (
-    "Nothing was written. --out FILE makes every change, and --accept NAME with it only those to "
-    "an item or a KC. --proposals FILE writes a table in which to accept, decline and rename."
+    "Nothing was written. --out FILE makes every change but the leads, and with --accept NAME only "
+    "those named. --proposals FILE writes a table in which to accept, decline and rename."
 )
 
 
@@ -22,7 +26,7 @@ def refinement_text(result: Refinement, outputs: Mapping[str, str]) -> str:
     parts = [
         result.summary + (f"\n{skipped_rows(result.skipped)}" if result.skipped else ""),
         *_proposals(result),
-        _held_out(result.held_out) if result.held_out and result.changes else "",
+        _held_out(result.held_out) if result.held_out and result.recommended else "",
         _ambiguities(result.ambiguities),
         "\n".join(result.notes),
         "\n".join(written) or _NOTHING_WRITTEN,
@@ -35,35 +39,28 @@ def _proposals(result: Refinement) -> Iterator[str]:
     for change in result.changes:
         groups[change.item or change].append(change)
     for changes in list(groups.values())[:_PROPOSALS_SHOWN]:
-        first = changes[0]
-        if first.regroups:
-            lines = _regrouping(first)
-        else:
-            lines = _edits(changes, result.original.needs[result.original.step(first.item)])
+        lines = _regrouping(changes[0]) if changes[0].regroups else _edits(changes, result.original)
         yield "\n".join(line.rstrip().replace("\n", "\\n") for line in lines)
     if len(groups) > _PROPOSALS_SHOWN:
         yield f"{len(groups) - _PROPOSALS_SHOWN:,} more items change: see --proposals or --json."
 
 
-def _edits(changes: Sequence[MapChange], given: Sequence[str]) -> Iterator[str]:
+def _edits(changes: Sequence[MapChange], given: StepMap) -> Iterator[str]:
     """One item's changes, as a diff."""
     edited = [change.kc for change in changes]
     width = min(max(map(len, edited)), 40)
     yield changes[0].item
-    yield from (f"    {kc}" for kc in given if kc not in edited)
+    yield from (f"    {kc}" for kc in given.needs[given.step(changes[0].item)] if kc not in edited)
     for change in sorted(changes, key=lambda change: change.action == "add"):
         sign = "+" if change.action == "add" else "-"
         yield f"  {sign} {change.kc:{width}}  {_evidence(change.evidence)}"
-        if change.evidence.reason:
-            yield f"      {change.evidence.reason}"
+        yield from (f"      {line}" for line in _sentences(change.evidence))
 
 
 def _regrouping(change: MapChange) -> Iterator[str]:
     by = f" by {change.factor}" if change.factor else ""
-    verb = "rename" if change.action == "merge" and not change.partners else change.action
-    yield f"{verb} {' and '.join(change.kcs)}{by}  {_evidence(change.evidence)}"
-    if change.evidence.reason:
-        yield f"  {change.evidence.reason}"
+    yield f"{change.label}{by}  {_evidence(change.evidence)}"
+    yield from (f"  {line}" for line in _sentences(change.evidence))
     for side in change.sides:
         right = "" if side.success is None else f", {side.success:.0%} right"
         steps = counted(len(side.items), "step") if side.items else "the other steps"
@@ -91,11 +88,13 @@ def _ambiguities(edits: Sequence[Ambiguity]) -> str:
 
 
 def _evidence(evidence: Evidence) -> str:
-    parts = []
-    if (confidence := evidence.confidence) is not None:
+    parts = ["a lead, made only if you accept it"] if evidence.kind == "difficulty" else []
+    if (confidence := evidence.confidence) is not None and not parts:
         parts.append("confidence " + (">99%" if confidence > 0.99 else f"{confidence:.0%}"))
     if evidence.held_out_gain is not None:
         parts.append(f"held-out gain {evidence.held_out_gain:+,.1f}")
+    if evidence.transfer_gain is not None:
+        parts.append(f"beyond difficulty {evidence.transfer_gain:+,.1f}")
     if evidence.votes:
         agreeing = [method for method, agrees in evidence.votes.items() if agrees]
         names = f" ({', '.join(agreeing)})" if agreeing else ""
@@ -103,10 +102,20 @@ def _evidence(evidence: Evidence) -> str:
     return ", ".join(parts)
 
 
+def _sentences(evidence: Evidence) -> Iterator[str]:
+    yield from filter(None, [evidence.reason])
+    if evidence.practice_before is not None:
+        yield (
+            f"Until mastery, a student would give about {evidence.practice_after:,.1f} answers on "
+            f"the steps concerned, in place of {evidence.practice_before:,.1f}."
+        )
+
+
 def _held_out(held_out: HeldOut) -> str:
     ends = held_out.interval
     interval = f" (95% interval {ends[0]:,.1f} to {ends[1]:,.1f})" if ends else ""
+    how = "Cross-validated over {}" if held_out.cross_validated else "On {} kept from the search"
     return (
-        f"On {counted(held_out.students, 'student')} held out from the search, the changes raise "
+        f"{how.format(counted(held_out.students, 'student'))}, the changes raise "
         f"the log-likelihood of {held_out.log_likelihood:,.1f} by {held_out.gain:,.1f}{interval}."
     )

@@ -8,11 +8,11 @@ from ckt_adapters.qmatrix.datashop import KCModelExport
 from ckt_adapters.qmatrix.readers import read_q_or_export
 from ckt_adapters.readers import ReadOptions, read_kc_models
 from ckt_adapters.readers.kc_models import choose_model
-from ckt_engine.compare import KCModel, without_kcs
+from ckt_engine.compare import KCModel
 from ckt_engine.fit import UNFITTED
 from ckt_engine.log import Log
 from ckt_engine.progress import Progress, silent
-from ckt_engine.remap.step_log import steps_of
+from ckt_engine.remap.step_log import steps_of, without_kcs
 
 
 def read_candidates(

@@ -1,9 +1,9 @@
 """Small tables that people edit: proposals to accept or not, locks, and factors."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 import attrs
 
@@ -12,7 +12,7 @@ from ckt_adapters.readers.tables import Table, at_line, error_at, open_table
 from ckt_adapters.writers import KC_SEPARATOR, csv_lines
 from ckt_engine.errors import InputError, UnknownIdError, listed, shown
 from ckt_engine.log.rows import RIGHT
-from ckt_engine.mapping import Evidence, Lock, Locks, MapChange, Side, StepMap
+from ckt_engine.mapping import Cell, Evidence, Lock, Locks, MapChange, Side, StepMap
 from ckt_engine.mapping.changes import Action
 from ckt_engine.remap.factors import MAX_FACTORS
 
@@ -23,11 +23,6 @@ _COLUMNS = (*_NEEDED, *_FIGURES, "agreeing", *_REGROUPING, "reason")
 _STEP = "step"
 """The action of a row that puts an item on one side of a split."""
 _ACTIONS: dict[str, Action] = {**{name: name for name in get_args(Action)}, "rename": "merge"}
-
-
-class Decisions(NamedTuple):
-    accepted: list[MapChange]
-    declined: list[MapChange]
 
 
 def proposals_csv(
@@ -46,36 +41,40 @@ def proposals_csv(
         yield from csv_lines(list(map(row.get, _COLUMNS)) for row in rows)
 
 
-def read_proposals(source: Any, mapping: StepMap) -> Decisions:
+def read_proposals(source: Any, mapping: StepMap) -> tuple[list[MapChange], list[MapChange]]:
     """The proposals marked yes, which must fit the mapping, and those marked no or left blank."""
     with _opened(source, *_NEEDED) as table:
         rows = dict(_records(table, _NEEDED, (*_FIGURES, *_REGROUPING)))
     steps = {line: rows.pop(line) for line in list(rows) if rows[line]["action"].lower() == _STEP}
-    changes: dict[int, MapChange] = {}
-    accepted, seen = {}, dict[tuple[str, ...], int]()
+    changes, accepted, seen = dict[int, MapChange](), list[int](), dict[Cell, int]()
     for line, row in rows.items():
         with at_line(table, line):
             change = changes[line] = _change(row, mapping)
-            accepted[line] = _accepts(row["accept"])
-            counts = accepted[line] or not change.regroups  # A split may replace a declined one.
-            if counts and seen.setdefault(change.cell, line) != line:
+            accepted += [line] * (yes := _accepts(row["accept"]))
+            # A split may replace a declined one.
+            if (yes or not change.regroups) and seen.setdefault(change.cell, line) != line:
                 what = "KC" if change.regroups else "cell"
                 raise InputError(f"line {seen[change.cell]} has this {what} too; keep one")
-    sides = _sides(
-        table,
-        steps,
-        [changes[line] for line in changes if accepted[line]],
-        changes.values(),
-        mapping,
+    splits = {changes[at].kc: at for at in (*changes, *accepted) if changes[at].action == "split"}
+    added, items = (
+        {each.cell for each in changes.values() if each.action == "add"},
+        defaultdict(list),
     )
-    decisions = Decisions([], [])
-    for line, change in changes.items():
-        if accepted[line]:
-            change = _with_steps(change, sides)
-            with at_line(table, line):
-                mapping.check(change)
-        (decisions.accepted if accepted[line] else decisions.declined).append(change)
-    return decisions
+    for line, row in steps.items():
+        item, kc, side = row["item"], row["kc"], values.number(row.get("side") or "1")
+        with at_line(table, line):
+            if kc not in splits:
+                raise InputError(f"no row splits {shown(kc)}; add one, or remove this step")
+            if splits[kc] in accepted:
+                _check_step(row, side, changes[splits[kc]], mapping, added=(item, kc) in added)
+        items[kc, side].append(item)
+    for kc, line in splits.items():
+        sides = (Side(name, tuple(items[kc, at])) for at, name in enumerate(changes[line].into, 1))
+        changes[line] = attrs.evolve(changes[line], sides=tuple(sides))
+    for line in accepted:
+        with at_line(table, line):
+            mapping.check(changes[line])
+    return [changes.pop(line) for line in accepted], list(changes.values())
 
 
 def read_locks(source: Any, mapping: StepMap) -> list[Lock]:
@@ -151,40 +150,16 @@ def _kcs(cell: str, mapping: StepMap) -> list[str]:
     return [cell] if cell in mapping.kcs else [kc.strip() for kc in cell.split(KC_SEPARATOR)]
 
 
-def _sides(
-    table: Table,
-    steps: Mapping[int, Mapping[str, str]],
-    accepted: Iterable[MapChange],
-    every: Collection[MapChange],
-    mapping: StepMap,
-) -> dict[tuple[str, int], list[str]]:
-    """The items of the accepted splits, by KC and the side's number."""
-    widths = {change.kc: len(change.sides) for change in accepted if change.action == "split"}
-    split = {change.kc for change in every if change.action == "split"}
-    added = {change.cell for change in every if change.action == "add"}
-    sides = defaultdict(list)
-    for line, row in steps.items():
-        item, kc, side = row["item"], row["kc"], values.number(row.get("side") or "1")
-        with at_line(table, line):
-            if kc not in split:
-                raise InputError(f"no row splits {shown(kc)}; add one, or remove this step")
-            if kc not in widths:
-                continue
-            if kc not in mapping.needs[mapping.step(item)] and (item, kc) not in added:
-                raise InputError(f"{shown(item)} does not need {shown(kc)}; remove this step")
-            if side is None or side not in range(1, widths[kc] + 1):
-                raise InputError(
-                    f"the side is {shown(row.get('side', ''))}, but the split of {shown(kc)} names "
-                    f"{widths[kc]} under into, joined by {KC_SEPARATOR}; give the number of one"
-                )
-            sides[kc, int(side)].append(item)
-    return sides
-
-
-def _with_steps(change: MapChange, items: Mapping[tuple[str, int], list[str]]) -> MapChange:
-    numbered = enumerate(change.into, 1)
-    sides = (Side(kc, tuple(items.get((change.kc, number), ()))) for number, kc in numbered)
-    return attrs.evolve(change, sides=tuple(sides))
+def _check_step(
+    row: Mapping[str, str], side: float | None, split: MapChange, mapping: StepMap, *, added: bool
+) -> None:
+    if split.kc not in mapping.needs[mapping.step(row["item"])] and not added:
+        raise InputError(f"{shown(row['item'])} does not need {shown(split.kc)}; remove this step")
+    if side not in range(1, len(split.sides) + 1):
+        raise InputError(
+            f"the side is {shown(row.get('side', ''))}, but the split of {shown(split.kc)} names "
+            f"{len(split.sides)} under into, joined by {KC_SEPARATOR}; give the number of one"
+        )
 
 
 def _opened(source: Any, *columns: str) -> AbstractContextManager[Table]:

@@ -15,7 +15,7 @@ from ckt_engine import Engine
 from ckt_engine.fit import UNFITTED
 from ckt_engine.mapping import QMatrix, Step, StepMap
 from ckt_engine.remap import mapping_of
-from tests.faults import lumped
+from tests.faults import Course, lumped
 from tests.synthetic import mixed_log, write_plain
 
 ROWS = [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]] * 2
@@ -53,6 +53,11 @@ def truth():
     header = "Step ID\tProblem Hierarchy\tProblem Name\tStep Name" + "\tKC (Old)" * 3 + "\n"
     Path("export.txt").write_text(header + "".join(rows))
     return right
+
+
+def run_as_printed(ckt, command):
+    words = shlex.split(command)
+    return ckt(*words[words.index("refine") :])
 
 
 def files():
@@ -100,6 +105,31 @@ class TestResponses:
         assert "not accepted: 1" in ckt(*apply).out
         assert read_q("q2.csv") == read_q("q.csv")
         assert ckt(*TABLE, "--locks", "p.csv", "--json").json()["changes"] == []
+
+    @pytest.mark.parametrize("table", [(), ("--proposals", "p.csv")])
+    def test_each_command_makes_its_own_change_and_keeps_the_earlier_ones(self, ckt, table):
+        draft = RIGHT.flipped([("i3", "a"), ("i3", "b")])
+        write_all({"q.csv": q_csv(draft)})
+        first, second = ckt(*TABLE, *table, "--json").json()["changes"]
+        run_as_printed(ckt, first["command"])
+        assert read_q("refined.csv") == draft.flipped([("i3", first["kc"])])
+        for _ in range(2):
+            assert "Applied 2 changes" in run_as_printed(ckt, second["command"]).out
+            assert read_q("refined.csv") == RIGHT
+
+    def test_dropping_an_items_only_kc_takes_its_replacement_along(self, ckt):
+        write_all({"q.csv": q_csv(RIGHT.flipped([("i0", "c"), ("i0", "b")]))})
+        add, drop = ckt(*TABLE, "--json").json()["changes"]
+        assert (add["requires"], drop["requires"]) == ([], ["add c to i0"])
+        run_as_printed(ckt, drop["command"])
+        assert read_q("refined.csv") == RIGHT
+
+    def test_a_file_with_other_changes_is_not_amended(self, ckt):
+        [change] = ckt(*TABLE, "--json").json()["changes"]
+        write_all({"refined.csv": q_csv(RIGHT.flipped([("i0", "a")]))})
+        before, run = files(), run_as_printed(ckt, change["command"])
+        assert (run.code, files()) == (2, before)
+        assert "other changes than these proposals, to 'i0'" in run.err
 
     def test_the_mapping_may_come_from_a_model(self, ckt):
         ckt(*TABLE, "--lock-item", "i3", "--params", ".3,.1,.2,.1", "--out", "m.json")
@@ -226,7 +256,9 @@ class TestSplits:
         assert read_q("i.txt", kc_model="refined").to_mapping() == q
 
     def test_a_declined_split_is_not_made_and_does_not_come_back(self, ckt):
-        ckt(*self.SEARCH, "--proposals", "p.csv")
+        printed = ckt(*self.SEARCH, "--proposals", "p.csv").out
+        assert "Cross-validated over 120 students" in printed
+        assert "Until mastery, a student would give about" in printed
         Path("p.csv").write_text(Path("p.csv").read_text().replace("yes", "no"))
         assert "not accepted: 1" in ckt(*self.APPLY).out
         assert ckt(*self.SEARCH, "--locks", "p.csv", "--json").json()["changes"] == []
@@ -234,8 +266,7 @@ class TestSplits:
     @pytest.mark.parametrize("table", [(), ("--proposals", "p.csv")])
     def test_the_command_that_accepts_a_proposal_runs_as_given(self, ckt, table):
         [split] = ckt(*self.SEARCH, *table, "--json").json()["changes"]
-        words = shlex.split(split["command"])
-        assert "Applied 1 change" in ckt(*words[words.index("refine") :]).out
+        assert "Applied 1 change" in run_as_printed(ckt, split["command"]).out
         assert sorted(load_model("refined.json").renamed["lump0"]) == sorted(split["into"])
 
     def test_the_table_keeps_the_proposals_that_accept_passes_over(self, ckt):
@@ -280,6 +311,17 @@ class TestSplits:
         before, run = files(), ckt(*self.APPLY if proposals else (*self.SEARCH, "--out", "m.json"))
         assert (run.code, files()) == (2, before)
         assert message in run.err
+
+
+@pytest.mark.parametrize("table", [(), ("--proposals", "p.csv")])
+def test_leads_are_made_only_when_accepted_and_one_does_not_undo_another(ckt, table):
+    write_plain(Course(kcs=2, spread=1.5, ability=0.5).log(0), Path("log.csv"))
+    result = ckt("refine", "log.csv", *table, "--out", "m.json", "--json").json()
+    assert [each["evidence"]["kind"] for each in result["changes"]] == ["difficulty"] * 2
+    assert load_model("m.json").renamed == {}
+    for each in *result["changes"], result:
+        assert run_as_printed(ckt, each["command"]).code == 0
+    assert load_model("refined.json").renamed.keys() == {"k0000", "k0001"}
 
 
 def test_names_cannot_steer_the_terminal(ckt):

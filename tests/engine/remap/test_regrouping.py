@@ -14,7 +14,7 @@ from ckt_engine.refinement import refine
 from ckt_engine.remap import mapping_of, refined_model
 from ckt_engine.remap.factors import questions
 from ckt_engine.rules import BUILT_IN_RULES
-from tests.faults import factors, halved, lumped, uneven
+from tests.faults import Course, factors, halved, lumped, uneven
 from tests.synthetic import mixed_log
 
 LOG = mixed_log([40] * 160, kcs=4, items=24, widest=1, seed=3)[0]
@@ -40,6 +40,7 @@ def test_a_hidden_pair_is_split_by_its_factor_among_noise(explained):
     assert (split.action, split.kc, split.factor) == ("split", "lump0", "has k0000")
     assert sides(split) == SIDES
     assert split.evidence.held_out_gain == pytest.approx(explained.held_out.gain)
+    assert (split.evidence.kind, explained.held_out.cross_validated) == ("transfer", True)
     assert split.evidence.confidence > 0.99
     assert explained.held_out.interval[0] > 0
 
@@ -82,11 +83,39 @@ def test_a_kc_that_keeps_getting_new_steps_is_split_only_if_the_model_lists_them
 def test_one_skill_under_two_names_is_merged():
     [merge] = refine(LOG, halved(TRUTH, 1)).changes
     assert (merge.action, merge.kcs) == ("merge", ("k0000a", "k0000b"))
+    assert merge.evidence.practice_after < merge.evidence.practice_before
 
 
 @pytest.mark.parametrize("log", [LOG, uneven(LOG, 0)], ids=["even", "uneven"])
 def test_a_right_mapping_gets_no_split_or_merge(log):
-    assert refine(log, factors=factors(TRUTH, [], 0)).changes == ()
+    assert refine(log, factors=factors(TRUTH, [], 0)).recommended == []
+
+
+@pytest.mark.parametrize("order", ["random", "fixed", "blocked"])
+def test_steps_that_are_only_harder_give_leads_which_are_made_only_if_accepted(order):
+    result = refine(Course(kcs=2, spread=1.5, ability=0.5, order=order).log(0))
+    assert {change.evidence.kind for change in result.changes} == {"difficulty"}
+    assert (result.refined, result.diff, result.held_out.gain) == (result.original, [], 0)
+    assert "proposes no change" in result.summary
+    lead = result.changes[0]
+    assert lead.evidence.held_out_gain > lead.evidence.transfer_gain
+    assert lead.evidence.practice_after > lead.evidence.practice_before
+    assert result.apply([lead.kc]).renamed == {lead.kc: lead.into}
+
+
+@pytest.mark.parametrize("order", ["random", "fixed", "blocked"])
+def test_a_hidden_skill_is_found_among_steps_of_unequal_difficulty(order):
+    log = Course(kcs=3, steps=10, students=250, spread=0.5, order=order).log(1)
+    [split] = refine(log, lumped(mapping_of(log), 1)[0]).recommended
+    assert sides(split) == {frozenset(f"p{n}" for n in range(at, at + 10)) for at in (0, 10)}
+    assert split.evidence.transfer_gain > 20
+
+
+def test_remembering_a_problem_is_not_taken_for_a_hidden_skill():
+    log = Course(kcs=1, steps=6, students=400, spread=0.5, rounds=4).log(0)
+    knack = np.random.default_rng(0).random((400, 6)) < 0.3
+    log = attrs.evolve(log, correct=log.correct & ~knack[log.student.codes, log.problem.codes])
+    assert refine(log).recommended == []
 
 
 @pytest.mark.parametrize("lock", [(None, "lump0"), (min(min(SIDES, key=min)), None)])
@@ -126,5 +155,7 @@ def test_a_factor_divides_steps_by_one_value_or_at_one_number(values, asked):
 @pytest.mark.parametrize("keep", [["CF (*)"], []])
 def test_the_two_published_splits_of_the_geometry_data_lead(real_logs, keep):
     log = read_log(real_logs / "datashop/ds76_tx_full.txt", kc_model="Textbook", keep=keep)
-    best = {change.kc: change.factor for change in refine(log).changes[:2]}
+    result = refine(log)
+    assert result.recommended == []
+    best = {change.kc: change.factor for change in result.changes[:2]}
     assert best == {"compose-by-addition": None, "circle-area": "backward" if keep else None}

@@ -7,20 +7,20 @@ import attrs
 import numpy as np
 import pytest
 
-from ckt_engine import Conjunctive, Event, InputError, Model, Params
+from ckt_engine import Conjunctive, Engine, Event, InputError, Model, Params
 from ckt_engine.errors import UnknownIdError
 from ckt_engine.fit import UNFITTED
 from ckt_engine.log import log_of_events
 from ckt_engine.mapping import MapChange, Step, StepMap
 from ckt_engine.numeric.arrays import log_odds
 from ckt_engine.refinement import refine
-from ckt_engine.remap import first_attempts, mapping_of, remap
+from ckt_engine.remap import first_attempts, mapping_of
 from ckt_engine.remap.background import Background
-from ckt_engine.remap.held_out import folds_of, gains_by_step
+from ckt_engine.remap.explaining import with_practice
 from ckt_engine.remap.refitting import Refitter
 from ckt_engine.remap.step_log import StepLog
 from ckt_engine.replay import replay
-from tests.faults import hardened, spoiled, wrong_cells
+from tests.faults import Course, hardened, spoiled, wrong_cells
 from tests.synthetic import mixed_log
 
 
@@ -46,7 +46,7 @@ def wrong(truth):
 
 @pytest.fixture(scope="module")
 def result(log, wrong):
-    return remap(log, wrong)
+    return refine(log, model=wrong)
 
 
 def events(*rows):
@@ -82,11 +82,11 @@ def test_a_missing_kc_is_explained_by_who_fails_the_step(result):
 
 
 def test_a_right_mapping_is_left_alone(log):
-    assert remap(log).changes == ()
+    assert refine(log).changes == ()
 
 
 def test_a_step_that_is_merely_hard_gains_no_kc(log):
-    assert remap(hardened(log, seed=1)).changes == ()
+    assert refine(hardened(log, seed=1)).changes == ()
 
 
 def test_a_steps_only_kc_is_swapped_and_never_just_dropped(log, truth):
@@ -94,17 +94,17 @@ def test_a_steps_only_kc_is_swapped_and_never_just_dropped(log, truth):
     [right] = truth.needs[step]
     other = next(kc for kc in truth.kcs if kc != right)
     model = StepMap({**truth.needs, step: (other,)}).into(UNFITTED)
-    found = remap(log, model)
+    found = refine(log, model=model)
     assert found.refined.needs == truth.needs
     with pytest.raises(InputError, match="without a KC"):
         found.apply([(step.item, other)])
-    assert remap(log, model, locked=[(None, right)]).refined.needs[step]
+    assert refine(log, model=model, locked=[(None, right)]).refined.needs[step]
 
 
 def test_locks_hold_a_cell_an_item_and_a_kc(log, wrong, result):
     first, second, third, _ = result.changes
     locks = [first.cell, (second.item, None), (None, third.kc)]
-    found = remap(log, wrong, locked=locks)
+    found = refine(log, model=wrong, locked=locks)
     for edit in (*found.changes, *found.ambiguities):
         assert (edit.item, edit.kc) != first.cell
         assert edit.item != second.item
@@ -114,7 +114,7 @@ def test_locks_hold_a_cell_an_item_and_a_kc(log, wrong, result):
 @pytest.mark.parametrize("lock", [("p0", "typo"), ("typo", None), (None, None), "p0", ("p0", 3)])
 def test_a_lock_that_would_hold_nothing_is_refused(log, lock):
     with pytest.raises(InputError, match="lock"):
-        remap(log, locked=[lock])
+        refine(log, locked=[lock])
 
 
 @pytest.mark.parametrize("options", [{"seed": -1}, {"seed": 0.5}, {"min_confidence": 1.5}])
@@ -125,7 +125,9 @@ def test_impossible_settings_are_refused(log, options):
 
 def test_equal_arguments_give_equal_records_and_progress_is_reported(log, wrong, result):
     stages = set()
-    again = remap(log, wrong, progress=lambda stage, done, total: stages.add(stage.split(",")[0]))
+    again = refine(
+        log, model=wrong, progress=lambda stage, done, total: stages.add(stage.split(",")[0])
+    )
     assert json.dumps(again.to_dict()) == json.dumps(result.to_dict())
     assert {"Searching", "Checking on held-out students"} <= stages
 
@@ -138,13 +140,13 @@ def test_only_accepted_proposals_are_applied(result, truth):
 
 def test_kcs_that_always_occur_together_are_reported(log, truth):
     twinned = {s: (*kcs, "twin") if "k0000" in kcs else kcs for s, kcs in truth.needs.items()}
-    found = remap(log, StepMap(twinned).into(UNFITTED), min_confidence=1)
+    found = refine(log, model=StepMap(twinned).into(UNFITTED), min_confidence=1)
     assert any("only occur together" in note and "'twin'" in note for note in found.notes)
 
 
 def test_changes_too_doubtful_to_propose_are_listed_as_undecided(log, wrong, result):
     least = min(result.changes, key=lambda change: change.evidence.confidence)
-    found = remap(log, wrong, min_confidence=(1 + least.evidence.confidence) / 2)
+    found = refine(log, model=wrong, min_confidence=(1 + least.evidence.confidence) / 2)
     assert least.cell not in [change.cell for change in found.changes]
     assert least.cell in [(edit.item, edit.kc) for edit in found.ambiguities]
     assert any("too doubtful" in note for note in found.notes)
@@ -154,11 +156,11 @@ def test_changes_too_doubtful_to_propose_are_listed_as_undecided(log, wrong, res
 def test_answers_that_are_all_alike_change_nothing(correct):
     rows = [(f"s{n}", None, p, "x", kcs, correct) for n in range(30) for p, kcs in
             (("p", "a"), ("q", "ab"), ("r", "b"))]  # fmt: skip
-    assert remap(events(*rows)).changes == ()
+    assert refine(events(*rows)).changes == ()
 
 
 def test_too_few_students_get_a_note_and_no_change():
-    found = remap(events(("ada", None, "p", "x", "ab", False)))
+    found = refine(events(("ada", None, "p", "x", "ab", False)))
     assert (found.changes, found.held_out) == ((), None)
     assert "fewer than 20 students" in found.notes[0]
     assert found.summary.startswith("Too few students")
@@ -171,7 +173,7 @@ def test_a_step_whose_kcs_differ_between_rows_stays_with_the_log(other):
         ("bo", None, "p", "x", other, True),
         ("bo", None, "q", "x", "b", True),
     )
-    found = remap(log)
+    found = refine(log)
     assert any("differ between rows" in note for note in found.notes)
     assert found.refined.into(UNFITTED).problems == {"q": {"x": ("b",)}}
 
@@ -221,26 +223,33 @@ def test_first_attempts_are_the_earliest_answers_in_one_unit():
         first_attempts(log, unit="W")
 
 
-def test_folds_of_students_are_even_and_follow_the_seed(log):
-    assert np.bincount(folds_of(log, 0)).tolist() == [175] * 4
-    assert (folds_of(log, 0) != folds_of(log, 1)).any()
+@pytest.mark.parametrize("rounds", [1, 4], ids=["log ends early", "log is long"])
+def test_the_practice_before_and_after_a_change_is_what_a_live_tutor_would_give(rounds):
+    model = Model(default=Params(0.3, 0.15, 0.2, 0.1), min_success=0)
+    course = Course(kcs=1, steps=12, students=100, spread=0)
+    split = MapChange.split("k0000", {"a": [f"p{n}" for n in range(6)], "b": []})
+    data = StepLog.of(course._replace(rounds=rounds).log(0), model)
+    found = with_practice(split, data, model, model, Refitter(Conjunctive())).evidence
 
-
-def test_a_steps_gain_is_that_of_a_full_replay(drawn):
-    log, model = drawn
-    data, edits = StepLog.of(log, model), {3: frozenset(["k0001"]), 5: frozenset(["k0002"])}
-    refitter = Refitter(Conjunctive())
-    both, one = (
-        refitter.log_likelihoods(data.under(e), model).sum() for e in (edits, {5: edits[5]})
-    )
-    gains = gains_by_step(data, edits, model, refitter, lambda done: None)
-    assert gains[3] == pytest.approx(both - one)
+    log = course._replace(rounds=4).log(0)
+    live, mapping = [], mapping_of(log)
+    for each in mapping, mapping.changed([split]):
+        engine, answers, done = Engine(each.into(model)), 0, set()
+        for row in range(len(log)):
+            student, problem = log.student[row], log.problem[row].name
+            if (student, kc := each.needs[Step(problem)][0]) not in done:
+                answers += 1
+                engine.observe(student, problem, "answer", bool(log.correct[row]))
+                done |= {(student, kc)} if kc in engine.mastered(student) else set()
+        live.append(answers / 100)
+    expected = pytest.approx(live, rel=0.1 if rounds == 1 else 0.01)
+    assert [found.practice_before, found.practice_after] == expected
 
 
 def test_evidence_matches_a_numerical_integral_over_difficulty(drawn):
     log, model = drawn
-    data, predicted = StepLog.of(log, model), replay(log, model, Conjunctive()).predicted
-    background = Background.of(log, data.number, predicted, ~data.mixed)
+    data, traced = StepLog.of(log, model), replay(log, model, Conjunctive())
+    background, predicted = Background.of(traced, data.number, ~data.mixed), traced.predicted
     assert background.spread <= 0.1
     assert background.slope == pytest.approx(1, abs=0.1)
 
@@ -252,4 +261,4 @@ def test_evidence_matches_a_numerical_integral_over_difficulty(drawn):
     prior = sum(p * np.exp(-((grid / s) ** 2) / 2) / s for p, s in ((0.95, 0.3), (0.05, 1.5)))
     weight = np.log(prior * (grid[1] - grid[0]) / np.sqrt(2 * np.pi))
     expected = np.logaddexp.reduce(likelihood + weight[:, None])
-    assert background.evidence(options, rows, correct) == pytest.approx(expected, abs=0.05)
+    assert background.evidence(options, rows) == pytest.approx(expected, abs=0.05)

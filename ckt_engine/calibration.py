@@ -143,6 +143,13 @@ class Calibration:
     def kc_offset(self, kcs: Sequence[str]) -> float:
         return sum(self.kcs.get(kc, 0.0) for kc in kcs) / len(kcs)
 
+    @cached_property
+    def lasting(self) -> "Calibration":
+        """The layer that confirms mastery: this one, without its shortest memories. A tutor stops
+        just when the last few answers look best, and that luck does not carry on."""
+        passing = {name: 0.0 for name in self.weights if name.endswith("_short")}
+        return attrs.evolve(self, weights={**self.weights, **passing})
+
     def weights_of(self, inputs: Iterable[str]) -> list[float]:
         return [self.weights.get(name, 0.0) for name in inputs]
 

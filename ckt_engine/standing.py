@@ -29,7 +29,7 @@ class Reader:
             for kc in model.practised([problem]):
                 self.problems_of.setdefault(kc, []).append(problem)
         self._starts = {kc: self._start(kc) for kc in [*model.kcs, *sorted(self.problems_of)]}
-        self.judge = layer if layer and layer.typical is not None else None
+        self.judge = layer.lasting if layer and layer.typical is not None else None
         """The layer, if it knows enough about masters to say what a typical problem is."""
         self._reads_elapsed = "elapsed" in rule.declared.reads
         self.timed = model.forgets or self._reads_elapsed

@@ -23,7 +23,7 @@ class Belief(NamedTuple):
         vouched: Whether a teacher has said that it is mastered.
         record: Its latest first attempts, as `ckt_engine.mastery` spells them.
         own_record: The same without the errors that other KCs were to blame for.
-        spaced: The successes after a gap, which slow forgetting.
+        spaced: The successes after a gap, which slow forgetting. A right first attempt is one.
     """
 
     known: float

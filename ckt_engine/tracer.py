@@ -317,7 +317,7 @@ class Tracer:
             if reader.timed:
                 time = _latest(time, answer.time)
                 if right:
-                    spaced += days_since(old, answer.time) >= GAP
+                    spaced += not attempts or days_since(old, answer.time) >= GAP
                 elif len(names) == 1:
                     spaced = 0
             after[kc] = known = values[at]

@@ -112,7 +112,8 @@ class Practice:
         if policy.skippable:
             asked = np.flatnonzero(choice[self.step_serving])
             serving = self.step_serving[asked]
-            chances = forecast(replay, self.step.take(asked), rows[serving])
+            times = None if self.log.time is None else self.log.time[self.first_row[serving]]
+            chances = forecast(replay, self.step.take(asked), rows[serving], times)
             choice[serving[chances < model.min_success]] = False
             return choice, choice
         # An error that should have been hidden cannot have taken mastery away.

@@ -27,7 +27,8 @@ UNFITTED = Model(default=TYPICAL)
 
 def unfitted(model: Model) -> Model:
     """The model's mapping and settings, without the values that may have come from some log."""
-    return model.evolve(kcs={}, default=TYPICAL, forget_speed=1.0, rule=None, calibration=None)
+    fitted = "kcs", "default", *SHARED, "rule", "calibration"
+    return model.evolve(**{name: getattr(UNFITTED, name) for name in fitted})
 
 
 @attrs.frozen(repr=False)

@@ -107,14 +107,13 @@ class _Solver:
     shared: list[int]
 
     def __call__(self, gradient: Floats) -> Floats:
-        step: Floats = np.einsum("kab,kb->ka", self.inverse, gradient)
-        # Each KC takes the common step in a shared parameter, and makes up for it elsewhere.
-        for at in self.shared:
-            precision = 1 / self.inverse[:, at, at]
-            common = np.average(step[:, at], weights=precision)
-            step += self.inverse[:, at] * ((common - step[:, at]) * precision)[:, None]
-            step[:, at] = common
-        return step
+        step, shared = self.inverse @ gradient[..., None], self.shared
+        # Each KC takes the common step in the shared parameters, and makes up for it elsewhere.
+        precision = np.linalg.inv(self.inverse[:, shared][..., shared])
+        common = np.linalg.solve(precision.sum(axis=0), (precision @ step[:, shared]).sum(axis=0))
+        step += self.inverse[..., shared] @ precision @ (common - step[:, shared])
+        step[:, shared] = common
+        return step[..., 0]
 
 
 class Search:

@@ -43,19 +43,24 @@ class Effects:
     Attributes:
         student: Just after each row, from the track of all their answers.
         kc: Just after each entry, from the track of its KC.
+        lasting: Just after each entry, from both, in the layer that confirms mastery.
     """
 
     layer: Calibration
     student: Floats
     kc: Floats
+    lasting: Floats
 
     @classmethod
     def of(cls, log: Log, entries: Entries, predicted: Floats, layer: Calibration) -> Self:
-        student, kc = np.empty(len(log)), np.empty(len(entries))
+        student, (kc, lasting) = np.empty(len(log)), np.empty((2, len(entries)))
         for tracks in _tracks(log, entries, predicted, layer.longest):
             student[tracks.rows] = layer.weights_of(STUDENT_INPUTS) @ tracks.student
             kc[tracks.entries] = layer.weights_of(KC_INPUTS) @ tracks.kc
-        return cls(layer, student, kc)
+            overall = layer.lasting.weights_of(STUDENT_INPUTS) @ tracks.student
+            own = layer.lasting.weights_of(KC_INPUTS) @ tracks.kc
+            lasting[tracks.entries] = own + overall[entries.row[tracks.entries] - tracks.rows.start]
+        return cls(layer, student, kc, lasting)
 
     def chance(self, predicted: Floats, added: Floats) -> Floats:
         """The layer's prediction, from the tracer's and the sum of the effects and offsets."""
@@ -78,7 +83,7 @@ class Effects:
         """Just after each entry, the expected success on a typical step of its KC alone."""
         by_kc = np.array([self.layer.kc_offset([kc]) for kc in entries.kcs])[entries.kc]
         offset = (self.layer.typical or 0) + by_kc + self.layer.step_effect(familiarity)
-        return self.chance(predicted, self.student[entries.row] + self.kc + offset)
+        return self.chance(predicted, self.lasting + offset)
 
 
 def familiarity(

@@ -19,8 +19,13 @@ class Step(NamedTuple):
     kcs: tuple[str, ...]
 
 
-def forecast(replay: Replay, steps: Coded[Step], rows: Codes) -> Floats:
-    """The chance that each row's student would have got that step right, just before the row."""
+def forecast(
+    replay: Replay, steps: Coded[Step], rows: Codes, times: Floats | None = None
+) -> Floats:
+    """The chance that each row's student would have got that step right, just before the row.
+
+    `times` take the place of the rows' own.
+    """
     entries, effects, rule = replay.entries, replay.effects, ArrayRule(replay.rule, replay.model)
     widths = np.array([len(step.kcs) for step in steps.values], int)[steps.codes]
     predicted, added = np.empty(len(rows)), np.empty(len(rows))
@@ -29,7 +34,9 @@ def forecast(replay: Replay, steps: Coded[Step], rows: Codes) -> Floats:
         alike, before = steps.take(chosen), rows[chosen]
         codes = [[entries.code[kc] for kc in step.kcs] for step in alike.values]
         positions = np.array(codes).T[:, alike.codes]
-        kcs = [replay.kc_at(kc, before) for kc in positions]
+        kcs = [
+            replay.kc_at(kc, before, None if times is None else times[chosen]) for kc in positions
+        ]
         singly = map(rule.on_floats.predict, as_floats(kcs)) if rule.fault([width]) else None
         predicted[chosen] = rule.predict(kcs) if singly is None else list(singly)
         if effects is not None:

@@ -81,10 +81,10 @@ class Planned:
         """Just after each entry, the successes after a gap since the KC's last error of its own."""
         entries, order = self.entries, self.entries.by_cell
         right, alone = (x[entries.row[order]] for x in (self.log.correct, self.log.widths == 1))
-        total = np.cumsum(right & (self.elapsed[order] >= GAP), dtype=np.int32)
-        afresh = (entries.previous[order] < 0) | (alone & ~right)
-        spaced = np.empty(len(entries), np.int32)
-        spaced[order] = total - np.maximum.accumulate(total * afresh)
+        first = entries.previous[order] < 0
+        gained = right & (first | (self.elapsed[order] >= GAP))
+        total, spaced = np.cumsum(gained, dtype=np.int32), np.empty(len(entries), np.int32)
+        spaced[order] = total - np.maximum.accumulate((total - gained) * (first | (alone & ~right)))
         return spaced
 
     def trace(self, parameters: Parameters, rule: ArrayRule) -> Trace:
@@ -210,14 +210,17 @@ class Replay:
         """The same trace, with mastery as a tutor that goes by K alone would judge it."""
         return attrs.evolve(self, by_known=True)
 
-    def kc_at(self, kc: Codes, rows: Codes) -> KC:
-        """What the rule would be shown of each KC just before each row, needed there or not."""
+    def kc_at(self, kc: Codes, rows: Codes, times: Floats | None = None) -> KC:
+        """What the rule would be shown of each KC just before each row, needed there or not.
+
+        `times` take the place of the rows' own.
+        """
         entry, trace = self.entries.latest(kc, rows), self._trace
         slot = np.where(entry < 0, kc, len(self.entries.kcs) + self._in_plan[entry])
         days = spaced = None
         if trace.plan.elapsed is not None:
             last = np.where(entry < 0, np.nan, self._planned.clock[entry])
-            days = days_between(last, self._planned.times[rows])
+            days = days_between(last, self._planned.times[rows] if times is None else times)
             spaced = np.where(entry < 0, 0, self._planned.spaced[entry])
         return trace.shown(trace.inputs(slot, np.broadcast_to(kc, slot.shape)), days, spaced)
 

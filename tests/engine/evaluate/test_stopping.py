@@ -29,7 +29,7 @@ def skipped_live(log, passes, observe):
 @settings(max_examples=20, phases=[Phase.generate])
 @given(st.integers(0, 10**6), POLICIES, st.sampled_from([Conjunctive(), Standard()]), st.data())
 def test_each_policy_skips_what_a_loop_over_the_live_engine_skips(seed, policy, rule, data):
-    uneven, fitted = data.draw(st.booleans()) and not policy.skippable, data.draw(st.booleans())
+    uneven, fitted = data.draw(st.booleans()), data.draw(st.booleans())
     model, answers = (uneven_answers if uneven else random_answers)(seed, students=8, longest=120)
     log, model = log_of_events(answers), forgetful(model) if uneven else model
     model = calibrate(log, model, rule) if fitted else model
@@ -39,12 +39,9 @@ def test_each_policy_skips_what_a_loop_over_the_live_engine_skips(seed, policy, 
         return None if np.isnan(log.time[row]) else log.time[row]
 
     def passes(student, problem, row):
-        if not engine.mastered(student) >= set().union(*model.problems[problem].values()):
-            return False
-        return not policy.skippable or all(
-            engine.predict(student, problem, step, time=time(row)) >= policy.min_success
-            for step in model.problems[problem]
-        )
+        if policy.skippable:
+            return engine.skippable(student, problem, time=time(row))
+        return engine.mastered(student) >= set().union(*model.problems[problem].values())
 
     def observe(student, row):
         engine.observe(

@@ -4,6 +4,7 @@ import pytest
 
 from ckt_adapters.readers import read_log
 from ckt_engine.evaluate import evaluate
+from ckt_engine.evaluate.scores import log_losses
 from ckt_engine.fit import fit
 from ckt_engine.replay import Planned, replay
 from tests.builders import forgetful
@@ -61,7 +62,7 @@ def test_a_log_without_times_leaves_the_forgetting_of_the_starting_model():
 
 
 @pytest.mark.parametrize(
-    ("name", "tracer", "calibrated"), [("lkt", 0.755, 0.806), ("forget_se", 0.62, 0.773)]
+    ("name", "tracer", "calibrated"), [("lkt", 0.763, 0.835), ("forget_se", 0.62, 0.773)]
 )
 def test_held_out_auc_on_public_logs_with_times(real_logs, name, tracer, calibrated):
     train, test = (read_log(real_logs / f"plain/{name}_{part}.csv") for part in ("train", "test"))
@@ -71,6 +72,14 @@ def test_held_out_auc_on_public_logs_with_times(real_logs, name, tracer, calibra
     assert scored.calibrated.auc >= calibrated
     late = Planned.of(test).elapsed >= 1
     assert abs((replay(test, model).predicted - test.credit)[late].mean()) < 0.05
+
+
+def test_the_model_is_the_one_that_was_searched_for_with_one_speed_and_spacing_for_all_kcs():
+    log, truth = mixed_log([12] * 80, kcs=3, items=6, widest=1)
+    log = as_predicted(log, forgetful(truth))
+    fitted = fit(log, forgetting=True, calibration=False)
+    losses = log_losses(replay(log, fitted.model).predicted, log.correct)
+    assert -losses.sum() == pytest.approx(fitted.log_likelihood, abs=0.01)
 
 
 def test_quick_forgetting_is_not_mistaken_for_slow(real_logs):

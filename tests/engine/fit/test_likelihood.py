@@ -89,8 +89,8 @@ def test_the_penalised_objective_has_an_exact_gradient_too():
     bounds = {"slip": (0, 0.2), ("k1", "guess"): (0.25, 0.25)}
     space = Space.of(USUAL | FORGETTING, samples.census.kcs, [0.95] * 7, bounds)
     objective = Objective(space, ArrayRule(Conjunctive(), model), Parameters({}))
-    free, direction = np.random.default_rng(0).normal(size=(2, 6, 6))
-    free[:, -1], direction[:, -1] = 0.3, 0.7  # All KCs share the speed of forgetting.
+    free, direction = np.random.default_rng(0).normal(size=(2, 6, 7))
+    free[:, -2:], direction[:, -2:] = 0.3, 0.7  # All KCs share the speed and the spacing.
 
     def at(distance):
         return objective.at(free + distance * direction, samples.whole, silent, curvature=False)

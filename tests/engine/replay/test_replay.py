@@ -93,7 +93,7 @@ def test_times_scores_memory_and_confirmation_replay_as_they_ran(rule, forgets):
     layer = attrs.evolve(model.calibration, typical=-0.1, longest=(8, 3))
     model = model.evolve(min_success=0.75, calibration=layer)
     traced = assert_replay_equals_live(model, rule, answers)
-    assert 0 < np.mean(traced.proven == 0) < 1
+    assert 0 < np.mean(traced.proven < traced.after) < 1
 
 
 def test_histories_that_differ_only_in_time_are_traced_apart():

@@ -36,7 +36,8 @@ def test_k_fades_as_a_power_of_the_days_since_the_last_answer():
     engine = master()
     fresh = engine.mastery("ada")["b"]
     later = engine.mastery("ada", time=5 * DAY)["b"]
-    assert later == pytest.approx(fresh * (1 + 2 * 4) ** -0.3)
+    # The right first attempt has slowed forgetting to a quarter of its speed.
+    assert later == pytest.approx(fresh * (1 + 2 / 4 * 4) ** -0.3)
     assert engine.predict("ada", "b1", "s", time=5 * DAY) == pytest.approx(0.2 + 0.75 * later)
     assert engine.observe("ada", "b1", "s", True, time=5 * DAY).before == {"b": later}
 

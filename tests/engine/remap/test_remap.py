@@ -226,12 +226,11 @@ def test_first_attempts_are_the_earliest_answers_in_one_unit():
 @pytest.mark.parametrize("rounds", [1, 4], ids=["log ends early", "log is long"])
 def test_the_practice_before_and_after_a_change_is_what_a_live_tutor_would_give(rounds):
     model = Model(default=Params(0.3, 0.15, 0.2, 0.1), min_success=0)
-    course = Course(kcs=1, steps=12, students=100, spread=0)
+    log = Course(kcs=1, steps=12, students=100, spread=0, rounds=4).log(0)
     split = MapChange.split("k0000", {"a": [f"p{n}" for n in range(6)], "b": []})
-    data = StepLog.of(course._replace(rounds=rounds).log(0), model)
+    data = StepLog.of(log.take(np.arange(len(log)) % 48 < 12 * rounds), model)
     found = with_practice(split, data, model, model, Refitter(Conjunctive())).evidence
 
-    log = course._replace(rounds=4).log(0)
     live, mapping = [], mapping_of(log)
     for each in mapping, mapping.changed([split]):
         engine, answers, done = Engine(each.into(model)), 0, set()

@@ -162,6 +162,16 @@ class Earned(NamedTuple):
         met = {Fact("met", kc, at) for kc, places in ever for at in places}
         return now | met | {Fact("finished", "", lesson) for lesson in self.finished}
 
+    def apart_from(self, other: Self) -> Self:
+        """Only the entries that differ. An answer changes few, and `facts` would go through all."""
+        kcs = {kc for kc, _ in self.mastered.items() ^ other.mastered.items()}
+        kcs.update(kc for kc, _ in self.slipped.items() ^ other.slipped.items())
+        return type(self)(
+            {kc: self.mastered[kc] for kc in kcs if kc in self.mastered},
+            {kc: self.slipped[kc] for kc in kcs if kc in self.slipped},
+            tuple(set(self.finished).difference(other.finished)),
+        )
+
 
 class Goals:
     """A model's thresholds, place by place, and what a student earns by reaching them."""
@@ -197,19 +207,24 @@ class Goals:
         thresholds = self.thresholds(kc)
         return max((thresholds.get(at) or min(thresholds.values()) for at in places), default=0.0)
 
-    def mastered_everywhere(self, earned: Earned, kc: str) -> bool:
-        return self.thresholds(kc).keys() <= set(earned.mastered.get(kc, ()))
+    def is_mastered(self, earned: Earned, kc: str, lesson: str | None) -> bool:
+        places = earned.mastered.get(kc, ())
+        return lesson in places or (bool(places) and self.place(kc, lesson) in places)
 
     def is_finished(self, earned: Earned, lesson: str) -> bool:
+        taught = self.taught[lesson]
         return lesson in earned.finished or all(
-            self.place(kc, lesson) in earned.mastered.get(kc, ()) for kc in self.taught[lesson]
+            self.is_mastered(earned, kc, lesson) for kc in taught
         )
 
     def judged(self, earned: Earned, kc: str, proven: float, ceiling: float = 1.0) -> Earned:
         """Once a KC is mastered up to `proven`, and has lost every place above `ceiling`."""
         had, ceiling = earned.mastered.get(kc, ()), ceiling * self._holds
-        now = {at for at, threshold in self.thresholds(kc).items() if threshold <= proven}
-        now.update(had if ceiling == 1 else (at for at in had if self.level(kc, [at]) <= ceiling))
+        thresholds = self.thresholds(kc)
+        if tuple(thresholds) == had and ceiling >= max(thresholds.values()):
+            return earned  # As with most answers on a mastered KC.
+        now = {at for at, threshold in thresholds.items() if threshold <= proven}
+        now.update(at for at in had if self.level(kc, [at]) <= ceiling)
         if len(now) == len(had) and now.issuperset(had):
             return earned
         slipped = {*had, *earned.slipped.get(kc, ())} - now if self._holds else ()

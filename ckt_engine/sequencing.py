@@ -98,9 +98,9 @@ class Sequencer:
     def _practice(self, state: State, student: Student, request: Request) -> Decision:
         if request.review:
             student = attrs.evolve(student, due=self._reader.due(state, request.now))
-        # A review that did not settle its KC takes turns with the lesson, so it holds nobody up.
+        # A review that goes badly takes turns with the lesson, so that it holds nobody up.
         last = self._problems.get(state.lately[-1]) if state.lately else None
-        review_waits = last is not None and not last.kcs.isdisjoint(student.due)
+        review_waits = last is not None and _just_failed(state, last.id, last.kcs & {*student.due})
         decision = None if review_waits else self._review(state, student, request)
         decision = decision or self._first_lesson(state, student, request)
         if review_waits and decision.problem is None:
@@ -163,7 +163,9 @@ class Sequencer:
         stuck = student.stuck.intersection(aims)
         if decision.status == "mastered":
             return attrs.evolve(decision, kcs=decision.kcs.intersection(aims), stuck=stuck)
-        if (resting := student.resting & stuck) and _just_failed(state, decision):
+        if (resting := student.resting & stuck) and _just_failed(
+            state, decision.problem, decision.kcs
+        ):
             decision = resting_decision(resting)  # All else rests, and asking again is no help.
         return attrs.evolve(decision, stuck=stuck, lesson=lesson)
 
@@ -260,6 +262,7 @@ def _keys(lessons: Iterable[str]) -> Iterable[str]:
     return lessons.keys() if isinstance(lessons, Mapping) else lessons
 
 
-def _just_failed(state: State, decision: Decision) -> bool:
-    records = (state.beliefs[kc].record for kc in decision.kcs if kc in state.beliefs)
-    return state.lately[-1:] == (decision.problem,) and any(r.endswith(WRONG) for r in records)
+def _just_failed(state: State, problem: str | None, kcs: Iterable[str]) -> bool:
+    """Whether this problem was the last served, and one of these KCs last met an error."""
+    records = (state.beliefs[kc].record for kc in kcs if kc in state.beliefs)
+    return state.lately[-1:] == (problem,) and any(record.endswith(WRONG) for record in records)

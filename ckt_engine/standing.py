@@ -102,8 +102,15 @@ class Reader:
         return {kc: self.belief(state, kc).known for kc in names}
 
     def mastered(self, state: State, names: Iterable[str], lesson: str | None) -> frozenset[str]:
-        places, place = state.earned.mastered, self.goals.place
-        return frozenset(kc for kc in names if kc in places and place(kc, lesson) in places[kc])
+        earned, is_mastered = state.earned, self.goals.is_mastered
+        return frozenset(
+            kc for kc in earned.mastered.keys() & names if is_mastered(earned, kc, lesson)
+        )
+
+    def is_beyond_doubt(self, state: State, kc: str) -> bool:
+        """Whether a teacher, or this model, finds the KC mastered in all its places."""
+        belief = self.belief(state, kc)
+        return belief.vouched or belief.proven >= max(self.goals.thresholds(kc).values())
 
     def level(self, state: State, kc: str) -> float:
         """The highest threshold at which the KC is mastered, by any right."""

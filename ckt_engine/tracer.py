@@ -295,7 +295,7 @@ class Tracer:
         memories = rule.remember(kcs, right, answer.score) if rule.declared.memory else None
         blamed = None
         if len(blame) > 1:
-            done = [self.goals.mastered_everywhere(state.earned, kc) for kc in names]
+            done = [reader.is_beyond_doubt(state, kc) for kc in names]
             blamed = mastery.to_blame(list(blame.values()), done)
         beliefs, rests, after = {**state.beliefs}, state.rests, {}
         for at, kc in enumerate(names):

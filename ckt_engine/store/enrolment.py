@@ -32,10 +32,12 @@ class Traced(NamedTuple):
 
     def verdict(self, after: State) -> Verdict | None:
         """What takes the record from here to the state after one more event."""
-        if after.earned is self.state.earned and not self.unrecorded:
+        before, earned = self.state.earned, after.earned
+        if earned is before and not self.unrecorded:
             return None
-        was, now = self.state.earned.facts() - self.unrecorded, after.earned.facts()
-        return Verdict.of(now - was, was - now)
+        was, now = before.apart_from(earned).facts(), earned.apart_from(before).facts()
+        lost = was - now
+        return Verdict.of((now - was).union(self.unrecorded - lost), lost - self.unrecorded)
 
 
 @attrs.frozen

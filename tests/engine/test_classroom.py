@@ -30,7 +30,8 @@ def engine():
 def test_whatever_takes_a_lesson_gives_only_its_kcs_at_its_thresholds(engine):
     engine.assign("ada", "divide", mastered=True)
     known = engine.observe("ada", "6+3", "s", True).after["add"]
-    sums = {"add": Standing(known, 0.7, mastered=True, attempts=1, stuck=False, due=False)}
+    expected = pytest.approx(engine.predict("ada", "6+3", "s"))
+    sums = {"add": Standing(known, 0.7, True, 1, False, False, expected, progress=1, due_at=None)}
     assert engine.progress("ada", lesson="sums") == sums
     assert engine.overview(["ada", "bob"], lesson="sums")["ada"] == sums
     assert engine.mastery("ada", lesson="products") == {"multiply": 0.3}
@@ -41,8 +42,8 @@ def test_whatever_takes_a_lesson_gives_only_its_kcs_at_its_thresholds(engine):
     assert list(engine.overview()) == ["ada"]
 
 
-def test_ten_attempts_without_mastery_are_stuck(engine):
-    for view in range(10):
+def test_a_decision_names_the_stuck_kcs_that_are_in_hand(engine):
+    for view in range(5):
         assert not engine.select("ada").stuck
         engine.observe("ada", "6+3", "s", False, view=view)
     assert engine.progress("ada")["add"].stuck
@@ -65,13 +66,13 @@ def test_history_lists_what_counts_under_todays_model(engine):
     assert (third.kind, third.after, third.reason) == ("assign", 0.5, "quiz")
 
 
-def test_an_assignment_survives_a_refit_and_later_answers_still_count(engine):
+def test_an_assignment_survives_a_refit_and_an_error(engine):
     first = engine.assign("ada", "add", mastered=True, event_id="t")
     stricter = Engine(MODEL.evolve(threshold=0.99, margin=1e-3), store=engine.store)
     assert stricter.assign("ada", "add", mastered=True, event_id="t") == first
     assert stricter.mastered("ada") == {"add"}
     stricter.observe("ada", "6+3", "s", False)
-    assert not stricter.mastered("ada")
+    assert stricter.mastered("ada") == {"add"}
     with pytest.raises(EventConflictError):
         engine.assign("ada", "divide", mastered=True, event_id="t")
 

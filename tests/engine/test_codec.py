@@ -46,7 +46,7 @@ def test_a_saved_state_goes_by_name_under_a_model_with_a_new_kc():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 3}, "upgrade ckt-engine"),
+        ({"format": 4}, "upgrade ckt-engine"),
         ({"beliefs": {"add": [1.5, 0.5]}}, "not a probability"),
         ({"served": {"p": -1}}, "whole number"),
         ({"form": {"add": [1.0]}}, "summaries"),
@@ -78,6 +78,12 @@ def test_the_frozen_states_of_format_2_open_whole_and_still_know_their_retries()
     text = (SAMPLES / "state-2.json").read_text()
     state = decode_state((SAMPLES / "state-2.msgpack").read_bytes())
     assert state == state_from_json(text)
-    assert json.loads(state_to_json(state)) == json.loads(text)
+    stored = json.loads(text)
+    assert {kc: list(it[:5]) for kc, it in state.beliefs.items()} == {
+        kc: belief[:5] for kc, belief in stored["beliefs"].items()
+    }
+    assert (state.served, state.servings) == (stored["served"], stored["recent"]["servings"])
     tracer = Tracer(model_from_json((SAMPLES / "model-2.json").read_bytes()), Tally())
+    assert tracer.mastered(state) == {"add"}
+    assert state.beliefs["add"].vouched
     assert tracer.step(state, "4*8", "answer", True, view="é")[1].retry

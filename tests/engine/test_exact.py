@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ckt_engine import Conjunctive, Event, Model, Params, Standard
+from ckt_engine import Conjunctive, Event, Model, Params, Reset, Standard
 from ckt_engine.errors import InputError, UnknownIdError
 from ckt_engine.events import Reset
 from ckt_engine.exact import Joint, drift

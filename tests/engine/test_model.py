@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 
 from ckt_engine import Lesson, Model, Params, model_from_json, model_to_json
+from ckt_engine.calibration import INPUTS
 from ckt_engine.errors import ModelError
 from ckt_engine.testing import strategies
 from tests.builders import PUBLISHED, USUAL
@@ -58,7 +59,7 @@ def test_an_impossible_model_is_refused_with_the_place(arguments, cause):
         ("", "not valid JSON"),
         ("[]", "must map names"),
         ('{"kcs": {}}', "has no 'format'"),
-        ('{"format": 3, "new": 1}', "format 3 is unknown"),
+        ('{"format": 4, "new": 1}', "format 4 is unknown"),
         ('{"format": 1, "treshold": 0.9}', "unknown key 'treshold'"),
         ('{"format": 1, "kcs": {"a": {"prior": 0.3}}}', "KC 'a' has no 'learn'"),
         ('{"format": 1, "kcs": {"a": {}, "a": {}}}', "'a' appears twice"),
@@ -95,9 +96,17 @@ def test_the_shortest_model_file_takes_the_defaults():
     assert model_from_json(json.dumps(fields)) == PUBLISHED
 
 
+def in_format_3(text):
+    stored = json.loads(text) | {"format": 3, "spacing": 0}
+    stored["calibration"]["weights"] = dict(
+        zip(INPUTS, stored["calibration"]["weights"], strict=False)
+    )
+    return stored
+
+
 def test_the_frozen_model_of_format_1_opens_whole():
     text = (SAMPLES / "model-1.json").read_text(encoding="utf-8")
-    stored = json.loads(text) | {"format": 2, "min_success": 0.8}
+    stored = in_format_3(text) | {"min_success": 0.8}
     stored["lessons"]["products"]["repeats"] = False
     assert model_from_json(text).to_dict() == stored
 
@@ -110,7 +119,7 @@ def test_a_textbook_model_of_format_1_stays_textbook():
 
 def test_the_frozen_model_of_format_2_opens_whole():
     text = (SAMPLES / "model-2.json").read_text(encoding="utf-8")
-    assert model_from_json(text).to_dict() == json.loads(text)
+    assert model_from_json(text).to_dict() == in_format_3(text)
 
 
 @pytest.mark.parametrize(

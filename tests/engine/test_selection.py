@@ -56,13 +56,13 @@ def test_maximize_unmastered_sums_over_steps_and_then_avoids_mastered_kcs():
 
 
 def test_the_default_starts_boldly_and_retreats_to_a_drill_after_errors():
-    problems = {"a": ["a"], "b": ["b"], "both": ["ab"]}
-    engine, served = engine_for({"a": 0.3, "b": 0.3}, problems, repeats=True), []
+    problems = {f"{kcs}{copy}": [kcs] for kcs in ("a", "b", "ab") for copy in range(9)}
+    engine, served = engine_for({"a": 0.3, "b": 0.3}, problems), []
     for _ in range(4):
         decision = engine.select("ada")
         engine.observe("ada", decision.problem, "0", False, view=decision.view)
         served.append(decision.problem)
-    assert served[0] == "both" != served[-1]
+    assert [len(problem) for problem in served] == [3, 3, 2, 2]
 
 
 def test_expected_gain_counts_each_unmastered_kc_for_the_chance_that_the_others_are_ready():
@@ -71,11 +71,11 @@ def test_expected_gain_counts_each_unmastered_kc_for_the_chance_that_the_others_
     problem = Problem.of("p", {"1": ("a", "b", "m", "new"), "2": ("a",), "3": ("m",)})
     a, b = (0.2 + 0.8 * 0.5) ** 2, (0.6 + 0.4 * 0.25) ** 2
     gain, _ = ExpectedGain(caution=2, optimism=0.5).score(problem, student)
-    assert gain == pytest.approx(b + a + a * b + 1)
+    assert gain == pytest.approx((b + a + a * b + 1) / 3)
 
 
 def test_expected_gain_gains_nothing_from_kcs_outside_the_lessons_goals():
-    problems = {"goal": ["a"], "padded": ["a", "b", "c"]}
+    problems = {"goal": ["a"], "padded": ["abc", "a"]}
     lessons = {"narrow": Lesson(tuple(problems), {"a": 0.95})}
     engine = engine_for(dict.fromkeys("abc", 0.3), problems, lessons=lessons)
     assert engine.select("ada").problem == "padded"
@@ -105,7 +105,7 @@ def test_problems_run_out_unless_they_may_repeat():
 def test_ties_go_to_the_least_served():
     engine = engine_for({"a": 0.3}, {name: ["a"] for name in "pqrst"}, repeats=True)
     for _ in range(10):
-        engine.observe("ada", engine.select("ada").problem, "0", False)
+        engine.observe("ada", engine.select("ada", persist=True).problem, "0", False)
     assert dict(engine.state("ada").served) == dict.fromkeys("pqrst", 2)
 
 

@@ -80,13 +80,17 @@ def test_mastery_follows_its_definition(data):
     tracer = Tracer(model)
     state = tracer.start()
     expected = {kc for kc in model.kcs if model.prior(kc) >= model.threshold}
+    outcomes = {kc: [] for kc in model.kcs}
     for event in data.draw(strategies.histories(model)):
         state, update = tracer.step(state, event.problem, event.step, event.correct)
-        for kc, known in update.after.items():
+        for kc, known in () if update.retry else update.after.items():
             assert model.margin <= known <= 1 - model.margin
-            if known < model.threshold:
+            outcomes[kc].append(event.correct)
+            last = outcomes[kc][-10:]
+            confirmed = 3 * sum(last) >= 2 * len(last) or sum(last[-5:]) == 5
+            if not event.correct and known < model.threshold:
                 expected.discard(kc)
-            elif event.correct and not update.retry:
+            if event.correct and (sum(last[-8:]) == 8 or (confirmed and known >= model.threshold)):
                 expected.add(kc)
         assert tracer.mastered(state) == expected
 
@@ -186,11 +190,11 @@ def test_the_fingerprint_follows_whatever_shapes_the_state():
         stamp(rule=Tuned(1)),
         stamp(rule=Tuned(2)),
         stamp(ONE_KC.textbook()),
+        stamp(ONE_KC.evolve(threshold=0.8)),
         stamp(ONE_KC.evolve(problems={})),
     ]
     assert len(set(changed)) == len(changed)
     assert stamp(rule=Tuned(1)) == changed[2]
-    assert stamp(ONE_KC.evolve(threshold=0.8)) == stamp()
 
 
 def test_the_fingerprint_goes_by_declared_settings_and_past_cached_properties():

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from ckt_adapters.readers import read_log
 from ckt_engine import Model, Params
-from ckt_engine.events import Event
+from ckt_engine.events import Assignment, Event
 from ckt_engine.log import log_of_events
 from ckt_engine.tracer import Tracer
 
@@ -50,7 +50,7 @@ def test_scores_placements_and_meta_are_kept_and_overrides_are_not():
     answer = Event("p", "a", True, ("k",))
     events = [
         answer._replace(score=0.6, learn=False, meta={"arm": "b", "seat": 4}),
-        Event("", "", True, ("k",), kind="assign", mastered=True),
+        Assignment(("k",), mastered=True),
         answer._replace(problem="q", meta={"late": True}),
     ]
     log = log_of_events(("s", event) for event in events)

@@ -55,13 +55,18 @@ def assert_replay_equals_live(model, rule, answers):
             predicted = tracer.predict(state, event.problem, event.step, time=event.time)
             state, update = tracer.apply(state, event)
             if not update.retry:
+                standing = tracer.progress(state)
                 live += [
-                    (predicted, update.before[kc], update.after[kc], state.beliefs[kc].proven)
+                    (
+                        *(predicted, update.before[kc], update.after[kc]),
+                        *(state.beliefs[kc].proven, standing[kc].expected, standing[kc].stuck),
+                    )
                     for kc in event.kcs
                 ]
         assert tracer.rebuild(events) == state
     traced = replay(log_of_events(answers), model, rule)
-    columns = traced.calibrated[traced.entries.row], traced.before, traced.after, traced.proven
+    columns = traced.calibrated[traced.entries.row], traced.before, traced.after
+    columns += traced.proven, traced.expected, traced.stuck
     np.testing.assert_allclose(np.column_stack(columns), live, rtol=0, atol=1e-9)
     return traced
 

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from ckt_engine import Conjunctive, Event, Model, Params, Reset, Standard
 from ckt_engine.errors import InputError, UnknownIdError
-from ckt_engine.events import Reset
 from ckt_engine.exact import Joint, drift
 from ckt_engine.selectors import Random
 from ckt_engine.simulate import Classroom, demo_model

@@ -12,6 +12,7 @@ attempts as text, oldest first, such as "0111" for an error and then three right
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from functools import cache, reduce
 from typing import Literal, NamedTuple, Self
 
 from ckt_engine.model import Model
@@ -29,10 +30,6 @@ FRESH_TRIES = 5
 """The errors that a stuck student may make after a break of hours, before the KC rests again."""
 
 _CONVINCING_RUN, _CONVINCING_SHARE = 5, 2 / 3
-
-
-def noted(record: str, right: bool) -> str:
-    return record[1 - RECORD_LENGTH :] + (RIGHT if right else WRONG)
 
 
 def share_right(record: str) -> float:
@@ -57,16 +54,30 @@ def is_struggling(record: str) -> bool:
     return record.endswith(WRONG * 5) or (len(record) == RECORD_LENGTH and RIGHT * 3 not in record)
 
 
+class Noted(NamedTuple):
+    """A record, and what it shows."""
+
+    record: str
+    convincing: bool
+    sure_run: bool
+    struggling: bool
+
+
+@cache  # There are only two thousand records, and every answer asks about some.
+def noted(record: str, right: bool) -> Noted:
+    """The record after one more first attempt."""
+    record = record[1 - RECORD_LENGTH :] + (RIGHT if right else WRONG)
+    return Noted(record, is_convincing(record), has_sure_run(record), is_struggling(record))
+
+
 def to_blame(at_fault: Sequence[Number], mastered: Sequence[Number]) -> list[Number]:
     """Which of a step's KCs an error counts against: those that were probably at fault.
 
     The likeliest unmastered KC always counts. Otherwise a student could fail a wide step for
     ever, and be stuck on nothing.
     """
-    open_to_blame = [where(done, 0.0, own) for own, done in zip(at_fault, mastered, strict=True)]
-    likeliest = open_to_blame[0]
-    for own in open_to_blame[1:]:
-        likeliest = larger(likeliest, own)
+    open_to_blame = [own * (done ^ True) for own, done in zip(at_fault, mastered, strict=True)]
+    likeliest = reduce(larger, open_to_blame)
     pairs = zip(at_fault, open_to_blame, strict=True)
     return [(own > AT_FAULT) | ((left > 0) & (left >= likeliest)) for own, left in pairs]
 
@@ -78,8 +89,8 @@ def proven_after(
 
     An error is never `confirmed`, unless the model promotes on errors.
     """
-    kept = where(right, proven, smaller(proven, known))
-    return where(sure_run, 1.0, where(confirmed, larger(kept, known), kept))
+    rises, falls = confirmed & (known > proven), (known < proven) & (right ^ True)
+    return where(sure_run, 1.0, where(rises | falls, known, proven))
 
 
 def proven_by_known(proven: Number, before: Number, after: Number, promotes: Number) -> Number:
@@ -253,8 +264,8 @@ class Goals:
         facts = earned.facts()
         return Earned.of(facts - self.resting_on(facts, kcs))
 
-    def _finishing(self, earned: Earned, lessons: Iterable[str]) -> Earned:
-        if not self._holds:
+    def _finishing(self, earned: Earned, lessons: Collection[str]) -> Earned:
+        if not (self._holds and lessons):
             return earned
         done = (name for name in lessons if self.taught[name] and self.is_finished(earned, name))
         return earned._replace(finished=tuple(sorted({*earned.finished, *done})))

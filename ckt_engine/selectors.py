@@ -35,7 +35,12 @@ class ExpectedGain:
             all_ready, chances = 1.0, 0.0
             for kc in kcs:
                 if kc not in mastered:
-                    ready = self._ready(student.known[kc], attempts[kc]) if kc in attempts else 1.0
+                    ready = 1.0
+                    if kc in attempts:
+                        known = student.known[kc]
+                        ready = (
+                            known + (1 - known) * self.optimism ** attempts[kc]
+                        ) ** self.caution
                     chances = chances * ready + (all_ready if goals is None or kc in goals else 0.0)
                     all_ready *= ready
             gain += chances
@@ -48,10 +53,6 @@ class ExpectedGain:
 
     def explain(self, problem: Problem, student: Student) -> str:
         return f"it gives the most chances to learn, {self.score(problem, student)[0]:.2f}"
-
-    def _ready(self, known: float, attempts: int) -> float:
-        hoped = known + (1 - known) * self.optimism**attempts
-        return math.pow(hoped, self.caution)
 
 
 @attrs.frozen

@@ -8,7 +8,7 @@ import attrs
 from ckt_engine import mastery
 from ckt_engine.calibration import Calibration, Familiarity
 from ckt_engine.checked_rule import CheckedRule
-from ckt_engine.mastery import Earned, Goals
+from ckt_engine.mastery import WHOLE_MODEL, Earned, Goals
 from ckt_engine.model import Model
 from ckt_engine.rules import BUILT_IN_RULES, KC
 from ckt_engine.safeguards import DAY, GAP, days_to_fade, faded, held, slowed
@@ -103,6 +103,8 @@ class Reader:
 
     def mastered(self, state: State, names: Iterable[str], lesson: str | None) -> frozenset[str]:
         earned, is_mastered = state.earned, self.goals.is_mastered
+        if lesson is None:
+            return frozenset(kc for kc in names if WHOLE_MODEL in earned.mastered.get(kc, ()))
         return frozenset(
             kc for kc in earned.mastered.keys() & names if is_mastered(earned, kc, lesson)
         )

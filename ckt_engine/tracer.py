@@ -1,7 +1,8 @@
 """The pure step function: a state and an event give a new state and an explanation."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any, assert_never
 
 from ckt_engine import events, mastery, validation
@@ -47,6 +48,7 @@ class Tracer:
         self._reader = Reader(model, self._rule, self._layer)
         self.goals = self._reader.goals
         self._textbook = model.is_textbook
+        self._layer_confirms = bool(self._reader.judge and model.min_success)
         self._start = State(
             self.fingerprint, {}, {}, Recent(), {}, self._reader.settled(Earned(), {})
         )
@@ -270,14 +272,17 @@ class Tracer:
         if self._layer is not None:
             form = advance(form, names, self._rule.predict(kcs), answer.credit)
         blame = {} if answer.correct else _blame(names, kcs)
-        beliefs, rests, after = self._weigh(state, answer, names, kcs, blame, recent.servings)
+        beliefs, earned, rests, after = self._weigh(
+            state, answer, names, kcs, blame, recent.servings
+        )
         tested = state.placement
         if not answer.learn and tested is not None and len(tested) < MAX_ANSWERS:
             tested = (*tested, (recent.number, tuple(names), answer.correct))
         state = State(
-            state.fingerprint, beliefs, served, recent, form, state.earned, rests, lately, tested
+            state.fingerprint, beliefs, served, recent, form, earned, rests, lately, tested
         )
-        state = self._judge(state, beliefs, answer.correct, before)
+        if self._layer_confirms and (answer.correct or self.model.promote_on_error):
+            state = self._confirmed(state, names)
         return state, Update(before, after, blame, recent.number, False)
 
     def _weigh(
@@ -288,73 +293,56 @@ class Tracer:
         kcs: Sequence[KC],
         blame: Mapping[str, float],
         serving: int,
-    ) -> tuple[dict[str, Belief], Mapping[str, Rest], dict[str, float]]:
-        """All beliefs and rests after an answer, with mastery yet to be judged; and the new K."""
-        rule, right, reader = self._rule, answer.correct, self._reader
+    ) -> tuple[dict[str, Belief], Earned, Mapping[str, Rest], dict[str, float]]:
+        """The beliefs, earnings and rests after an answer, before the layer confirms; and each K."""
+        rule, right, reader, goals = self._rule, answer.correct, self._reader, self.goals
         values = rule.update(kcs, right, answer.score)
         memories = rule.remember(kcs, right, answer.score) if rule.declared.memory else None
-        blamed = None
-        if len(blame) > 1:
-            done = [reader.is_beyond_doubt(state, kc) for kc in names]
-            blamed = mastery.to_blame(list(blame.values()), done)
-        beliefs, rests, after = {**state.beliefs}, state.rests, {}
+        counts_for = names if right else self._blamed(state, answer, blame)
+        may_promote = (right or self.model.promote_on_error) and not self._layer_confirms
+        beliefs, earned, rests, after = {**state.beliefs}, state.earned, state.rests, {}
         for at, kc in enumerate(names):
-            _, proven, attempts, time, _, vouched, record, own, spaced = old = reader.belief(
-                state, kc
-            )
-            # Nobody is stuck on what they have only been tested on.
-            if right or (answer.learn and (blamed is None or blamed[at])):
-                own = mastery.noted(own, right)
-                if mastery.is_struggling(own):
-                    rest = rests.get(kc)
-                    begun = Rest(serving, answer.time)
-                    rests = {
-                        **rests,
-                        kc: rest.after(right, serving, answer.time) if rest else begun,
-                    }
-                elif kc in rests:
-                    rests = {other: rest for other, rest in rests.items() if other != kc}
-            if reader.timed:
-                time = _latest(time, answer.time)
-                if right:
-                    spaced += not attempts or days_since(old, answer.time) >= GAP
-                elif len(names) == 1:
-                    spaced = 0
+            old = beliefs.get(kc) or reader.belief(state, kc)
+            _, proven, attempts, time, _, vouched, record, own, spaced = old
             after[kc] = known = values[at]
-            memory, record = memories[at] if memories else None, mastery.noted(record, right)
+            record, convincing, sure_run, _ = mastery.noted(record, right)
+            if self._textbook:
+                proven = mastery.proven_by_known(proven, kcs[at].known, known, True)
+            else:
+                confirmed = may_promote and (convincing or not self.model.min_success)
+                proven = mastery.proven_after(proven, known, right, confirmed, sure_run)
+            if proven >= goals.lowest or kc in earned.mastered:
+                earned = goals.judged(earned, kc, proven, 1.0 if right or vouched else known)
+            if kc in counts_for:
+                own, _, _, struggling = mastery.noted(own, right)
+                if struggling or kc in rests:
+                    rests = _rests_after(rests, kc, struggling, answer, serving)
+            if reader.timed:
+                time, spaced = _latest(time, answer.time), _spaced(old, answer, len(names) == 1)
+            memory = memories[at] if memories else None
             beliefs[kc] = Belief(
                 known, proven, attempts + 1, time, memory, vouched, record, own, spaced
             )
-        return beliefs, rests, after
+        return beliefs, earned, rests, after
 
-    def _judge(
-        self, state: State, beliefs: dict[str, Belief], right: bool, before: Mapping[str, float]
-    ) -> State:
-        """Settle mastery of the KCs just answered, in `beliefs`, which the new state holds."""
-        earned, promotes = state.earned, right or self.model.promote_on_error
-        effects: dict[str, float] = {}
-        for kc in before:
-            belief = beliefs[kc]
-            known, proven = belief.known, belief.proven
-            if self._textbook:
-                proven = mastery.proven_by_known(proven, before[kc], known, True)
-            else:
-                confirmed = promotes and known > proven
-                if confirmed and self.model.min_success and self._reader.judge:
-                    effects = effects or self._reader.effects(state, before)
-                    expected = self._reader.expected(state, kc, None, effects[kc])
-                    confirmed = expected >= self.model.min_success
-                elif confirmed and self.model.min_success:
-                    confirmed = mastery.is_convincing(belief.record)
-                sure_run = mastery.has_sure_run(belief.record)
-                proven = mastery.proven_after(proven, known, right, confirmed, sure_run)
-            if proven != belief.proven:
-                beliefs[kc] = Belief(known, proven, *belief[2:])
-            if proven >= self.goals.lowest or kc in earned.mastered:
-                earned = self.goals.judged(
-                    earned, kc, proven, 1.0 if right or belief.vouched else known
-                )
-        return state if earned is state.earned else state._replace(earned=earned)
+    def _blamed(self, state: State, error: Event, at_fault: Mapping[str, float]) -> Collection[str]:
+        """The KCs on which this error counts toward being stuck."""
+        if not error.learn:
+            return ()  # Nobody is stuck on what they have only been tested on.
+        if len(at_fault) == 1:
+            return at_fault
+        done = [self._reader.is_beyond_doubt(state, kc) for kc in at_fault]
+        return list(compress(at_fault, mastery.to_blame(list(at_fault.values()), done)))
+
+    def _confirmed(self, state: State, names: Sequence[str]) -> State:
+        """With K proven for those of these KCs on which the layer expects success."""
+        beliefs, earned, reader = state.beliefs, state.earned, self._reader
+        rising = [kc for kc in names if beliefs[kc].known > beliefs[kc].proven]
+        for kc, added in reader.effects(state, rising).items() if rising else ():
+            if reader.expected(state, kc, None, added) >= self.model.min_success:
+                beliefs = {**beliefs, kc: beliefs[kc]._replace(proven=beliefs[kc].known)}
+                earned = self.goals.judged(earned, kc, beliefs[kc].known)
+        return state if beliefs is state.beliefs else state._replace(beliefs=beliefs, earned=earned)
 
     def _override(
         self, state: State, event: Assignment | Reset | Credit, names: Sequence[str]
@@ -438,6 +426,24 @@ class Tracer:
 def _latest(time: float | None, now: float | None) -> float | None:
     """A KC's time after an event. A late one does not turn the clock back."""
     return now if time is None else time if now is None else max(now, time)
+
+
+def _spaced(old: Belief, answer: Event, alone: bool) -> int:
+    """The successes after a gap. They start again after an error that can only be this KC's."""
+    if answer.correct:
+        return old.spaced + (not old.attempts or days_since(old, answer.time) >= GAP)
+    return 0 if alone else old.spaced
+
+
+def _rests_after(
+    rests: Mapping[str, Rest], kc: str, struggling: bool, answer: Event, serving: int
+) -> dict[str, Rest]:
+    after = dict(rests)
+    last = after.pop(kc, None)
+    if struggling:
+        begun = Rest(serving, answer.time)
+        after[kc] = last.after(answer.correct, serving, answer.time) if last else begun
+    return after
 
 
 def _blame(names: Sequence[str], kcs: Sequence[KC]) -> dict[str, float]:

@@ -294,7 +294,7 @@ class Tracer:
         blame: Mapping[str, float],
         serving: int,
     ) -> tuple[dict[str, Belief], Earned, Mapping[str, Rest], dict[str, float]]:
-        """The beliefs, earnings and rests after an answer, before the layer confirms; and each K."""
+        """The beliefs, earnings and rests before the layer confirms anything; and each new K."""
         rule, right, reader, goals = self._rule, answer.correct, self._reader, self.goals
         values = rule.update(kcs, right, answer.score)
         memories = rule.remember(kcs, right, answer.score) if rule.declared.memory else None

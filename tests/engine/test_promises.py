@@ -116,12 +116,13 @@ def test_no_change_of_model_removes_mastery(terms):
     engine = with_history(Engine(terms[0][0]), [("a", 1, 1), *terms[0][1]])
     for model, history in terms[1:]:
         had, state = earned(engine), engine.state("ada")
-        listed = engine.model.lessons["second"].thresholds.keys()
+        listed = engine.model.lessons["second"].thresholds
         engine = Engine(model, store=engine.store)
-        anew = model.lessons["second"].thresholds.keys() ^ listed  # The lesson asks for other KCs.
-        assert {fact for fact in had if not (anew and fact[0] == "second" != fact[-1])} <= earned(
-            engine
-        )
+        # The second lesson may now ask for other KCs, or give them thresholds for the first time.
+        asked = {
+            kc for kc in model.goals("second") if listed or not model.lessons["second"].thresholds
+        }
+        assert had - {("second", kc) for kc in KCS if kc not in asked} <= earned(engine)
         assert {fact[1] for fact in had if fact[0] is None} <= Tracer(model).mastered(state)
         live = with_history(engine, history).state("ada")
         rebuild_all(engine, force=True)

@@ -8,6 +8,7 @@ import attrs
 
 from ckt_engine.engine import Engine
 from ckt_engine.errors import ModelError
+from ckt_engine.maintenance.coverage import summary, unfinishable
 from ckt_engine.maintenance.upkeep import each
 from ckt_engine.model import Model, successors
 from ckt_engine.progress import Progress, silent
@@ -108,7 +109,10 @@ def diff(
             if second.beliefs.keys().isdisjoint(successors([kc], renamed))
         )
     dropped = _dropped(old.model, new.model, dict(unheard.most_common()))
-    return Diff(students, changes, dropped, _warnings(old.model, new.model, now))
+    warnings = _warnings(old.model, new.model, now)
+    if obstacles := unfinishable(new.model, new.tracer.rule):
+        warnings.append(f"under the new model, {summary(obstacles)}")
+    return Diff(students, changes, dropped, warnings)
 
 
 def _dropped(old: Model, new: Model, kcs: dict[str, int]) -> Dropped:

@@ -1,14 +1,57 @@
-"""Whether a model's problems can teach what it sets out to."""
+"""Whether a model's problems can teach what it sets out to, even to a student who never errs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping, Sequence
+from graphlib import TopologicalSorter
 
 import attrs
 
-from ckt_engine.model import Model
+from ckt_engine.errors import listed, shown
+from ckt_engine.model import Lesson, Model
 from ckt_engine.rules import Rule
-from ckt_engine.selection import needed_first
 from ckt_engine.tracer import Tracer
+
+_HOPELESS = 100  # Right answers. Only a textbook model can withstand more than eight in a row.
+_CAUSES = {
+    "unpractised": "none of its problems practises {}",
+    "exhausted": "it has too few problems for {}, and repeats are off",
+    "blocked": "prerequisites that are out of reach hold up {}",
+    "hopeless": "right answers do not lift {} to the threshold",
+}
+
+
+@attrs.frozen
+class Obstacle:
+    """The KCs that one cause keeps from mastery in a lesson. None stands for the whole model."""
+
+    lesson: str | None
+    cause: str
+    kcs: list[str]
+
+    def __str__(self) -> str:
+        place = "the course" if self.lesson is None else f"the lesson {shown(self.lesson)}"
+        return f"{place}: {_CAUSES[self.cause].format(listed(self.kcs))}"
+
+
+def unfinishable(model: Model, rule: Rule | None = None) -> list[Obstacle]:
+    """What stops a student who answers everything right, and takes the lessons in order.
+
+    A model without lessons is taken as one, with repeats.
+    """
+    student, whole = _Flawless(model, rule), Lesson(tuple(model.problems), {}, repeats=True)
+    lessons: dict[str | None, Lesson] = dict(model.lessons.items()) or {None: whole}
+    left, obstacles = student.finish(lessons), defaultdict(list)
+    for name, lesson in lessons.items():
+        gaps = lesson.thresholds.keys() - model.practised(lesson.problems)
+        for kc, cause in sorted((dict.fromkeys(gaps, "unpractised") | left[name]).items()):
+            obstacles[name, cause].append(kc)
+    return [Obstacle(*key, kcs) for key, kcs in obstacles.items()]
+
+
+def summary(obstacles: Sequence[Obstacle]) -> str:
+    """The first of some obstacles, in a sentence."""
+    more = f" (`ckt model check` lists {len(obstacles) - 1:,} more)" if obstacles[1:] else ""
+    return f"a student who answers everything right could not finish {obstacles[0]}{more}"
 
 
 @attrs.frozen
@@ -16,15 +59,16 @@ class Coverage:
     """The gaps in a model.
 
     Attributes:
+        unfinishable: What would keep even a student who never errs from finishing.
         unpractised: The KCs that no problem practises. Selection passes over them.
-        lesson_gaps: For each lesson that has any, its KCs that none of its problems practises.
+        lesson_gaps, lesson_blocked: The `unpractised` and the `blocked` obstacles, by lesson.
         blocked: The KCs whose problems all wait for ever, each with the prerequisites in the way.
-        lesson_blocked: For each lesson, its other KCs that wait for ever within that lesson.
         too_few_steps: The KCs that a right answer to each of their steps, once, does not master.
         mastered_at_start: The KCs whose prior is at the threshold, so that they are not taught.
         never_apart: The groups of KCs that have the same steps, so that no answer tells them apart.
     """
 
+    unfinishable: list[Obstacle]
     unpractised: list[str]
     lesson_gaps: Mapping[str, list[str]]
     blocked: Mapping[str, list[str]]
@@ -35,74 +79,95 @@ class Coverage:
 
     @property
     def teachable(self) -> bool:
-        return not (self.unpractised or self.lesson_gaps or self.blocked or self.lesson_blocked)
+        return not (self.unfinishable or self.unpractised or self.blocked)
 
 
 def coverage(model: Model, rule: Rule | None = None) -> Coverage:
-    practised = _practised(model, model.problems)
-    thresholds = {kc: model.lowest_threshold(kc) for kc in practised.union(model.kcs)}
-    tracer = Tracer(model, rule)
-    state = tracer.start()
-    at_start = tracer.mastered(state, thresholds)
-    for problem, steps in model.problems.items():
-        for step in steps:
-            state, _ = tracer.step(state, problem, step, True)
+    obstacles, everything = unfinishable(model, rule), tuple(model.problems)
+    patient, hasty = _Flawless(model, rule), _Flawless(model.evolve(prerequisites={}), rule)
+    at_start = sorted(patient.state.earned.mastered)
+    held_up = patient.finish({None: Lesson(everything, {}, repeats=True)})[None]
+    short = hasty.finish({None: Lesson(everything, {})})[None]
+    blocked = {kc: set[str]() for kc in sorted(held_up) if held_up[kc] == "blocked"}
+    for problem in everything if blocked else ():
+        for kc in blocked.keys() & model.practised([problem]):
+            blocked[kc] |= patient.lacking(problem, None)
 
-    reached = _within_reach(model, model.problems, at_start)
-    gaps, held_up, earlier = {}, {}, set(at_start)
-    for name, lesson in model.lessons.items():
-        goals, taught = model.goals(name).keys(), _practised(model, lesson.problems)
-        gaps[name] = sorted(goals - taught)
-        # What is not this lesson's own to teach may have been mastered in another.
-        brought = earlier | (reached - (goals & taught))
-        held_up[name] = sorted(
-            (goals & taught & reached) - _within_reach(model, lesson.problems, brought)
-        )
-        earlier |= (goals & taught & reached).difference(held_up[name])
+    def by_lesson(cause: str) -> dict[str, list[str]]:
+        return {it.lesson: it.kcs for it in obstacles if it.lesson and it.cause == cause}
+
     return Coverage(
-        unpractised=sorted(model.kcs.keys() - practised),
-        lesson_gaps={name: kcs for name, kcs in gaps.items() if kcs},
-        blocked=_in_the_way(model, reached),
-        lesson_blocked={name: kcs for name, kcs in held_up.items() if kcs},
-        too_few_steps=sorted(practised - tracer.mastered(state, thresholds)),
-        mastered_at_start=sorted(at_start),
+        unfinishable=obstacles,
+        unpractised=sorted(model.kcs.keys() - model.practised(everything)),
+        lesson_gaps=by_lesson("unpractised"),
+        blocked={kc: sorted(needed) for kc, needed in blocked.items()},
+        lesson_blocked=by_lesson("blocked"),
+        too_few_steps=sorted(short.keys() - hasty.state.earned.mastered),
+        mastered_at_start=at_start,
         never_apart=_never_apart(model),
     )
 
 
-def _practised(model: Model, problems: Iterable[str]) -> set[str]:
-    return {kc for name in problems for kcs in model.problems[name].values() for kc in kcs}
+class _Flawless:
+    """A student who never errs. They go KC by KC, since `select` scores every problem each time."""
 
+    def __init__(self, model: Model, rule: Rule | None) -> None:
+        self._model, self._tracer = model, Tracer(model, rule)
+        self.state = self._tracer.start()
+        order = TopologicalSorter(model.prerequisites).static_order()
+        self._rank = {kc: at for at, kc in enumerate(order)}
 
-def _within_reach(model: Model, problems: Iterable[str], mastered: Set[str]) -> set[str]:
-    """The KCs of a student who masters every problem that prerequisites let them be served."""
-    reached, closed = set(mastered), [_practised(model, [name]) for name in problems]
-    while True:
-        waiting = needed_first(model.prerequisites, reached, reached).keys()
-        opened = [kcs for kcs in closed if waiting.isdisjoint(kcs)]
-        if not opened:
-            return reached
-        reached.update(*opened)
-        closed = [kcs for kcs in closed if not waiting.isdisjoint(kcs)]
+    def finish(self, lessons: Mapping[str | None, Lesson]) -> dict[str | None, dict[str, str]]:
+        """Do all that can be done. Gives each lesson's KCs that are left, each with the cause."""
+        while True:
+            before = self.state
+            left = {name: self._work(name, lesson) for name, lesson in lessons.items()}
+            if self.state is before:
+                return left
+            lessons = dict(reversed([*lessons.items()]))  # A later one may have opened an earlier.
 
+    def lacking(self, problem: str, lesson: str | None) -> set[str]:
+        """The prerequisites that a problem waits for. Those of other lessons count from there."""
+        model, anywhere = self._model, self.state.earned.mastered
+        own = anywhere if lesson is None else self._tracer.goals.by_lesson[lesson]
 
-def _in_the_way(model: Model, reached: Set[str]) -> dict[str, list[str]]:
-    waiting = needed_first(model.prerequisites, reached, reached)
-    lacking = defaultdict[str, set[str]](set)
-    for problem in model.problems:
-        kcs = _practised(model, [problem]) - reached
-        needed = {first for kc in kcs for first in waiting.get(kc, ())}
-        for kc in kcs:
-            lacking[kc] |= needed
-    return {kc: sorted(lacking[kc]) for kc in sorted(lacking)}
+        def met(kc: str) -> bool:
+            return self._mastered(kc, lesson) if kc in own else kc in anywhere
+
+        waiting = (kc for kc in model.practised([problem]) if not met(kc))
+        return {it for kc in waiting for it in model.prerequisites.get(kc, ()) if not met(it)}
+
+    def _work(self, name: str | None, lesson: Lesson) -> dict[str, str]:
+        problems = defaultdict(list)
+        for problem in lesson.problems:
+            for kc in self._model.practised([problem]):
+                problems[kc].append(problem)
+        goals = (kc for kc in problems if kc in (lesson.thresholds or problems))
+        left = {}
+        for kc in sorted(goals, key=lambda kc: self._rank.get(kc, 0)):
+            while not self._mastered(kc, name) and kc not in left:
+                served = self.state.served
+                unused = [it for it in problems[kc] if lesson.repeats or it not in served]
+                ready = [it for it in unused if not self.lacking(it, name)]
+                if not ready:
+                    left[kc] = "blocked" if unused else "exhausted"
+                elif sum(served.get(it, 0) for it in ready) >= _HOPELESS:
+                    left[kc] = "hopeless"
+                else:
+                    problem = min(ready, key=lambda it: served.get(it, 0))
+                    for step in self._model.problems[problem]:
+                        self.state, _ = self._tracer.step(self.state, problem, step, True)
+        return left
+
+    def _mastered(self, kc: str, lesson: str | None) -> bool:
+        return self._tracer.goals.place(kc, lesson) in self.state.earned.mastered.get(kc, ())
 
 
 def _never_apart(model: Model) -> list[list[str]]:
-    steps = defaultdict(list)
+    steps, groups = defaultdict(list), defaultdict(list)
     for number, kcs in enumerate(kcs for each in model.problems.values() for kcs in each.values()):
         for kc in kcs:
             steps[kc].append(number)
-    groups = defaultdict(list)
     for kc in sorted(steps):
         groups[tuple(steps[kc])].append(kc)
     return [kcs for kcs in groups.values() if len(kcs) > 1]

@@ -1,6 +1,6 @@
 """Which policy to use, and at what risk. A policy is a selector with a rule."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any, Self
 
@@ -8,13 +8,11 @@ import attrs
 
 from ckt_engine.errors import listed
 from ckt_engine.selectors import DEFAULT_SELECTOR, selector_name
-from ckt_engine.simulate.estimates import Estimate, means_of
 from ckt_engine.simulate.learners import LEARNERS
-from ckt_engine.simulate.runs import TOLERATED, Run, Tally, savings
+from ckt_engine.simulate.runs import Estimate, Run, means_of, savings
 
-_FEWER_STEPS = 0.9  # A rival is worth naming if it takes under this share of the steps.
 _STOPS = {
-    "limit": "reached the limit on problems",
+    "limit": "ran out of time",
     "exhausted": "had been served every problem",
     "blocked": "were held back by prerequisites",
     "declined": "had every problem declined by the selector",
@@ -23,69 +21,54 @@ _STOPS = {
 
 @attrs.frozen
 class Policy:
-    """How one selector and rule did for all the learners.
-
-    Attributes:
-        runs: One for each learner.
-        served: For each student, the mean of their problems over those runs.
-    """
+    """One selector and rule: its run for each learner, and each student's answers in each run."""
 
     runs: tuple[Run, ...]
-    served: Sequence[float] = attrs.field(repr=False)
+    answers: Mapping[str, Sequence[float]] = attrs.field(repr=False)
 
-    @classmethod
-    def of(cls, runs: Sequence[Run], tallies: Sequence[Tally]) -> Self:
-        by_student = zip(*(tally.problems for tally in tallies), strict=True)
-        return cls(tuple(runs), list(map(fmean, by_student)))
+    @property
+    def taught(self) -> Sequence[Run]:
+        """The runs of those who can learn, if any can. How long a guesser stays means nothing."""
+        return [run for run in self.runs if run.learns] or self.runs
+
+    @property
+    def given(self) -> list[float]:
+        """For each student, the mean of their answers over those runs."""
+        each = (self.answers[run.learner] for run in self.taught)
+        return list(map(fmean, zip(*each, strict=True)))
 
     @property
     def name(self) -> str:
         return f"{self.runs[0].selector} with the {self.runs[0].rule} rule"
 
     @property
-    def problems(self) -> float:
-        return fmean(self.served)
+    def warnings(self) -> list[str]:
+        runs = self.runs
+        return sorted({it if run.learns else "guessing" for run in runs for it in run.warnings})
 
     @property
-    def steps(self) -> float:
-        return fmean(run.steps.mean for run in self.runs)
-
-    @property
-    def departures(self) -> int:
-        """How many of its selector and rule are not an engine's defaults."""
+    def rank(self) -> tuple[float, bool, float, int]:
+        """Lowest first: harm to learners, guessers let through, answers, and not being default."""
+        risks = (risk for run in self.runs if run.learns for risk in run.risks.values())
+        harm = sum(max(share.mean - most, 0) for share, most in risks)
         run = self.runs[0]
-        return (run.selector != selector_name(DEFAULT_SELECTOR)) + (run.rule != "conjunctive")
-
-    @property
-    def most_false(self) -> Run:
-        return max(self.runs, key=lambda run: run.false_mastery.mean)
-
-    @property
-    def most_unfinished(self) -> Run:
-        return max(self.runs, key=lambda run: run.unfinished.mean)
-
-    @property
-    def excess(self) -> float:
-        """How far its worst shares lie above what is tolerated. For a safe policy, 0."""
-        worst = self.most_false.false_mastery, self.most_unfinished.unfinished
-        return sum(max(share.mean - TOLERATED, 0) for share in worst)
+        unusual = (run.selector != selector_name(DEFAULT_SELECTOR)) + (run.rule != "conjunctive")
+        return harm, "guessing" in self.warnings, fmean(self.given), unusual
 
     def to_dict(self) -> dict[str, Any]:
-        """Its mean of problems over the learners, and its worst on every other count."""
+        """Over those who learn: its mean of answers and of problems, and its worst on the rest."""
+        taught, guessers = self.taught, [run for run in self.runs if not run.learns]
         return {
             "selector": self.runs[0].selector,
             "rule": self.runs[0].rule,
-            "problems": self.problems,
-            "success": min((run.success.mean for run in self.runs if run.success), default=None),
-            "false_mastery": self.most_false.false_mastery.mean,
-            "unfinished": self.most_unfinished.unfinished.mean,
-            "warnings": sorted({warning for run in self.runs for warning in run.warnings}),
+            "answers": fmean(self.given),
+            "problems": fmean(run.problems.mean for run in taught),
+            "success": min((run.success.mean for run in taught if run.success), default=None),
+            "false_mastery": max(run.false_mastery.mean for run in taught),
+            "unfinished": max(run.unfinished.mean for run in taught),
+            "guessed": max((run.false_mastery.mean for run in guessers), default=None),
+            "warnings": self.warnings,
         }
-
-
-def ranked(policies: Sequence[Policy]) -> tuple[Policy, ...]:
-    """The safe ones by fewest problems, then the others by least excess. Defaults win a tie."""
-    return tuple(sorted(policies, key=lambda one: (one.excess, one.problems, one.departures)))
 
 
 @attrs.frozen
@@ -93,7 +76,7 @@ class Recommendation:
     """The best of the policies tried.
 
     Attributes:
-        safe: Whether it is free of warnings for every learner. If not, no policy was.
+        safe: Whether its risks are tolerable for every learner, even at the top of their intervals.
         advice: What to use and why, in words.
         risks: What could go wrong with it, a sentence each.
     """
@@ -107,54 +90,51 @@ class Recommendation:
     @classmethod
     def of(cls, ranking: Sequence[Policy]) -> Self:
         best = ranking[0]
-        serves = f"{best.problems:,.1f} problems a student"
-        if best.excess:
-            advice = f"No policy tried is safe. The nearest is {best.name}, at {serves}."
+        risks = [risk for run in best.runs for risk in run.risks.values()]
+        safe = all(share.high is not None and share.high <= most for share, most in risks)
+        cost = f"{fmean(best.given):,.1f} answers a student"
+        if safe:
+            advice = f"Use {best.name}. It reaches mastery safely in {cost}."
+        elif best.warnings:
+            advice = f"No policy tried is safe. The nearest is {best.name}, at {cost}."
         else:
-            advice = f"Use {best.name}. It reaches mastery safely in {serves}."
-        risks = (*_failures(best), *_doubts(ranking))
-        return cls(best.runs[0].selector, best.runs[0].rule, not best.excess, advice, risks)
+            advice = f"The best was {best.name}, at {cost}. Simulate more to tell if it is safe."
+        run = best.runs[0]
+        return cls(run.selector, run.rule, safe, advice, (*_hardships(best), *_doubts(ranking)))
 
 
-def _failures(policy: Policy) -> Iterator[str]:
-    run = policy.most_false
-    yield (
-        f"At worst, for the {run.learner} learner, {_share(run.false_mastery)} of KCs end "
-        "mastered but unknown."
-    )
-    run = policy.most_unfinished
+def _hardships(policy: Policy) -> Iterator[str]:
+    falsest = max(policy.taught, key=lambda run: run.false_mastery.mean)
+    for run in falsest, *(run for run in policy.runs if run not in policy.taught):
+        share = _share(run.false_mastery)
+        yield f"For the {run.learner} learner, {share} of skills end mastered but unknown."
+    run = max(policy.taught, key=lambda run: run.unfinished.mean)
     if run.stopped_by is not None:
         yield (
-            f"For the {run.learner} learner, {_share(run.unfinished)} of students never reached "
-            f"mastery. Most of those {_STOPS[run.stopped_by]}."
+            f"For the {run.learner} learner, {_share(run.unfinished)} of students never finished. "
+            f"Most of those {_STOPS[run.stopped_by]}."
         )
-    successes = {run.learner: run.success.mean for run in policy.runs if run.success}
-    if successes:
-        learner = min(successes, key=successes.__getitem__)
-        yield f"The {learner} learner gets {successes[learner]:.0%} of steps right."
+    run = max(policy.taught, key=lambda run: run.errors_running.mean)
+    if run.success:
+        yield (
+            f"The {run.learner} learner gets {run.success.mean:.0%} of answers right, makes "
+            f"{run.errors_running.mean:.1f} errors running at worst, and meets one problem "
+            f"{run.most_of_one.mean:.1f} times. Of these students, {run.stuck.mean:.0%} get stuck."
+        )
 
 
 def _doubts(ranking: Sequence[Policy]) -> Iterator[str]:
     best, *others = ranking
-    ends = [share.high for run in best.runs for share in (run.false_mastery, run.unfinished)]
-    if not best.excess and any(high is None or high > TOLERATED for high in ends):
-        yield "It may be safe only by luck: simulate more students."
-    safe = [other for other in others if not other.excess]
-    if tied := [other for other in safe if other.served == best.served]:
+    rivals = [other for other in others if other.rank[:2] == best.rank[:2]]
+    if tied := [other for other in rivals if other.given == best.given]:
         yield f"It ties with {tied[0].name}: these problems do not tell them apart."
-    if behind := [other for other in safe if other.served != best.served]:
-        [lead] = means_of(savings(behind[0].served, best.served))
+    if behind := [other for other in rivals if other.given != best.given]:
+        [lead] = means_of(savings(behind[0].given, best.given))
         if lead.low is None or lead.low <= 0:
             yield f"Its lead over {behind[0].name} may be luck: simulate more students."
-    shortest = min(safe, key=lambda other: other.steps, default=best)
-    if shortest.steps < _FEWER_STEPS * best.steps:
-        yield (
-            f"Its problems are long: it takes {best.steps:,.1f} steps a student, where "
-            f"{shortest.name} takes {shortest.steps:,.1f}."
-        )
     untried = [name for name in LEARNERS if all(run.learner != name for run in best.runs)]
     if untried:
-        yield f"Learners not tried: {listed(untried, spell=str)}."
+        yield f"Learners not tried: {listed(untried, len(LEARNERS), str)}."
 
 
 def _share(estimate: Estimate) -> str:

@@ -4,6 +4,7 @@ import functools
 import math
 import random
 from collections.abc import Callable, Mapping, Sequence
+from graphlib import TopologicalSorter
 from types import MappingProxyType
 from typing import Protocol, TypeAlias, runtime_checkable
 
@@ -22,7 +23,8 @@ UNEVENNESS = 0.8
 class Learner(Protocol):
     """One simulated student. A class with these methods, made from `(truth, seed)`, is a learner.
 
-    It may also have `wait(days)`, which is told of all the time that passes.
+    It may also have `wait(days)`, which is told of all the time that passes; `answer`, which is
+    `attempt` without the learning, for a placement test; and `learns = False`, like a guesser.
     """
 
     def knows(self, kc: str) -> bool:
@@ -69,26 +71,31 @@ class Independent:
 
     most_unknown = math.inf
     """The most unknown KCs that a step may have and still teach them."""
+    ability = 0.0
+    """Added to the log-odds of knowing a KC at the start, and of learning it."""
     unevenness = 0.0
 
     def __init__(self, truth: Model, seed: int) -> None:
         self.truth, self.seed = truth, seed
-        self._ability = self.unevenness * _normal(seed)
+        self._ability = self.ability + self.unevenness * _normal(seed)
         self._skills: dict[str, _Skill] = {}
 
     def knows(self, kc: str) -> bool:
         return self._skill(kc).known
 
-    def attempt(self, problem: str, step: str, kcs: Sequence[str]) -> bool | float:
+    def answer(self, problem: str, step: str, kcs: Sequence[str]) -> bool:
         """A step is right only if every one of its KCs is executed correctly."""
-        skills = list(map(self._skill, kcs))
         ease = self.unevenness and self.unevenness * _normal(problem, step)
-        executed = [skill.execute(ease) for skill in skills]
-        unknown = [skill for skill in skills if not skill.known]
+        executed = [self._skill(kc).execute(ease) for kc in kcs]
+        return all(executed)
+
+    def attempt(self, problem: str, step: str, kcs: Sequence[str]) -> bool | float:
+        right = self.answer(problem, step, kcs)
+        unknown = [skill for skill in map(self._skill, kcs) if not skill.known]
         if len(unknown) <= self.most_unknown:
             for skill in unknown:
                 skill.practice_needed -= 1
-        return all(executed)
+        return right
 
     def _skill(self, kc: str) -> _Skill:
         if kc not in self._skills:
@@ -100,6 +107,39 @@ class Gradual(Independent):
     """Learns only when at most one KC of the step is unknown."""
 
     most_unknown = 1
+
+
+class Strong(Independent):
+    """Knows much at the start, though nothing without its prerequisites, and learns quickly."""
+
+    ability = 2.0
+
+    def __init__(self, truth: Model, seed: int) -> None:
+        super().__init__(truth, seed)
+        for kc in TopologicalSorter(truth.prerequisites).static_order():
+            if not all(map(self.knows, truth.prerequisites.get(kc, ()))):
+                self._skill(kc).lose()
+
+
+class Weak(Gradual):
+    """Knows little at the start, and learns slowly, from steps with only one unknown KC."""
+
+    ability = -1.0
+
+
+class Guesser:
+    """Knows nothing, learns nothing, and gets one step in four right by luck."""
+
+    learns = False
+
+    def __init__(self, truth: Model, seed: int) -> None:
+        self._draw = random.Random(seed).random
+
+    def knows(self, kc: str) -> bool:
+        return False
+
+    def attempt(self, problem: str, step: str, kcs: Sequence[str]) -> bool:
+        return self._draw() < 1 / 4
 
 
 class Uneven(Independent):
@@ -142,7 +182,10 @@ class Forgetful(Independent):
 
 
 LEARNERS: Mapping[str, Kind] = MappingProxyType(
-    {"independent": Independent, "gradual": Gradual, "forgetful": Forgetful, "uneven": Uneven}
+    {
+        kind.__name__.lower(): kind
+        for kind in (Independent, Gradual, Strong, Weak, Guesser, Forgetful, Uneven)
+    }
 )
 
 
@@ -162,6 +205,11 @@ def learner_name(learner: str | Kind) -> str:
     kind = kind_of(learner)
     names = (name for name, built_in in LEARNERS.items() if built_in is kind)
     return next(names, getattr(kind, "__name__", type(kind).__name__))
+
+
+def learns(kind: Kind) -> bool:
+    """Whether a tutor should bring these students to mastery, or keep them from it."""
+    return bool(getattr(kind, "learns", True))
 
 
 @functools.lru_cache(maxsize=4096)

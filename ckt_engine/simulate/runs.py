@@ -1,102 +1,120 @@
 """The measures of one run: a class of one kind of learner, under one selector and rule."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import attrs
+import numpy as np
 
+from ckt_engine.numeric.intervals import bootstrap, wilson
 from ckt_engine.simulate.classroom import Outcome
-from ckt_engine.simulate.estimates import Estimate, means_of, share_of
 
-TOLERATED = 0.05
-"""A run is marked if more of its students end unfinished, or more of their KCs falsely mastered."""
-
-MEASURES = (
-    *("problems", "problems_saved", "steps", "wasted"),
-    *("success", "false_mastery", "unfinished"),
-)
+TOLERATED, TOLERATED_LUCK = 0.05, 0.2
+"""The most false mastery, or students unfinished; and the most false mastery for a guesser."""
 
 
-@attrs.define
-class Tally:
-    """Each student's figures, without their answers, which would fill memory in a large class."""
+class Estimate(NamedTuple):
+    """A mean and its 95% interval. One student gives no interval: both ends are then None."""
 
-    problems: list[int] = attrs.Factory(list)
-    steps: list[int] = attrs.Factory(list)
-    right: list[int] = attrs.Factory(list)
-    wasted: list[int] = attrs.Factory(list)
-    false_mastery: list[float] = attrs.Factory(list)
-    stops: Counter[str] = attrs.Factory(Counter)
-
-    def add(self, outcome: Outcome) -> None:
-        self.problems.append(outcome.problems)
-        self.steps.append(len(outcome.answers))
-        self.right.append(sum(answer.correct for answer in outcome.answers))
-        self.wasted.append(outcome.wasted)
-        self.false_mastery.append(outcome.false_mastery)
-        if outcome.stopped_by is not None:
-            self.stops[outcome.stopped_by] += 1
+    mean: float
+    low: float | None
+    high: float | None
 
 
-@attrs.frozen
+def means_of(*measures: Sequence[float], per: Sequence[float] | None = None) -> list[Estimate]:
+    """Each measure has a value for every student. A mean is per student, or per unit of `per`."""
+    values = np.array(measures, float)
+    units = np.ones(values.shape[1]) if per is None else np.array(per, float)
+    resamples = 1000 if len(units) > 1 else 1
+    ends = bootstrap(lambda drawn: values @ drawn / (units @ drawn), len(units), resamples)
+    means = (values.sum(axis=1) / units.sum()).tolist()
+    return [Estimate(mean, *(it or (None, None))) for mean, it in zip(means, ends, strict=True)]
+
+
+def share_of(hits: int, count: int) -> Estimate:
+    return Estimate(hits / count, *wilson(hits, count))
+
+
+def savings(before: Sequence[float], now: Sequence[float]) -> list[float]:
+    """Student by student, since a paired difference is far sharper than two separate means."""
+    return [old - new for old, new in zip(before, now, strict=True)]
+
+
+@attrs.frozen(kw_only=True)
 class Run:
     """The means per student under one learner, selector and rule.
 
     Attributes:
-        problems: Problems served.
-        problems_saved: How many fewer problems the same students were served than under the first
+        learns: False for a guesser, who is not meant to finish.
+        answers: All that a student gave, those of a placement test included.
+        problems, steps: The problems that they practised, and the steps of those.
+        answers_saved, problems_saved: How many fewer the same students needed than under the first
             rule, with the same learner and selector. None for the first rule itself.
-        steps: The steps of the problems served.
+        days: The days on which they answered anything.
         wasted: The problems that needed only KCs which the student truly knew.
-        success: The share of all steps that were answered rightly. None if there were none.
+        repeats, twice_running: The problems that they had practised before; and just before.
+        most_of_one: The most times that they were served any one problem.
+        errors_running: Their longest run of errors.
+        success: The share of all answers that were right. None if there were none.
+        credited: The share of all KCs that a placement test credited.
         false_mastery: The share of all KCs that ended mastered but unknown.
-        unfinished: The share of students who never reached mastery.
-        stopped_by: What stopped most of those, as in `Outcome`. None if all finished.
+        stuck, unfinished: The shares of students who were ever stuck, and who never finished.
+        stopped_by: What stopped most of the latter, as in `Outcome`. None if all finished.
     """
 
     learner: str
     selector: str
     rule: str
+    learns: bool
+    answers: Estimate
+    answers_saved: Estimate | None = None
     problems: Estimate
-    problems_saved: Estimate | None
+    problems_saved: Estimate | None = None
     steps: Estimate
+    days: Estimate
     wasted: Estimate
-    success: Estimate | None
+    repeats: Estimate
+    twice_running: Estimate
+    most_of_one: Estimate
+    errors_running: Estimate
+    success: Estimate | None = None
+    credited: Estimate
     false_mastery: Estimate
+    stuck: Estimate
     unfinished: Estimate
     stopped_by: str | None
 
     @classmethod
-    def of(cls, tally: Tally, first: Tally, *, learner: str, selector: str, rule: str) -> Self:
+    def of(cls, taught: Sequence[Outcome], first: Sequence[Outcome], **names: Any) -> Self:
         """Sum a run up. `first` is the same students' run under the first rule."""
-        students = len(tally.problems)
-        problems, saved, steps, wasted, false_mastery = means_of(
-            tally.problems,
-            savings(first.problems, tally.problems),
-            tally.steps,
-            tally.wasted,
-            tally.false_mastery,
-        )
+        figures = {name: [it.figures[name] for it in taught] for name in taught[0].figures}
+        right, stuck = figures.pop("right"), round(sum(figures.pop("stuck")))
+        for name in () if first is taught else ("answers", "problems"):
+            figures[f"{name}_saved"] = savings([it.figures[name] for it in first], figures[name])
+        means: dict[str, Any] = dict(zip(figures, means_of(*figures.values()), strict=True))
+        if any(figures["answers"]):
+            [means["success"]] = means_of(right, per=figures["answers"])
+        means["false_mastery"] = _allowing_for_few(means["false_mastery"], len(taught))
+        stops = Counter(it.stopped_by for it in taught if it.stopped_by)
         return cls(
-            learner=learner,
-            selector=selector,
-            rule=rule,
-            problems=problems,
-            problems_saved=None if first is tally else saved,
-            steps=steps,
-            wasted=wasted,
-            success=means_of(tally.right, per=tally.steps)[0] if steps.mean else None,
-            false_mastery=_allowing_for_few(false_mastery, students),
-            unfinished=share_of(tally.stops.total(), students),
-            stopped_by=max(tally.stops, key=tally.stops.__getitem__, default=None),
+            **names | means,
+            stuck=share_of(stuck, len(taught)),
+            unfinished=share_of(stops.total(), len(taught)),
+            stopped_by=max(stops, key=stops.__getitem__, default=None),
         )
 
     @property
+    def risks(self) -> dict[str, tuple[Estimate, float]]:
+        """The shares that decide whether the run is safe, each with the most that is tolerated."""
+        if not self.learns:
+            return {"false_mastery": (self.false_mastery, TOLERATED_LUCK)}
+        shares = {"false_mastery": self.false_mastery, "unfinished": self.unfinished}
+        return {name: (share, TOLERATED) for name, share in shares.items()}
+
+    @property
     def warnings(self) -> list[str]:
-        """Which of `false_mastery` and `unfinished` are above what is tolerated."""
-        risks = {"false_mastery": self.false_mastery, "unfinished": self.unfinished}
-        return [name for name, share in risks.items() if share.mean > TOLERATED]
+        return [name for name, (share, most) in self.risks.items() if share.mean > most]
 
     def to_dict(self) -> dict[str, Any]:
         """Each measure as its mean, with its two ends under `intervals`."""
@@ -107,14 +125,12 @@ class Run:
         return {**fields, **means, "warnings": self.warnings, "intervals": intervals}
 
 
+MEASURES = [field.name for field in attrs.fields(Run) if field.type in (Estimate, Estimate | None)]
+
+
 def _allowing_for_few(share: Estimate, students: int) -> Estimate:
     """A few cases have little spread to go by, yet they cannot rule out more than none would."""
     none = share_of(0, students)
     if not share.mean:
         return none
     return share._replace(high=share.high and max(share.high, none.high or 0))
-
-
-def savings(before: Iterable[float], now: Iterable[float]) -> Sequence[float]:
-    """Student by student, since a paired difference is far sharper than two separate means."""
-    return [old - new for old, new in zip(before, now, strict=True)]

@@ -3,6 +3,8 @@
 import argparse
 from collections import defaultdict
 
+import attrs
+
 from ckt_adapters.cli.log_options import add_cluster_options, add_log_options, opened_log
 from ckt_adapters.cli.model_options import (
     add_model_options,
@@ -25,6 +27,7 @@ from ckt_adapters.stores.exports import exported_model
 from ckt_engine.errors import InputError, shown
 from ckt_engine.fit import UNFITTED, Fit, fit
 from ckt_engine.fit.space import Target
+from ckt_engine.maintenance.coverage import summary, unfinishable
 
 _SHOWN = 15
 
@@ -89,7 +92,10 @@ def run(args: argparse.Namespace) -> None:
             progress=progress,
         )
     save_model(fitted.model, args.out)
-    emit(args, {**fitted.to_dict(), "out": args.out}, lambda: _text(fitted, args.out))
+    obstacles = unfinishable(fitted.model, rule)
+    result = {**fitted.to_dict(), "unfinishable": [*map(attrs.asdict, obstacles)], "out": args.out}
+    caution = f"\n\nWarning: {summary(obstacles)}." if obstacles else ""
+    emit(args, result, lambda: _text(fitted, args.out) + caution)
 
 
 def _settings(texts: list[str], option: str, count: int) -> list[tuple[Target, list[float]]]:

@@ -115,10 +115,9 @@ def _check(args: argparse.Namespace) -> int:
     model = load_model(args.model)
     found = coverage(model, rule_from(args, model))
     sections = {
+        "What stops a student who answers everything right": list(map(str, found.unfinishable)),
         "KCs that no problem practises": found.unpractised,
-        "Lessons with KCs that none of their problems practises": _each(found.lesson_gaps),
         "KCs that wait for prerequisites that can never be met": _each(found.blocked),
-        "Lessons in which KCs wait for ever for prerequisites": _each(found.lesson_blocked),
         "KCs with too few steps to be mastered without repeats": found.too_few_steps,
         "KCs mastered from the start": found.mastered_at_start,
         "Groups of KCs that never occur apart, and may be one KC": [

@@ -16,46 +16,49 @@ from ckt_adapters.plugins import load_learner, load_rule
 from ckt_adapters.selectors import selectors_by_name
 from ckt_adapters.writers import write_log
 from ckt_engine.declarations import rule_name
+from ckt_engine.errors import listed
 from ckt_engine.selectors import selector_name
 from ckt_engine.simulate import LEARNERS, Classroom, Estimate, Run, Simulation, demo_model, simulate
-from ckt_engine.simulate.compare import USUAL_LEARNERS, USUAL_RULES, USUAL_SELECTORS
-from ckt_engine.simulate.runs import TOLERATED
+from ckt_engine.simulate.runs import TOLERATED, TOLERATED_LUCK
+from ckt_engine.simulate.simulation import USUAL_LEARNERS, USUAL_RULES, USUAL_SELECTORS
 
 _RULES = tuple(map(rule_name, USUAL_RULES))
 _SELECTORS = tuple(map(selector_name, USUAL_SELECTORS))
+_COUNTS = {
+    "students": "how many (default: %(default)s)",
+    "seed": "draw other ones (default: %(default)s)",
+    "problems_per_day": "then they go home (default: %(default)s)",
+    "days": "they come daily for so long (default: until they finish)",
+    "max_problems": "for one student (default: enough for a weak one)",
+}
 _LEGEND = f"""\
-Means per student, with 95% intervals, best policy first. Saved: problems fewer than under
-the first rule. Wasted: problems that needed only KCs the student truly knew. Right: steps
-answered rightly. False mastery: KCs that end mastered but unknown. Unfinished: students
-who never reach mastery. A ! marks either of the last two above {TOLERATED:.0%}, which is unsafe."""
+Means per student, with 95% intervals, best policy first. Saved: answers fewer than under the
+first rule. Wasted: problems that needed only KCs the student truly knew. Repeats: problems
+served again. Errors: the longest run of them. Stuck: students who ever were. False: KCs that
+end mastered but unknown. A ! marks the last two columns above {TOLERATED:.0%}, or a guesser's false
+mastery above {TOLERATED_LUCK:.0%}, which is unsafe. --json has more measures."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     tutor = parser.add_argument_group("the tutor")
-    tutor.add_argument(
-        "--model", type=Input, metavar="FILE", help="it must list problems (default: the demo's)"
-    )
+    add = tutor.add_argument
+    add("--model", type=Input, metavar="FILE", help="it must list problems (default: the demo's)")
     _add_plug_ins(tutor, "--rule", "built-ins", _RULES)
     _add_plug_ins(tutor, "--selector", "built-ins", _SELECTORS)
+    add("--lesson", metavar="NAME", help="teach only this lesson of the model")
+    add("--lessons", nargs="*", metavar="NAME", help="teach these in order; with no name, all")
+    add("--placement", action="store_true", help="begin with a placement test")
+    add("--review", action="store_true", help="first serve KCs that fall due")
+    add("--no-repeats", action="store_true", help="serve no problem twice")
     add_settings_options(parser)
-    tutor.add_argument("--lesson", metavar="NAME", help="teach only this lesson of the model")
-    tutor.add_argument("--no-repeats", action="store_true", help="serve no problem twice")
-    tutor.add_argument("--review", action="store_true", help="first serve KCs that fall due")
-    _add_count(tutor, "max_problems", "for one student")
     students = parser.add_argument_group("the students")
-    _add_count(students, "students", "how many")
-    _add_count(students, "seed", "draw other ones")
-    _add_count(students, "problems_per_day", "then they stop until the morning")
+    add, fields = students.add_argument, attrs.fields_dict(Classroom)
+    for name, about in _COUNTS.items():
+        option = "--" + name.replace("_", "-")
+        add(option, type=int, default=fields[name].default, metavar="N", help=about)
     _add_plug_ins(students, "--learner", ", ".join(LEARNERS), USUAL_LEARNERS)
-    students.add_argument(
-        "--truth",
-        type=Input,
-        metavar="FILE",
-        help="a model with their true parameters (default: the tutor's)",
-    )
-    parser.add_argument(
-        "--out", type=Output, metavar="FILE", help="write the first run as a plain log"
-    )
+    add("--truth", type=Input, metavar="FILE", help="their true model (default: the tutor's)")
+    parser.add_argument("--out", type=Output, metavar="FILE", help="write the first run as a log")
     add_html_option(parser)
     add_json_option(parser)
 
@@ -72,22 +75,20 @@ def run(args: argparse.Namespace) -> None:
             rules,
             selectors,
             learners,
-            students=args.students,
-            seed=args.seed,
             truth=None if args.truth is None else load_model(args.truth),
-            max_problems=args.max_problems,
-            problems_per_day=args.problems_per_day,
-            repeats=not args.no_repeats,
-            review=args.review,
             lesson=args.lesson,
+            lessons=model.lessons if args.lessons == [] else args.lessons,
+            placement=args.placement,
+            review=args.review,
+            repeats=not args.no_repeats,
             progress=progress,
+            **{name: vars(args)[name] for name in _COUNTS},
         )
         first = simulation.runs[0]
         if args.out:
             policy = rules[first.rule], selectors[first.selector], learners[first.learner]
             write_log(simulation.classroom.answers(*policy), args.out)
-    # Only the files' names, since a page gets passed on.
-    sources = {
+    sources = {  # Only the files' names, since a page gets passed on.
         "model": "the demo curriculum" if args.model is None else Path(args.model).name,
         "truth": args.truth and Path(args.truth).name,
     }
@@ -106,25 +107,19 @@ def _add_plug_ins(
     group.add_argument(option, type=PlugIn, action="extend", nargs="+", metavar="NAME", help=about)
 
 
-def _add_count(group: argparse._ArgumentGroup, field: str, about: str) -> None:
-    usual = attrs.fields_dict(Classroom)[field].default
-    option = "--" + field.replace("_", "-")
-    group.add_argument(
-        option, type=int, default=usual, metavar="N", help=f"{about} (default: {usual})"
-    )
-
-
 def _text(simulation: Simulation, args: argparse.Namespace) -> str:
-    classroom, first = simulation.classroom, simulation.runs[0]
-    lesson = "" if args.lesson is None else f", lesson {args.lesson}"
+    room, first = simulation.classroom, simulation.runs[0]
+    lessons = f", lesson by lesson: {listed(room.course)}" if room.course else ""
     parts = [
-        f"Simulated students: {classroom.students:,} (seed {classroom.seed}), "
-        f"on {args.model or 'the demo curriculum'}{lesson}, for up to "
-        f"{classroom.max_problems:,} problems, {classroom.problems_per_day:,} a day."
+        f"Simulated students: {room.students:,} of each kind (seed {room.seed}), "
+        f"on {args.model or 'the demo curriculum'}{lessons}, for up to {room.limit:,} problems, "
+        f"{room.problems_per_day:,} a day{f' for {room.days:,} days' if room.days else ''}."
     ]
     for at, (learner, about) in enumerate(simulation.learners.items()):
         runs = [policy.runs[at] for policy in simulation.ranking]
-        parts.append(f"The {learner} learner. {about}".rstrip() + f"\n\n{_table(runs)}")
+        parts.append(
+            f"The {learner} learner. {about}".rstrip() + f"\n\n{_table(runs, room.placement)}"
+        )
     parts += [_LEGEND, *simulation.notes]
     if args.out:
         parts.append(f"Wrote {args.out}: {first.rule}, {first.selector}, {first.learner} learner.")
@@ -134,33 +129,32 @@ def _text(simulation: Simulation, args: argparse.Namespace) -> str:
     return "\n\n".join([*parts, "\n- ".join([f"{best.advice} Its risks:", *best.risks])])
 
 
-def _table(runs: Sequence[Run]) -> str:
-    return table(
-        ["selector", "rule", "problems", "saved", "wasted", "right", "false mastery", "unfinished"],
-        [
-            [
-                run.selector,
-                run.rule,
-                _amount(run.problems),
-                run.problems_saved and _amount(run.problems_saved),
-                _amount(run.wasted),
-                run.success and f"{run.success.mean:.0%}",
-                _share(run.false_mastery, marked="false_mastery" in run.warnings),
-                _share(run.unfinished, marked="unfinished" in run.warnings),
-            ]
-            for run in runs
-        ],
-    )
+def _table(runs: Sequence[Run], placed: bool) -> str:
+    rows = [
+        {
+            "selector": run.selector,
+            "rule": run.rule,
+            "answers": _amount(run.answers),
+            "saved": run.answers_saved and _amount(run.answers_saved),
+            **({"credited": f"{run.credited.mean:.0%}"} if placed else {}),
+            "wasted": f"{run.wasted.mean:.1f}",
+            "repeats": f"{run.repeats.mean:.1f}",
+            "right": run.success and f"{run.success.mean:.0%}",
+            "errors": f"{run.errors_running.mean:.1f}",
+            "stuck": f"{run.stuck.mean:.0%}",
+            "false": _risk(run.false_mastery, "false_mastery" in run.warnings),
+            "unfinished": _risk(run.unfinished, "unfinished" in run.warnings),
+        }
+        for run in runs
+    ]
+    return table(list(rows[0]), [list(row.values()) for row in rows])
 
 
 def _amount(estimate: Estimate) -> str:
     mean, low, high = estimate
-    if low is None or high is None:
-        return f"{mean:.1f}"
-    return f"{mean:.1f} +-{max(high - mean, mean - low):.1f}"
+    reach = "" if low is None or high is None else f" +-{max(high - mean, mean - low):.1f}"
+    return f"{mean:.1f}{reach}"
 
 
-def _share(estimate: Estimate, *, marked: bool) -> str:
-    mean, low, high = estimate
-    ends = "" if low is None or high is None else f" ({100 * low:.1f}-{100 * high:.1f})"
-    return f"{mean:.1%}{ends} {'!' if marked else ' '}"
+def _risk(share: Estimate, unsafe: bool) -> str:
+    return f"{share.mean:.1%} {'!' if unsafe else ' '}"

@@ -1,6 +1,7 @@
 import pytest
 
 from ckt_adapters.files import load_model, save_model
+from ckt_adapters.sqlite import SQLiteStore
 from ckt_engine import Engine, Lesson, Model, Params
 
 USUAL = Params(0.3, 0.25, 0.2, 0.05)
@@ -20,6 +21,7 @@ def test_a_check_names_each_gap_and_exits_1(ckt, tmp_path):
     assert result.code == 1
     assert result.json() == {
         **{"kcs": 4, "problems": 2, "steps": 4, "lessons": 1, "prerequisites": 0},
+        "unfinishable": [{"lesson": "sums", "cause": "unpractised", "kcs": ["carry"]}],
         "unpractised": ["orphan"],
         "lesson_gaps": {"sums": ["carry"]},
         "blocked": {},
@@ -65,10 +67,33 @@ def test_prerequisites_that_can_never_be_met_are_named(problems, blocked, ckt, t
 
 
 def test_a_lesson_may_wait_for_another_but_not_for_itself(ckt, tmp_path):
-    lessons = {"knot": Lesson(("q",), {}), "later": Lesson(("q",), {"multiply": 0.9})}
+    knot, first = Lesson(("q",), {}, repeats=True), Lesson(("p",), {}, repeats=True)
     problems, order = {"p": "add", "q": "add multiply"}, {"multiply": ["add"]}
-    _, code, found = checked(ckt, tmp_path, problems, prerequisites=order, lessons=lessons)
+    _, code, found = checked(ckt, tmp_path, problems, prerequisites=order, lessons={"knot": knot})
     assert (code, found["lesson_blocked"]) == (1, {"knot": ["add", "multiply"]})
+    lessons = {"knot": knot, "first": first}
+    assert checked(ckt, tmp_path, problems, prerequisites=order, lessons=lessons)[1] == 0
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_check_fit_and_diff_say_if_a_flawless_student_could_not_finish(repeats, ckt, tmp_path):
+    lessons = {"sums": Lesson(("p",), {}, repeats)}
+    save_model(
+        Model({"add": USUAL}, {"p": {"s": ["add"]}}, lessons=lessons), path := tmp_path / "m"
+    )
+    rows = [f"s{n % 9},p,s,{n},add,{int(n > 20)}" for n in range(60)]
+    (log := tmp_path / "log.csv").write_text(
+        "\n".join(["student,problem,step,view,kcs,correct", *rows])
+    )
+    SQLiteStore(tmp_path / "tutor.db").close()
+    for words in (
+        ("model", "check", path),
+        ("fit", log, "--model", path, "--out", tmp_path / "fitted.json"),
+        ("diff", path, path, "--store", tmp_path / "tutor.db"),
+    ):
+        result = ckt(*words)
+        assert result.code == (words[0] == "model" and not repeats), result.err
+        assert ("the lesson 'sums': it has too few problems for 'add'" in result.out) != repeats
 
 
 def test_a_threshold_that_is_set_holds_in_every_lesson(ckt, tmp_path):

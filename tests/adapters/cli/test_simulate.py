@@ -4,10 +4,10 @@ import pytest
 
 from ckt_adapters.files import save_model
 from ckt_adapters.readers import read_log
-from ckt_engine import Model, Params
+from ckt_engine import Lesson, Model, Params
 from ckt_engine.simulate import demo_model
 
-FEW = "--students", 3, "--max-problems", 40
+FEW = "--students", 3, "--max-problems", 8
 
 
 @pytest.fixture
@@ -16,23 +16,35 @@ def model(tmp_path):
     return tmp_path / "model.json"
 
 
-def test_both_learners_and_a_random_baseline_are_shown_by_default(ckt):
-    out = ckt("simulate", *FEW).out
-    assert out.startswith("Simulated students: 3")
-    assert "The independent learner" in out
-    assert "The gradual learner" in out
-    assert out.count("\nrandom ") == out.count("\nexpected-gain ") == 4
+def test_weak_students_guessers_and_a_random_baseline_are_shown_by_default(ckt):
+    out = ckt("simulate", "--students", 1, "--max-problems", 2).out
+    assert out.startswith("Simulated students: 1")
+    assert "+-" not in out
+    for learner in "independent", "gradual", "strong", "weak", "guesser":
+        assert f"The {learner} learner. " in out
+    assert out.count("\nrandom ") == out.count("\nexpected-gain ") == 10
 
 
 def test_the_output_marks_unsafe_runs_and_ends_with_a_recommendation_and_its_risks(ckt):
-    asked = "--rule", "conjunctive", "--learner", "gradual", "--students", 6, "--max-problems", 90
-    out = ckt("simulate", *asked).out
+    asked = "--rule", "conjunctive", "--learner", "gradual", "--students", 4, "--max-problems", 90
+    out = ckt("simulate", "--textbook", *asked).out
     marked = {line.split()[0] for line in out.splitlines() if line.endswith("!")}
     assert "maximize-unmastered" in marked
     advice, *risks = out.split("\n\n")[-1].splitlines()
-    assert advice.startswith("Use ")
-    assert advice.split()[1] not in marked
-    assert risks[-1] == "- Learners not tried: independent, forgetful, uneven."
+    assert not [name for name in marked if name in advice]
+    assert risks[-1].startswith("- Learners not tried: independent, strong, weak, guesser")
+
+
+def test_a_whole_course_is_run_and_its_log_marks_the_placement_test(ckt, tmp_path):
+    lessons = {name: Lesson((name,), {}) for name in list(demo_model().problems)[:2]}
+    save_model(demo_model().evolve(lessons=lessons), path := tmp_path / "course.json")
+    asked = "--model", path, "--lessons", "--placement", "--review", "--days", 2, *FEW
+    few = "--learner", "strong", "--rule", "conjunctive", "--selector", "random"
+    found = ckt("simulate", *asked, *few, "--out", tmp_path / "log.csv", "--json").json()
+    assert (found["lessons"], found["curriculum"]) == (list(lessons), {"kcs": 2, "problems": 2})
+    assert found["runs"][0]["answers"] > found["runs"][0]["steps"]
+    assert len(read_log(tmp_path / "log.csv")) == round(3 * found["runs"][0]["answers"])
+    assert " credited " in ckt("simulate", *asked, *few).out
 
 
 LEARNERS = """
@@ -63,7 +75,7 @@ def test_a_learner_is_named_like_any_plug_in(ckt, tmp_path, monkeypatch):
     assert set(read_log("log.csv").score) == {0, 0.9}
     assert "Broken.knows raised KeyError" in ckt("simulate", "--learner", "pupils:Broken").err
     assert "takes (truth, seed)" in ckt("simulate", "--learner", "pupils:Unseeded").err
-    assert "use independent, gradual, forgetful" in ckt("simulate", "--learner", "fast").err
+    assert "use independent, gradual, strong" in ckt("simulate", "--learner", "fast").err
 
 
 def test_json_has_a_run_for_each_rule_and_selector_asked_for(ckt, model):
@@ -75,15 +87,15 @@ def test_json_has_a_run_for_each_rule_and_selector_asked_for(ckt, model):
         for selector in ("fewest-unmastered", "random")
         for rule in ("noisy-and", "ckt_engine:Standard")
     ]
-    assert all(run["wasted"] <= run["problems"] <= 40 for run in runs)
+    assert all(run["wasted"] <= run["problems"] <= 8 for run in runs)
     assert runs == ckt(*words).json()["runs"] != ckt(*words, "--seed", 1).json()["runs"]
 
 
 def test_the_log_written_is_the_first_run_reported(ckt, tmp_path):
     path = tmp_path / "log.csv"
-    first = ckt("simulate", "--rule", "conjunctive", *FEW, "--out", path, "--json").json()["runs"][
-        0
-    ]
+    first = ckt(
+        "simulate", "--rule", "conjunctive", "--learner", "weak", *FEW, "--out", path, "--json"
+    ).json()["runs"][0]
     log = read_log(path)
     assert (len(log.student.values), log.skipped) == (3, {})
     assert log.servings == pytest.approx(3 * first["problems"])
@@ -91,12 +103,10 @@ def test_the_log_written_is_the_first_run_reported(ckt, tmp_path):
 
 def test_the_truth_may_differ_from_the_tutors_model(ckt, tmp_path):
     save_model(Model(default=Params(1, 0, 0, 0)), tmp_path / "truth.json")
-    runs = ckt("simulate", "--truth", tmp_path / "truth.json", *FEW, "--json").json()["runs"]
+    runs = ckt(
+        "simulate", "--truth", tmp_path / "truth.json", "--learner", "weak", *FEW, "--json"
+    ).json()["runs"]
     assert all(run["wasted"] == run["problems"] > 0 for run in runs)
-
-
-def test_one_student_is_reported_without_intervals_on_the_means(ckt):
-    assert ckt("simulate", "--students", 1, "--max-problems", 2).out.count(" 2.0 ") >= 12
 
 
 def test_the_log_never_replaces_the_model(ckt, model):

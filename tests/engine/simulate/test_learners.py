@@ -3,7 +3,7 @@ from statistics import fmean, pstdev
 import pytest
 
 from ckt_engine import Model, Params
-from ckt_engine.simulate import Forgetful, Gradual, Independent, Uneven
+from ckt_engine.simulate import LEARNERS, Forgetful, Gradual, Independent, Uneven
 
 
 def attempt(student, kcs, step="s"):
@@ -53,3 +53,21 @@ def test_uneven_students_differ_and_agree_on_which_steps_are_hard():
     (students, steps), (even_students, even_steps) = spreads(Uneven), spreads(Independent)
     assert students > 1.3 * even_students
     assert steps > 2 * even_steps
+
+
+def test_weak_and_strong_students_differ_from_the_start_and_a_guesser_never_learns():
+    truth = Model(default=Params(0.5, 0.5, 0.2, 0.1), prerequisites={"b": ["a"]})
+    weak, strong, guessers = (
+        [LEARNERS[name](truth, seed) for seed in range(1000)]
+        for name in ("weak", "strong", "guesser")
+    )
+    knowing = [fmean(each.knows("a") for each in kind) for kind in (weak, strong)]
+    assert knowing == pytest.approx([0.27, 0.88], abs=0.04)
+    assert all(each.knows("a") for each in strong if each.knows("b"))
+    assert fmean(attempt(each, "ab") for each in guessers * 3) == pytest.approx(0.25, abs=0.03)
+    assert not any(each.knows("a") for each in guessers)
+
+
+def test_a_test_question_teaches_nothing():
+    student = Independent(Model(default=Params(prior=0, learn=1, guess=0, slip=0)), 0)
+    assert [student.answer("p", "s", "a") for _ in range(3)] == [False] * 3

@@ -1,3 +1,4 @@
+import itertools
 import json
 import random
 
@@ -11,9 +12,8 @@ from ckt_engine.fit import calibrate
 from ckt_engine.log import log_of_events
 from ckt_engine.selectors import ExpectedGain, FewestUnmastered, MaximizeUnmastered, Random
 from ckt_engine.simulate import Classroom, Independent, demo_model, simulate
-from ckt_engine.simulate.estimates import means_of, share_of
-from ckt_engine.simulate.runs import Run, Tally
-from tests.curricula import generated_curriculum
+from ckt_engine.simulate.runs import Run, means_of, share_of
+from ckt_engine.simulate.simulation import USUAL_RULES
 from tests.declared_rules import Counts
 
 POLICY = Conjunctive(), FewestUnmastered()
@@ -31,16 +31,16 @@ def one_run(model, learner="independent", **settings):
 @pytest.mark.parametrize(
     ("learner", "selector", "students", "standard", "conjunctive"),
     [
-        ("independent", FewestUnmastered(), 250, 62.3, 32.4),
+        ("independent", FewestUnmastered(), 150, 62.3, 32.4),
         ("independent", MaximizeUnmastered(), 200, 18.2, 15.6),
-        ("gradual", FewestUnmastered(), 250, 62.8, 37.8),
-        ("gradual", MaximizeUnmastered(), 50, 183.1, 176.4),
+        ("gradual", FewestUnmastered(), 150, 62.8, 37.8),
+        ("gradual", MaximizeUnmastered(), 30, 183.1, 176.4),
     ],
 )
 def test_problems_served_match_a_separate_calculation(
     reference_data, learner, selector, students, standard, conjunctive
 ):
-    model = load_model(reference_data / "fading.json").evolve(promote_on_error=True)
+    model = load_model(reference_data / "fading.json").textbook()
     found = simulate(
         model, selectors=[selector], learners=learner, students=students, baseline=False
     )
@@ -48,33 +48,97 @@ def test_problems_served_match_a_separate_calculation(
     assert served == pytest.approx([standard, conjunctive], rel=0.1)
 
 
-def test_on_the_demo_standard_tracing_thrashes_and_the_learners_disagree_on_selectors():
-    found = simulate(demo_model(), students=12)
-    assert len(found.runs) == 16
-    assert found.run("standard").wasted.mean > 1.5 * found.run("conjunctive").wasted.mean
-    assert found.run("conjunctive").problems_saved.low > 0
-    for learner, best in [("independent", "maximize-unmastered"), ("gradual", "fewest-unmastered")]:
-        runs = [
-            r for r in found.runs if r.learner == learner and r.selector.endswith("-unmastered")
-        ]
-        assert min(runs, key=lambda run: run.problems.mean).selector == best
+def test_textbook_figures_are_those_of_the_first_release():
+    found = simulate(demo_model().textbook(), learners="forgetful", students=3, baseline=False)
+    assert [round(3 * run.problems.mean) for run in found.runs] == [121, 91, 50, 35, 74, 61]
 
 
-def test_shared_errors_seldom_certify_a_gradual_learner_on_steps_beyond_them(reference_data):
-    classroom = Classroom(load_model(reference_data / "fading.json"), students=80)
-    outcomes = classroom.outcomes(Conjunctive(), MaximizeUnmastered(), "gradual")
-    assert sum(outcome.false_mastery for outcome in outcomes) / 80 <= 0.12
-
-
-@pytest.mark.parametrize(("learner", "most"), [("independent", 0.8), ("gradual", 0.95)])
-def test_expected_gain_serves_fewer_problems_on_curricula_of_many_shapes(learner, most):
-    classes = [Classroom(generated_curriculum(seed), students=8) for seed in range(200, 210)]
-    old, new = (
-        [outcome for each in classes for outcome in each.outcomes(Conjunctive(), selector, learner)]
-        for selector in (FewestUnmastered(), ExpectedGain())
+def test_on_the_demo_standard_tracing_wastes_more():
+    found = simulate(
+        demo_model(), USUAL_RULES, [FewestUnmastered()], "gradual", baseline=False, students=10
     )
-    assert sum(it.problems for it in new) <= most * sum(it.problems for it in old)
-    assert sum(it.false_mastery for it in new) / len(new) <= 0.03
+    standard, conjunctive = found.runs
+    assert standard.wasted.mean > 1.2 * conjunctive.wasted.mean
+    assert conjunctive.answers_saved.low > 0
+
+
+def test_under_the_defaults_weak_students_finish_and_guessers_master_little():
+    policy = [Conjunctive()], [ExpectedGain()]
+    found = simulate(demo_model(), *policy, ["weak", "guesser"], baseline=False, students=8)
+    weak, guesser = found.runs
+    assert (weak.unfinished.mean, guesser.unfinished.mean, guesser.stuck.mean) == (0, 1, 1)
+    assert weak.warnings == guesser.warnings == []
+    assert found.to_dict()["ranking"][0]["answers"] == weak.answers.mean
+
+
+def scripted(answers):
+    class Scripted(Independent):
+        def __init__(self, truth, seed):
+            super().__init__(truth, seed)
+            self.left = iter(answers)
+
+        def attempt(self, problem, step, kcs):
+            return next(self.left, "1") == "1"
+
+    return [Scripted]
+
+
+def test_what_a_student_lives_through_is_counted():
+    model = drill(Params(0.3, 0.1, 0.2, 0.1))
+    run = one_run(model, scripted("1000100"), students=1, max_problems=7, problems_per_day=3)
+    counts = (
+        run.answers,
+        run.repeats,
+        run.twice_running,
+        run.most_of_one,
+        run.errors_running,
+        run.days,
+    )
+    assert [count.mean for count in counts] == [7, 6, 6, 7, 3, 3]
+    assert run.stuck.mean == 0
+
+
+def test_a_stuck_student_goes_home_and_finishes_the_next_day():
+    classroom = Classroom(drill(Params(0.3, 0.1, 0.2, 0.1)), students=1)
+    [outcome] = classroom.outcomes(*POLICY, *scripted("00000"))
+    hours = [(b.time - a.time) // 3600 for a, b in itertools.pairwise(outcome.answers)]
+    assert hours[:6] == [0, 0, 0, 0, 23, 0]
+    assert (outcome.figures["stuck"], outcome.stopped_by) == (True, None)
+
+
+def course(**more):
+    problems = {f"{kc}{n}": {"s": [kc]} for kc in "abcd" for n in range(9)}
+    lessons = {kc: Lesson(tuple(it for it in problems if it[0] == kc), {}) for kc in "abcd"}
+    return Model({}, problems, default=Params(0.3, 0.2, 0.2, 0.1, **more), lessons=lessons)
+
+
+def test_lessons_are_taught_in_the_order_given():
+    classroom = Classroom(course(), students=1, lessons=["c", "a"])
+    [outcome] = classroom.outcomes(*POLICY, *scripted(""))
+    assert ("".join(it.problem[0] for it in outcome.answers), outcome.stopped_by) == (
+        "cccaaa",
+        None,
+    )
+
+
+def test_over_a_term_a_finished_student_comes_back_for_reviews_that_space_out():
+    classroom = Classroom(course(forget=0.2), students=1, lesson="a", review=True, days=365)
+    [outcome] = classroom.outcomes(*POLICY, *scripted(""))
+    gaps = [b.time - a.time for a, b in itertools.pairwise(outcome.answers[2:])]
+    assert (gaps, outcome.stopped_by) == (sorted(gaps), None)
+    assert 3 <= len(gaps) <= 15
+
+
+def test_placement_spares_those_who_know_the_course():
+    model = course().evolve(prerequisites={"b": ["a"], "c": ["b"], "d": ["c"]})
+    truth = Model(default=Params(1, 0, 0, 0))
+    taught, placed = (one_run(model, truth=truth, students=1, placement=on) for on in (False, True))
+    assert (placed.credited.mean, placed.problems.mean, placed.unfinished.mean) == (1, 0, 0)
+    assert 0 < placed.answers.mean < taught.answers.mean
+
+
+def test_the_limit_grows_with_the_course_unless_it_is_textbook():
+    assert [Classroom(it).limit for it in (demo_model(), demo_model().textbook())] == [350, 200]
 
 
 def test_students_who_know_everything_waste_every_problem():
@@ -106,9 +170,14 @@ class GivesUpWhenStuck:
 
 def test_a_student_whose_problems_are_all_declined_is_unfinished():
     found = simulate(
-        drill(Params(0, 0, 0, 0)), selectors=[GivesUpWhenStuck()], students=2, baseline=False
+        drill(Params(0, 0, 0, 0)),
+        [Conjunctive()],
+        [GivesUpWhenStuck()],
+        "gradual",
+        students=2,
+        baseline=False,
     )
-    assert (found.runs[0].problems.mean, found.runs[0].stopped_by) == (10, "declined")
+    assert (found.runs[0].problems.mean, found.runs[0].stopped_by) == (5, "declined")
     assert "had every problem declined" in found.recommendation.risks[1]
 
 
@@ -172,7 +241,7 @@ def test_review_lowers_false_mastery_for_students_who_forget():
         default=Params(0.3, 0.3, 0.2, 0.05, forget=0.4), problems={kc: {"s": [kc]} for kc in "abcd"}
     )
     without, reviewed = (
-        one_run(model, "forgetful", students=40, review=on) for on in (False, True)
+        one_run(model, "forgetful", students=20, review=on, days=10) for on in (False, True)
     )
     assert reviewed.false_mastery.mean < without.false_mastery.low
     assert reviewed.problems.mean > without.problems.mean
@@ -184,25 +253,10 @@ def test_a_student_who_has_mastered_all_and_is_still_reviewing_has_finished():
     assert (run.problems.mean, run.unfinished.mean) == (3, 0)
 
 
-def test_mastery_is_confirmed_as_it_is_live_and_a_note_names_the_rules_without_a_layer():
-    log = log_of_events(Classroom(demo_model(), students=40).answers(*POLICY))
-    fitted = calibrate(log, demo_model())
-    usual, strict = (
-        simulate(
-            model,
-            selectors=[FewestUnmastered()],
-            learners="independent",
-            baseline=False,
-            students=8,
-            max_problems=80,
-        )
-        for model in (fitted, fitted.evolve(min_success=0.99))
-    )
-    unconfirmed = one_run(demo_model(), students=8, max_problems=80).problems.mean
-    assert unconfirmed <= usual.run("conjunctive").problems.mean <= 1.1 * unconfirmed
-    assert strict.run("conjunctive").unfinished.mean == 1
-    assert strict.run("standard") == usual.run("standard")
-    assert "not confirmed under 'standard'," in usual.notes[0]
+def test_a_note_names_the_rules_that_the_models_layer_was_not_fitted_for():
+    log = log_of_events(Classroom(demo_model(), students=15).answers(*POLICY))
+    [note] = simulate(calibrate(log, demo_model()), students=1, max_problems=1).notes
+    assert note.startswith("Under 'standard', mastery is confirmed only by")
 
 
 def test_students_drawn_from_a_plug_ins_fit_get_a_note():
@@ -211,48 +265,59 @@ def test_students_drawn_from_a_plug_ins_fit_get_a_note():
     assert simulate(model, truth=demo_model(), **few).notes == ()
 
 
-def test_the_recommendation_is_the_quickest_policy_that_is_safe_for_every_learner():
-    selectors = [MaximizeUnmastered(), FewestUnmastered()]
-    both = simulate(demo_model(), [Conjunctive()], selectors, students=12, baseline=False)
-    assert (both.recommendation.selector, both.recommendation.safe) == ("fewest-unmastered", True)
+def test_the_best_policy_is_the_quickest_that_harms_no_learner():
+    policy = demo_model().textbook(), [Conjunctive()], [MaximizeUnmastered(), FewestUnmastered()]
+    both = simulate(*policy, ["independent", "gradual"], students=4, baseline=False)
+    assert both.recommendation.selector == "fewest-unmastered"
     assert "unfinished" in both.to_dict()["ranking"][-1]["warnings"]
-    one = simulate(demo_model(), [Conjunctive()], selectors, ["independent"], students=12)
+    one = simulate(*policy, ["independent"], students=40, baseline=False)
     assert one.recommendation.selector == "maximize-unmastered"
     assert not any("Its lead" in risk for risk in one.recommendation.risks)
 
 
-def test_a_recommendation_says_when_its_lead_or_its_safety_may_be_luck():
+def test_a_policy_that_lets_guessers_through_is_not_safe():
+    model = drill(Params(0.3, 0.3, 0.2, 0.1)).textbook()
+    found = simulate(model, [Conjunctive()], [Random()], ["strong", "guesser"], students=20)
+    assert found.to_dict()["ranking"][0]["warnings"] == ["guessing"]
+    assert found.recommendation.advice.startswith("No policy tried is safe")
+
+
+@pytest.mark.parametrize(("students", "safe"), [(1, False), (72, False), (73, True)])
+def test_it_takes_enough_students_to_call_a_policy_safe(students, safe):
+    model, truth = drill(Params(0.3, 0.3, 0.2, 0.1)), drill(Params(1, 0, 0, 0))
+    found = simulate(model, [Conjunctive()], [Random()], "gradual", students=students, truth=truth)
+    assert found.recommendation.safe == ("safely" in found.recommendation.advice) == safe
+
+
+def test_a_recommendation_says_when_its_lead_may_be_luck():
     selectors = {"one": Random(1), "another": Random(2)}
-    found = simulate(
-        demo_model(), [Conjunctive()], selectors, "independent", students=8, baseline=False
-    )
+    found = simulate(demo_model(), [Conjunctive()], selectors, "strong", students=8, baseline=False)
     assert any("Its lead over" in risk for risk in found.recommendation.risks)
-    assert any("safe only by luck" in risk for risk in found.recommendation.risks)
 
 
 def test_where_all_policies_tie_the_defaults_are_recommended_and_it_says_so():
-    best = simulate(drill(Params(0.3, 0.3, 0.1, 0.05)), students=20).recommendation
+    best = simulate(drill(Params(0.3, 0.3, 0.1, 0.05)), learners="weak", students=2).recommendation
     assert (best.selector, best.rule) == ("expected-gain", "conjunctive")
     assert any("It ties with" in risk for risk in best.risks)
     assert not any("Its lead over" in risk for risk in best.risks)
 
 
-def test_a_policy_that_wins_by_serving_long_problems_is_told_of_its_steps():
-    long = {str(step): ["a"] for step in range(12)}
-    model = Model({"a": Params(0.3, 0.3, 0.1, 0.05)}, {"long": long, "short": {"s": ["a"]}})
-
-    class Shortest:
-        def score(self, problem, student):
-            return -len(problem.steps)
-
-    found = simulate(model, [Conjunctive()], [ExpectedGain(), Shortest()], students=20)
-    assert found.recommendation.selector == "expected-gain"
-    assert any("Its problems are long" in risk for risk in found.recommendation.risks)
+def test_policies_are_ranked_by_answers_and_not_by_problems():
+    long = {str(step): ["a"] for step in range(30)}
+    model = Model(
+        {"a": Params(0.3, 0.3, 0.1, 0.05)}, {"long": long} | {it: {"s": ["a"]} for it in "xyz"}
+    )
+    selectors = [MaximizeUnmastered(), ExpectedGain()]
+    found = simulate(model, [Conjunctive()], selectors, scripted(""), students=1, baseline=False)
+    best, other = found.to_dict()["ranking"]
+    assert best["answers"] < other["answers"]
+    assert best["problems"] > other["problems"]
 
 
 def test_one_false_master_rules_out_no_more_than_none_would():
-    found = Tally([1] * 10, [1] * 10, [1] * 10, [0] * 10, false_mastery=[0.1] + [0.0] * 9)
-    run = Run.of(found, found, learner="l", selector="s", rule="r")
+    [one] = Classroom(demo_model(), students=1, max_problems=1).outcomes(*POLICY)
+    taught = [one._replace(figures=one.figures | {"false_mastery": 0.1}), *[one] * 9]
+    run = Run.of(taught, taught, learner="l", selector="s", rule="r", learns=True)
     assert run.false_mastery == pytest.approx((0.01, 0, share_of(0, 10).high))
 
 
@@ -280,7 +345,7 @@ def test_mastery_on_the_last_allowed_problem_is_a_finish():
 
 def test_runs_share_their_random_numbers():
     # With one KC the rules are equal, so any difference would be luck.
-    found = simulate(drill(Params(0.3, 0.1, 0.2, 0.1)), students=20)
+    found = simulate(drill(Params(0.3, 0.1, 0.2, 0.1)), learners="independent", students=8)
     assert len({run.problems for run in found.runs}) == 1
     assert found.run("conjunctive").problems_saved == (0, 0, 0)
 
@@ -301,10 +366,10 @@ def test_the_answers_are_what_an_engine_would_have_served():
     for student, event in Classroom(demo_model(), students=3).answers(*POLICY):
         before = last.get(student)
         if before is None or before.view != event.view:
-            assert engine.select(student).problem == event.problem
+            assert engine.select(student, time=event.time).problem == event.problem
         assert before is None or before.time < event.time
         assert not engine.observe(
-            student, event.problem, event.step, event.correct, view=event.view
+            student, event.problem, event.step, event.correct, view=event.view, time=event.time
         ).retry
         last[student] = event
     assert {engine.select(student).status for student in last} == {"mastered"}
@@ -338,6 +403,8 @@ def test_intervals_match_the_textbook():
         ({"max_problems": 10**9}, "number of problems"),
         ({"learners": ["fast"]}, "unknown learner 'fast'"),
         ({"problems_per_day": 0}, "problems a day"),
+        ({"days": 0}, "number of days"),
+        ({"lessons": []}, "lessons is empty"),
         ({"learners": []}, "no learners"),
         ({"rules": []}, "no rules"),
         ({"rules": Standard()}, "must be a list"),

@@ -1,7 +1,7 @@
 """Teach one simulated class under several rules and selectors, and compare the results."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -21,16 +21,16 @@ from ckt_engine.selectors import (
     Random,
     selector_name,
 )
-from ckt_engine.simulate.advice import Policy, Recommendation, ranked
+from ckt_engine.simulate.advice import Policy, Recommendation
 from ckt_engine.simulate.classroom import Classroom
-from ckt_engine.simulate.learners import Kind, kind_of, learner_name
-from ckt_engine.simulate.runs import MEASURES, TOLERATED, Run, Tally
+from ckt_engine.simulate.learners import Kind, kind_of, learner_name, learns
+from ckt_engine.simulate.runs import MEASURES, TOLERATED, TOLERATED_LUCK, Run
 
 T = TypeVar("T")
 
 USUAL_RULES: tuple[Rule, ...] = (Standard(), Conjunctive())
 USUAL_SELECTORS: tuple[Selector, ...] = (FewestUnmastered(), MaximizeUnmastered(), ExpectedGain())
-USUAL_LEARNERS = ("independent", "gradual")
+USUAL_LEARNERS = ("independent", "gradual", "strong", "weak", "guesser")
 
 
 @attrs.frozen
@@ -39,7 +39,7 @@ class Simulation:
 
     Attributes:
         classroom: The class that was taught.
-        learners: What each kind of learner does, in the first line of its docstring.
+        learners, selectors: What each does, in the first line of its docstring.
         notes: What about the model may skew the comparison, a sentence each.
         runs: One for each learner, selector and rule, in that order.
         ranking: Each selector with each rule, best first.
@@ -47,6 +47,7 @@ class Simulation:
 
     classroom: Classroom
     learners: Mapping[str, str]
+    selectors: Mapping[str, str]
     notes: tuple[str, ...]
     runs: tuple[Run, ...]
     ranking: tuple[Policy, ...] = attrs.field(repr=False)
@@ -65,18 +66,20 @@ class Simulation:
         return runs[rule, selector, learner]
 
     def to_dict(self) -> dict[str, Any]:
-        settings = attrs.asdict(self.classroom, recurse=False)
+        room = self.classroom
+        settings = attrs.asdict(room, recurse=False)
         del settings["model"], settings["truth"]
         return {
             "simulated": True,
             **settings,
-            "curriculum": {
-                "kcs": len(self.classroom.kcs()),
-                "problems": len(self.classroom.problems()),
-            },
+            "max_problems": room.limit,
+            "lessons": None if room.lessons is None else room.course,
+            "curriculum": {"kcs": len(room.kcs()), "problems": len(room.problems())},
             "learners": dict(self.learners),
+            "selectors": dict(self.selectors),
             "notes": list(self.notes),
             "tolerated": TOLERATED,
+            "tolerated_luck": TOLERATED_LUCK,
             "runs": [run.to_dict() for run in self.runs],
             "ranking": [policy.to_dict() for policy in self.ranking],
             "recommendation": attrs.asdict(self.recommendation),
@@ -128,23 +131,26 @@ def simulate(
 
     done = itertools.count(1)
     total = len(kinds) * len(named_selectors) * len(named_rules) * classroom.students
-    tallies, runs = {}, {}
-    for names in itertools.product(kinds, named_selectors, named_rules):
-        learner, selector, rule = names
-        tallies[names] = tally = Tally()
-        taught = classroom.outcomes(named_rules[rule], named_selectors[selector], kinds[learner])
-        for outcome in taught:
-            tally.add(outcome)
-            progress("simulated students", next(done), total)
-        first = tallies[learner, selector, next(iter(named_rules))]
-        runs[names] = Run.of(tally, first, learner=learner, selector=selector, rule=rule)
+    runs, answers = {}, defaultdict[tuple[str, str], dict[str, list[float]]](dict)
+    for (learner, kind), selector in itertools.product(kinds.items(), named_selectors):
+        first = None
+        for rule in named_rules:
+            taught = []
+            for outcome in classroom.outcomes(named_rules[rule], named_selectors[selector], kind):
+                taught.append(outcome._replace(answers=[]))  # They would fill memory.
+                progress("simulated students", next(done), total)
+            first, names = first or taught, {"learner": learner, "selector": selector, "rule": rule}
+            runs[learner, selector, rule] = Run.of(taught, first, learns=learns(kind), **names)
+            answers[selector, rule][learner] = [it.figures["answers"] for it in taught]
 
-    policies = [
-        Policy.of([runs[k, *policy] for k in kinds], [tallies[k, *policy] for k in kinds])
-        for policy in itertools.product(named_selectors, named_rules)
-    ]
-    about = {name: (kind.__doc__ or "").strip().split("\n")[0] for name, kind in kinds.items()}
-    return Simulation(classroom, about, notes, tuple(runs.values()), ranked(policies))
+    policies = [Policy(tuple(runs[kind, *it] for kind in kinds), answers[it]) for it in answers]
+    ranking = tuple(sorted(policies, key=lambda policy: policy.rank))
+    about = _about(kinds), _about(named_selectors)
+    return Simulation(classroom, *about, notes, tuple(runs.values()), ranking)
+
+
+def _about(plug_ins: Mapping[str, object]) -> dict[str, str]:
+    return {name: (it.__doc__ or "").strip().split("\n")[0] for name, it in plug_ins.items()}
 
 
 def _notes(classroom: Classroom, rules: Mapping[str, Rule]) -> Iterator[str]:
@@ -152,8 +158,8 @@ def _notes(classroom: Classroom, rules: Mapping[str, Rule]) -> Iterator[str]:
     bare = [name for name in rules if not calibration_for(model, rule_for(model, rules[name]))]
     if model.calibration and model.min_success and bare:
         yield (
-            f"Mastery is not confirmed under {listed(bare)}, since the model's calibration layer "
-            "was fitted for another rule."
+            f"Under {listed(bare)}, mastery is confirmed only by the student's recent record, "
+            "since the model's calibration layer was fitted for another rule."
         )
     yield from unfitted_rules(model, rules)
     if truth.rule is not None and truth.rule not in BUILT_IN_RULES:

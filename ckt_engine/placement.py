@@ -17,10 +17,11 @@ from ckt_engine.state import State
 
 MAX_ANSWERS = 200
 """A state keeps this many placement answers, and a test ends when it has them."""
-SURE = 0.9
+SURE = 0.93
 """A KC is credited once it is this likely to be known."""
-UNLIKELY, SETTLED = 0.15, 0.98
-"""A KC is worth a question while its chance is between these."""
+UNLIKELY, BEST_ASKED, SETTLED = 0.15, 0.7, 0.99
+"""A KC is worth a question while its chance is in this range. The best is above even odds, since
+from there one right answer earns a credit."""
 
 # The kinds of student, by their chance of knowing a KC that they are ready for.
 _GRASPS = (0.1, 0.3, 0.5, 0.7, 0.82, 0.9, 0.96, 0.999)
@@ -43,11 +44,15 @@ class Placement:
         self._reached = self._reach()
 
     def question(self, state: State, among: Set[str] | None, limit: int, seed: object) -> Decision:
-        """A new problem on the KC that is nearest to even odds, or else the status `placed`."""
+        """A new problem on the KC that is most worth asking, or else the status `placed`."""
         if (answers := state.placement) is None:
             return Decision(None, "placed", "the student has been placed", frozenset())
         chances, asked = self._chances(state), len({serving for serving, _, _ in answers})
-        doubts = {kc: min(it, 1 - it) for kc, it in chances.items() if UNLIKELY < it < SETTLED}
+        doubts = {
+            kc: min(chance / BEST_ASKED, (1 - chance) / (1 - BEST_ASKED))
+            for kc, chance in chances.items()
+            if UNLIKELY < chance < SETTLED
+        }
         best, chosen = 0.0, None
         for kc in sorted(doubts, key=doubts.__getitem__, reverse=True):
             if doubts[kc] <= best or asked >= limit or len(answers) >= MAX_ANSWERS:

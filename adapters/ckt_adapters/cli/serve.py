@@ -15,9 +15,8 @@ from ckt_adapters.server.service import Service
 from ckt_adapters.stores import open_store
 from ckt_adapters.stores.sql import SQLStore
 from ckt_engine import Engine
-from ckt_engine.declarations import plug_in_name
 from ckt_engine.errors import CktError
-from ckt_engine.selectors import BUILT_IN_SELECTORS, DEFAULT_SELECTOR
+from ckt_engine.selectors import DEFAULT_SELECTOR, selector_name
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--selector",
         type=PlugIn,
-        default=plug_in_name(DEFAULT_SELECTOR, BUILT_IN_SELECTORS),
+        default=selector_name(DEFAULT_SELECTOR),
         help="a name or MODULE:NAME (%(default)s)",
     )
     parser.add_argument(

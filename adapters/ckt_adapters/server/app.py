@@ -13,10 +13,9 @@ from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
 from prometheus_client.exposition import choose_encoder
 
-from ckt_adapters.server import classroom, replies, tutoring
-from ckt_adapters.server.guard import Guard, failure
-from ckt_adapters.server.metrics import Measured
-from ckt_adapters.server.paths import RawPaths, own_path
+from ckt_adapters.server import schema
+from ckt_adapters.server.guard import Guard, failure, own_path
+from ckt_adapters.server.routes import routes
 from ckt_adapters.server.service import Service, Serving, probe
 from ckt_engine import Engine, Selector, validation
 from ckt_engine.errors import (
@@ -34,8 +33,8 @@ HEALTH_SECONDS = 4.0
 
 _STATUSES = {EventConflictError: 409, UnknownIdError: 404, InputError: 422, StoreError: 503}
 _FAILURES: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": replies.Failure, "description": "Refused; nothing was changed."},
-    503: {"model": replies.Failure, "description": "The store is out of reach; send it again."},
+    "4XX": {"model": schema.Failure, "description": "Refused; nothing was changed."},
+    503: {"model": schema.Failure, "description": "The store is out of reach; send it again."},
 }
 _NAMED_STUDENT = re.compile(r"""student (['"]).*\1""")
 
@@ -68,23 +67,18 @@ def create_app(
     app.state.service = service = Service(engine, selectors or {}, reload)
     # The guard checks the token. This only gives the OpenAPI page its Authorize button.
     bearer = [] if token is None else [Depends(HTTPBearer(auto_error=False))]
-    app.include_router(tutoring.routes, dependencies=bearer)
-    app.include_router(classroom.routes, dependencies=bearer)
+    app.include_router(routes, dependencies=bearer)
     app.post("/reload", name="reload", dependencies=bearer)(_reload)
     app.get("/metrics", dependencies=bearer, response_class=PlainTextResponse)(metrics)
     app.get("/health")(health)
     app.add_exception_handler(CktError, _refused)
     app.add_exception_handler(RequestValidationError, _malformed)
-    # A request passes these from the last to the first.
-    app.add_middleware(
-        Guard, token=None if token is None else validation.identifier(token, "token")
-    )
-    app.add_middleware(Measured, metrics=service.metrics)
-    app.add_middleware(RawPaths)
+    token = None if token is None else validation.identifier(token, "token")
+    app.add_middleware(Guard, token=token, metrics=service.metrics)
     return app
 
 
-async def health(service: Serving) -> replies.Health:
+async def health(service: Serving) -> schema.Health:
     """Whether the store can be read."""
     engine = service.engine
     try:
@@ -93,7 +87,7 @@ async def health(service: Serving) -> replies.Health:
             await asyncio.to_thread(probe, engine)
     except TimeoutError:
         raise StoreUnavailableError(f"the store gave no answer in {HEALTH_SECONDS:g} s") from None
-    return replies.Health(status="ok", fingerprint=engine.tracer.fingerprint)
+    return schema.Health(status="ok", fingerprint=engine.tracer.fingerprint)
 
 
 async def metrics(service: Serving, request: Request) -> Response:
@@ -102,10 +96,10 @@ async def metrics(service: Serving, request: Request) -> Response:
     return Response(encode(service.metrics.registry), headers={"Content-Type": kind})
 
 
-def _reload(service: Serving) -> replies.Health:
+def _reload(service: Serving) -> schema.Health:
     """Read the model again. If it cannot be used, the old one stays."""
     service.reload()
-    return replies.Health(status="ok", fingerprint=service.engine.tracer.fingerprint)
+    return schema.Health(status="ok", fingerprint=service.engine.tracer.fingerprint)
 
 
 async def _known_query(request: Request) -> None:

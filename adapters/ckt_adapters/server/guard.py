@@ -1,18 +1,21 @@
-"""Who may call the service, and with how much. This runs before any route."""
+"""What every request passes before any route: who may call, with how much, and how it went."""
 
 import asyncio
 import hmac
 import ipaddress
 import json
+import time
 from collections.abc import Mapping
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
+import attrs
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ckt_adapters.server.paths import own_path
+from ckt_adapters.server.service import Metrics
 
 MAX_BODY_BYTES = 2**20
 MAX_BODY_SECONDS = 10.0
@@ -31,23 +34,44 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
+def own_path(scope: Scope) -> str:
+    """The path without the prefix that the app is mounted under."""
+    return str(scope["path"].removeprefix(scope.get("root_path", "")))
+
+
+@attrs.frozen
 class Guard:
     """With a token, a caller must bear it. Without, a caller must be local and not a web page."""
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app = app
-        self._token = token
+    _app: ASGIApp
+    _token: str | None = attrs.field(repr=False)
+    _metrics: Metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        scope, began, status = _undecoded(scope), time.perf_counter(), 500
+
+        async def noting(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            return await self._admit(scope, receive, noting)
+        finally:
+            route = getattr(scope["route"], "name", "other")  # Its path would hold a student's id.
+            self._metrics.requests.labels(route, status).inc()
+            self._metrics.seconds.labels(route).observe(time.perf_counter() - began)
+
+    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         try:
             if self._token is None:
                 _check_local(headers)
             elif own_path(scope) not in _OPEN_PATHS:
                 _check_token(headers, self._token)
-            body = await _json_body(headers, receive)
+            body = await _json_body(Request(scope, receive))
         except HTTPException as refusal:
             answer = failure(refusal.status_code, refusal.detail, refusal.headers)
             return await answer(scope, receive, send)
@@ -57,6 +81,17 @@ class Guard:
             return waiting.pop() if waiting else await receive()
 
         return await self._app(scope, again, send)
+
+
+def _undecoded(scope: Scope) -> Scope:
+    """Routes see the path as it was sent, so that no character of an id is taken for syntax."""
+    prefix, raw = scope.get("root_path", ""), scope.get("raw_path")
+    path = raw.decode("latin-1") if raw else quote(scope["path"])
+    if scope["path"].startswith(f"{prefix}/"):  # Some servers leave the prefix out.
+        path = "/" + path.split("/", prefix.count("/") + 1)[-1]
+    # The server keeps its own scope, and so knows to send no body after HEAD.
+    method = "GET" if scope["method"] == "HEAD" else scope["method"]
+    return {**scope, "path": prefix + path, "method": method, "route": None}
 
 
 def _check_token(headers: Headers, token: str) -> None:
@@ -81,27 +116,21 @@ def _check_local(headers: Headers) -> None:
         raise HTTPException(403, "web pages may not call this service; call it from your backend")
 
 
-async def _json_body(headers: Headers, receive: Receive) -> bytes:
+async def _json_body(request: Request) -> bytes:
+    body = bytearray()
     try:
         async with asyncio.timeout(MAX_BODY_SECONDS):
-            body = await _body(receive)
+            async for part in request.stream():
+                body += part
+                if len(body) > MAX_BODY_BYTES:
+                    raise HTTPException(413, f"a body may have at most {MAX_BODY_BYTES:,} bytes")
+    except ClientDisconnect:
+        raise HTTPException(400, "the client left before the body was complete") from None
     except TimeoutError:
         cause = f"the body did not arrive within {MAX_BODY_SECONDS:g} s"
         raise HTTPException(408, cause, {"Connection": "close"}) from None
     # A page needs no permission to post a form or plain text, but does need it to post JSON.
-    if body and headers.get("content-type", "").split(";")[0].strip().lower() != "application/json":
+    kind = request.headers.get("content-type", "").split(";")[0]
+    if body and kind.strip().lower() != "application/json":
         raise HTTPException(415, "send JSON, with the header Content-Type: application/json")
-    return body
-
-
-async def _body(receive: Receive) -> bytes:
-    body, more = bytearray(), True
-    while more:
-        message = await receive()
-        if message["type"] != "http.request":
-            raise HTTPException(400, "the client left before the body was complete")
-        body += message.get("body", b"")
-        more = message.get("more_body", False)
-        if len(body) > MAX_BODY_BYTES:
-            raise HTTPException(413, f"a body may have at most {MAX_BODY_BYTES:,} bytes")
     return bytes(body)

@@ -15,11 +15,8 @@ from ckt_engine.errors import InputError, shown
 
 TOKEN_VARIABLE = "CKT_TOKEN"
 
-STALL_SECONDS = 15.0
-"""For a client to read the last response and send a whole request."""
-
-GRACE_SECONDS = 5
-"""For requests under way to finish, once the service is told to stop."""
+STALL_SECONDS = 15.0  # For a client to read the last response and send a whole request.
+GRACE_SECONDS = 5  # For requests under way to finish, once the service is told to stop.
 
 
 def listen(host: str, port: int, token: str | None) -> socket.socket:

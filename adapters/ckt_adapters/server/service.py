@@ -1,39 +1,49 @@
-"""What every route is given: the engine of the moment, and its student's turn."""
+"""What every route is given: the engine of the moment, the metrics, and its student's turn."""
 
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Annotated
 from urllib.parse import unquote_to_bytes
 from weakref import WeakValueDictionary
 
 from fastapi import Depends, Request
+from prometheus_client import CollectorRegistry, Counter, Histogram, Info, ProcessCollector
 
-from ckt_adapters.server.bodies import MAX_ID
-from ckt_adapters.server.metrics import Metrics
+from ckt_adapters.server.schema import MAX_ID
 from ckt_engine import Engine, Selector
 from ckt_engine.errors import InputError, StoreUnavailableError, UnknownIdError, listed, shown
 from ckt_engine.selectors import BUILT_IN_SELECTORS
 
-PATIENCE = 4.0
-"""Seconds that a request waits for its turn."""
-
+PATIENCE = 4.0  # Seconds that a request waits for its turn.
 _BULK_CALLS = 8
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+
+
+class Metrics:
+    """For Prometheus, in a registry of the app's own. No label comes from a request."""
+
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        counter, timer = partial(Counter, registry=registry), partial(Histogram, registry=registry)
+        self.requests = counter("ckt_requests", "Requests answered.", ["route", "status"])
+        self.seconds = timer("ckt_request_seconds", "Time to answer.", ["route"], buckets=_SECONDS)
+        self.answers = counter("ckt_answers", "Answers acknowledged, resent ones too.")
+        self.decisions = counter("ckt_decisions", "Selections made.", ["selector", "status"])
+        self.model = Info("ckt_model", "The model and rule being served.", registry=registry)
 
 
 class Service:
     """One app's engine, selectors and metrics."""
 
     def __init__(
-        self,
-        engine: Engine,
-        selectors: Mapping[str, Selector],
-        reload: Callable[[], Engine] | None,
+        self, engine: Engine, selectors: Mapping[str, Selector], reload: Callable[[], Engine] | None
     ) -> None:
         self.metrics = Metrics()
-        self._selectors = {name: make() for name, make in BUILT_IN_SELECTORS.items()}
-        self._selectors |= selectors
+        self._selectors = {key: make() for key, make in BUILT_IN_SELECTORS.items()} | {**selectors}
         self._reload = reload
         self._reloading = threading.Lock()
         self._queues = WeakValueDictionary[object, asyncio.Semaphore]()
@@ -99,19 +109,14 @@ async def _engine(service: Serving) -> Engine:
     return service.engine
 
 
-def _decoded(student: str) -> str:
-    try:
-        name = unquote_to_bytes(student.encode("latin-1")).decode()
-    except UnicodeError:
-        raise InputError("the student's id must be UTF-8, percent-encoded") from None
-    if len(name) > MAX_ID:
-        raise InputError(f"the student's id may have at most {MAX_ID} characters")
-    return name
-
-
 def _in_turn(queue: str) -> Callable[[Service, str], AsyncIterator[str]]:
     async def student_in_turn(service: Serving, student: str) -> AsyncIterator[str]:
-        name = _decoded(student)
+        try:
+            name = unquote_to_bytes(student.encode("latin-1")).decode()
+        except UnicodeError:
+            raise InputError("the student's id must be UTF-8, percent-encoded") from None
+        if len(name) > MAX_ID:
+            raise InputError(f"the student's id may have at most {MAX_ID} characters")
         async with service.turn((queue, name)):
             yield name
 
@@ -127,7 +132,4 @@ Served = Annotated[Engine, Depends(_engine)]
 # A student's reads do not queue behind their writes, since a lock holds up only those.
 Reader = Annotated[str, Depends(_in_turn("reads"))]
 Writer = Annotated[str, Depends(_in_turn("writes"))]
-BULK = [Depends(_bulk_turn)]
-"""For a route that serves many students in one call."""
-
-STUDENT = "/students/{student:path}"
+BULK = [Depends(_bulk_turn)]  # For a route that serves many students in one call.

@@ -30,7 +30,7 @@ def client(served, engine):
 def test_the_published_example_over_http(client):
     update = client.post(OBSERVE, json=WRONG).json()
     assert update["after"] == pytest.approx({"add": 0.955, "multiply": 0.297}, abs=5e-4)
-    assert client.post(OBSERVE, json=WRONG).json() == update
+    assert client.post(OBSERVE, json=WRONG).json() == update | {"status": "redelivered"}
     standing = client.get("/students/ada/mastery").json()
     assert standing == {"mastery": update["after"], "mastered": ["add"]}
     assert client.get("/students/ada/mastery?lesson=gentle").json()["mastered"] == ["multiply"]

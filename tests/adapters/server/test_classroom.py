@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from ckt_adapters.server import classroom
+from ckt_adapters.server import routes
 from ckt_engine import Engine, Lesson, Model, Params
 
 DAY = 86_400
@@ -95,10 +95,42 @@ def test_a_decision_can_be_blocked_resumed_stuck_or_a_review(post):
     assert (resumed["view"], resumed["steps"]) == (first["view"], ["check"])
     for view in range(9):
         post("observations", **ONES, correct=False, view=view)
-    assert post("selection", lesson="sums")["stuck"] == ["add"]
+    resting = post("selection", lesson="sums")
+    assert (resting["status"], resting["stuck"]) == ("stuck", ["add"])
+    assert post("selection", lesson="sums", persist=True)["problem"] == "6+3"
     post("assignments", kc="add", mastered=True, time=0)
     later = {"lesson": "sums", "time": 99 * DAY}
     assert [post("selection", **later, review=r)["problem"] for r in (False, True)] == [None, "6+3"]
+
+
+def test_a_student_is_placed_and_then_taken_through_the_lessons(served):
+    drills = {f"{kc}{n}": {"answer": [kc]} for kc in MODEL.kcs for n in range(9)}
+    lessons = {kc: Lesson(tuple(it for it in drills if kc in it), {}) for kc in MODEL.kcs}
+    client = served(Engine(MODEL.evolve(problems=drills, lessons=lessons)))
+
+    def call(method, route, **options):
+        return client.request(method, f"/students/ada/{route}", **options).raise_for_status().json()
+
+    assert call("GET", "lessons") == {"lessons": {"add": "open", "multiply": "locked"}}
+    test, asked = {"placement": True, "limit": 5}, 0
+    while problem := (decision := call("POST", "selection", json=test))["problem"]:
+        answer = {"problem": problem, "step": "answer", "view": decision["view"], "learn": False}
+        call("POST", "observations", json=answer | {"correct": "add" in problem})
+        asked += 1
+    assert (decision["status"], asked <= 5) == ("placed", True)
+    assert [call("POST", "placement")["mastered"] for _ in range(2)] == [["add"]] * 2
+    assert call("GET", "lessons") == {"lessons": {"add": "finished", "multiply": "open"}}
+    assert call("POST", "selection", json={"lessons": list(lessons)})["lesson"] == "multiply"
+    skips = [call("GET", "skippable", params={"problem": it}) for it in ("add8", "multiply8")]
+    assert skips == [{"skippable": True}, {"skippable": False}]
+
+
+def test_an_update_says_what_became_of_the_answer(client, post):
+    answer = ONES | {"correct": False, "view": "v"}
+    sent = [post("observations", **answer, event_id=name)["status"] for name in "aab"]
+    client.delete("/students/ada")
+    sent.append(post("observations", **answer, event_id="a")["status"])
+    assert sent == ["counted", "redelivered", "retry", "erased"]
 
 
 def test_a_call_may_name_an_allowed_selector_and_never_imports_one(client, post, monkeypatch):
@@ -130,7 +162,7 @@ def test_lists_come_in_pages(client, post, engine):
 
 
 def test_bad_calls_name_the_cause_and_store_nothing(client, engine, monkeypatch):
-    monkeypatch.setattr(classroom, "MAX_CELLS", 3)
+    monkeypatch.setattr(routes, "MAX_CELLS", 3)
     for path, body, status, cause in [
         ("/students/ada/observations", ONES, 422, "correct"),
         ("/students/ada/observations", ONES | {"score": 60}, 422, "score"),
@@ -138,6 +170,10 @@ def test_bad_calls_name_the_cause_and_store_nothing(client, engine, monkeypatch)
         ("/students/ada/observations", ONES | {"score": 1, "meta": {"a": []}}, 422, "meta"),
         ("/students/ada/assignments", {"kc": "ad", "mastered": True}, 404, "'ad'"),
         ("/students/ada/assignments", {"kc": "add"}, 422, "mastered"),
+        ("/students/ada/selection", {"lessons": ["sums", "sum"]}, 404, "'sum'"),
+        ("/students/ada/selection", {"placement": True, "limit": 0}, 422, "limit"),
+        ("/students/ada/placement", {"time": "noon"}, 422, "time"),
+        ("/students/ada/skippable?problem=6", None, 404, "'6'"),
         ("/students/ada/resets", {}, 422, "kcs"),
         ("/overview", {"students": ["ada"], "lesson": "sum"}, 404, "'sum'"),
         ("/overview", {"students": ["ada", "bob"]}, 422, "name a lesson"),

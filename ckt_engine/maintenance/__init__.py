@@ -2,6 +2,7 @@
 
 from ckt_engine.maintenance.comparing import Diff, MasteryShift, diff
 from ckt_engine.maintenance.copying import copy_students
+from ckt_engine.maintenance.overview import summarise_class
 from ckt_engine.maintenance.upkeep import (
     answers,
     erase_student,
@@ -20,4 +21,5 @@ __all__ = [
     "latest_model",
     "rebuild_all",
     "students_by_course",
+    "summarise_class",
 ]

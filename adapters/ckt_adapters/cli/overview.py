@@ -1,15 +1,17 @@
 """`ckt store overview`: where a class stands, for its teacher."""
 
 import argparse
-import time
-from datetime import UTC, datetime
 from typing import Any
 
 from ckt_adapters.cli.output import add_html_option, emit, first_rows, note
 from ckt_adapters.cli.store_options import add_action, opened_engine
 from ckt_adapters.files import write_all
-from ckt_engine import validation
-from ckt_engine.maintenance.overview import STATUSES, summary
+from ckt_engine.maintenance.overview import STATUSES, summarise_class
+
+_COUNTS = (
+    "Students: {students:,}; in trouble: {trouble:,}; stuck: {stuck:,}; due for review: {due:,}; "
+    "finished: {finished:,}"
+)
 
 
 def add_overview(actions: Any) -> None:
@@ -21,16 +23,9 @@ def add_overview(actions: Any) -> None:
 
 
 def _overview(args: argparse.Namespace) -> None:
-    """show where each student stands on each KC, and who is stuck or due"""
-    now = validation.timestamp(time.time() if args.time is None else args.time)
+    """show who needs help and on what, which KC to teach again, and where everyone stands"""
     with opened_engine(args) as engine:
-        found = engine.overview(args.students or None, lesson=args.lesson, time=now)
-    result = {
-        "course": engine.model.course,
-        "lesson": args.lesson,
-        "time": datetime.fromtimestamp(now, UTC).isoformat(timespec="seconds"),
-        **summary(found),
-    }
+        result = summarise_class(engine, args.students or None, lesson=args.lesson, time=args.time)
     if args.html:
         from ckt_adapters.report import overview_page  # It needs an extra.
 
@@ -40,18 +35,16 @@ def _overview(args: argparse.Namespace) -> None:
 
 
 def _text(result: dict[str, Any]) -> str:
-    head = (
-        "Students: {students:,}; stuck: {stuck:,}; due for review: {due:,}; finished: {finished:,}"
-    )
     students = [
-        [row[name] for name in ("student", "mastered", "stuck", "due")]
+        [*(row[name] for name in ("student", "need", "trouble", "mastered")), len(row["due"])]
         for row in result["by_student"]
     ]
-    neediest = sorted(result["by_kc"], key=lambda kc: (-kc["stuck"], -kc["due"], kc["new"]))
-    kcs = [[kc[name] for name in ("kc", *STATUSES)] for kc in neediest]
+    neediest = sorted(result["by_kc"], key=lambda kc: (-kc["trouble"], -kc["need"], -kc["due"]))
+    kcs = [[kc[name] for name in ("kc", "trouble", *STATUSES)] for kc in neediest]
     parts = [
-        head.format_map(result),
-        first_rows(["student", "mastered", "stuck on", "due"], students),
-        first_rows(["KC", *STATUSES], kcs),
+        _COUNTS.format_map(result),
+        result["teach_again"] and f"Teach again: {result['teach_again']}",
+        first_rows(["student", "errors", "in trouble with", "mastered", "due"], students),
+        first_rows(["KC", "in trouble", *STATUSES], kcs),
     ]
     return "\n\n".join(filter(None, parts))

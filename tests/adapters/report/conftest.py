@@ -38,3 +38,23 @@ def log_file(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def opened(browser):
+    """Open a file. Afterwards there must have been no complaint, and no other request."""
+    complaints, tabs = [], []
+
+    def open_file(path, width=1100, **settings):
+        tab = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **settings)
+        tabs.append(tab)
+        tab.on("console", lambda message: complaints.append(message.text))
+        tab.on("pageerror", lambda error: complaints.append(str(error)))
+        tab.on("request", lambda sent: sent.url == path.as_uri() or complaints.append(sent.url))
+        tab.goto(path.as_uri())
+        return tab
+
+    yield open_file
+    for tab in tabs:
+        tab.close()
+    assert not complaints

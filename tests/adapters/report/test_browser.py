@@ -1,68 +1,11 @@
-"""The pages in a real Chromium, which must be there when CI=true."""
+"""The pages in a real Chromium."""
 
-import os
 import re
-import shutil
 
 import pytest
 
+from tests.browsing import MISPLACED_TEXT
 from tests.builders import random_answers
-
-# Pairs of text that overlap, and text that leaves the window, with every fold open.
-MISPLACED_TEXT = """() => {
-  for (const fold of document.querySelectorAll("details")) fold.open = true;
-  const boxes = [], found = [], range = document.createRange();
-  const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
-  while (walker.nextNode()) {
-    const node = walker.currentNode;
-    if (!node.data.trim()) continue;
-    range.selectNode(node);
-    for (const { left, right, top, bottom } of range.getClientRects())
-      if (right > left) boxes.push({ node, left, right, top: top + 3, bottom: bottom - 3 });
-  }
-  boxes.sort((a, b) => a.top - b.top);
-  boxes.forEach((box, at) => {
-    if (box.left < 0 || box.right > innerWidth) found.push([box.node.data]);
-    for (let other; (other = boxes[++at]) && other.top < box.bottom; )
-      if (other.node !== box.node && other.left < box.right - 1 && box.left < other.right - 1)
-        found.push([box.node.data, other.node.data]);
-  });
-  return found;
-}"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    try:
-        from playwright.sync_api import sync_playwright
-    except ModuleNotFoundError:
-        program = None
-    if program is None:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("this needs Playwright, and Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def opened(browser):
-    """Open a file. Afterwards there must have been no complaint, and no other request."""
-    complaints, tabs = [], []
-
-    def open_file(path, width=1100, **settings):
-        tab = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **settings)
-        tabs.append(tab)
-        tab.on("console", lambda message: complaints.append(message.text))
-        tab.on("pageerror", lambda error: complaints.append(str(error)))
-        tab.on("request", lambda sent: sent.url == path.as_uri() or complaints.append(sent.url))
-        tab.goto(path.as_uri())
-        return tab
-
-    yield open_file
-    for tab in tabs:
-        tab.close()
-    assert not complaints
 
 
 def test_a_table_sorts_by_number_and_by_name(paged, opened):

@@ -3,11 +3,12 @@ import pytest
 from ckt_adapters.files import save_model
 from ckt_adapters.sqlite import SQLiteStore
 from ckt_engine import Engine, Lesson, Model, Params
-from ckt_engine.maintenance.overview import summary
-from tests.adapters.report.reading import by_id, check_figures, rows
+from ckt_engine.maintenance import summarise_class
+from tests.adapters.report.reading import by_id, check_figures, rows, text
+from tests.browsing import MISPLACED_TEXT
 
 MARKED = "<b>carry</b>"
-KCS = ["add", MARKED, *(f"unused {letter}" for letter in "abcdefghij")]
+KCS = ["add", MARKED, *(f"skill {letter}" for letter in "abcdefghij")]
 MODEL = Model(
     kcs=dict.fromkeys(KCS, Params(0.3, 0.1, 0.2, 0.05, forget=0.2)),
     problems={kc: {"answer": [kc]} for kc in KCS},
@@ -18,6 +19,9 @@ ANSWERS = {
     "bob": [("add", True, "2026-01-01")] * 4,
     "cy": [("add", True, "2026-03-01")],
     "<i>dee": [(MARKED, False, "2026-03-01")] * 10,
+    "eve": [(kc, False, "2026-03-01") for kc in KCS[1:6] for _ in range(4 - (kc != KCS[4]))],
+    "flo": [(MARKED, right, "2026-03-01") for right in (False, False, True, False)],
+    "gus": [("add", right, "2026-03-01") for right in (False, True, False)],
 }
 
 
@@ -32,17 +36,25 @@ def command(tmp_path):
     return "store", "overview", "--store", path, "--model", model, "--time", "2026-03-01"
 
 
-def test_the_page_shows_students_by_kcs_with_the_stuck_and_the_due_first(paged, command):
+def test_the_page_names_three_students_by_need_and_the_skill_to_teach_again(paged, command):
     page = paged(*command)
-    assert "1 of 4 students is stuck, and 1 has a skill due for review." in page.text
-    assert rows(by_id(page.tree, "needs")) == [
-        ["<i>dee", f"{MARKED} 10 attempts", ""],
-        ["bob", "", "add"],
+    assert "4 of 7 students are in trouble with a skill, and 1 has a skill due" in page.text
+    assert [text(item) for item in by_id(page.tree, "first").iter("li")] == [
+        f"eve skill c 0 of the last 4 right {MARKED} 0 of the last 3 right "
+        "skill a 0 of the last 3 right These are the worst of 5 skills.",
+        f"<i>dee {MARKED} stuck, 0 of the last 10 right",
+        f"flo {MARKED} 1 of the last 4 right",
     ]
-    assert rows(by_id(page.tree, "grid")) == [
-        ["<i>dee", "·", "! 11%"],
-        ["bob", "↻ 44%", "·"],
-        ["cy", "70%", "·"],
+    again = f"{MARKED} 3 students are in trouble with it: eve, <i>dee, flo."
+    assert again in text(by_id(page.tree, "again"))
+    assert rows(by_id(page.tree, "needs")) == [["gus", "add 1 of the last 3 right"]]
+    assert [row[:3] for row in rows(by_id(page.tree, "grid"))] == [
+        ["eve", "·", "0/3"],
+        ["<i>dee", "·", "! 0/10"],
+        ["flo", "·", "1/4"],
+        ["gus", "1/3", "·"],
+        ["bob", "↻ 53%", "·"],
+        ["cy", "1/1", "·"],
         ["ada", "✓", "·"],
     ]
     assert "Skills that nobody has started are left out" in page.text
@@ -52,17 +64,39 @@ def test_the_page_shows_students_by_kcs_with_the_stuck_and_the_due_first(paged, 
 
 
 def test_a_lesson_and_a_roster_narrow_it(ckt, command):
-    found = ckt(*command, "cy", "newcomer", "--lesson", "sums", "--json").json()
+    found = ckt(*command, "cy", "eve", "--lesson", "sums", "--json").json()
     assert (found["students"], found["kcs"], found["finished"]) == (2, 1, 1)
-    assert found["by_kc"] == [
-        {"kc": "add", "stuck": 0, "due": 0, "mastered": 1, "learning": 0, "new": 1}
-    ]
+    counts = {"stuck": 0, "due": 0, "mastered": 1, "learning": 0, "new": 1, "trouble": 0, "need": 0}
+    assert (found["by_kc"], found["teach_again"]) == ([{"kc": "add", **counts}], None)
     assert "stuck: 1; due for review: 1" in ckt(*command).out
 
 
-def test_an_unknown_lesson_is_named_and_no_page_is_written(ckt, command, tmp_path):
-    done = ckt(*command, "--lesson", "sum", "--html", page := tmp_path / "class.html")
-    assert (done.code, "'sum'" in done.err, page.exists()) == (2, True, False)
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [(["--lesson", "sum"], "'sum'"), (["ada", "bbo"], "'bbo'"), (["--time", "1990-01-01"], "1990")],
+)
+def test_a_wrong_lesson_id_or_time_is_named_and_no_page_is_written(
+    ckt, command, tmp_path, words, named
+):
+    done = ckt(*command[:-2], *words, "--html", page := tmp_path / "class.html")
+    assert (done.code, named in done.err, page.exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize("width", [1100, 360])
+def test_in_a_browser_the_first_screen_says_whom_to_help_and_only_the_grid_scrolls(
+    paged, command, opened, width
+):
+    tab = opened(paged(*command).path, width)
+    for answer in "#first li:last-child", "#again b":
+        box = tab.locator(answer).bounding_box()
+        assert box["y"] + box["height"] < tab.viewport_size["height"]
+    assert tab.evaluate("document.documentElement.scrollWidth") == width
+    tab.locator(".sideways").evaluate("grid => grid.scrollLeft = 1000")
+    for cell in tab.locator("#grid tbody tr:first-child > :is(:first-child, :last-child)").all():
+        box = cell.bounding_box()
+        assert 0 <= box["x"] < box["x"] + box["width"] <= width
+    tab.locator(".sideways").evaluate("grid => grid.remove()")
+    assert tab.evaluate(MISPLACED_TEXT) == []
 
 
 def test_an_empty_store_gives_a_page_that_says_so(paged, tmp_path):
@@ -75,5 +109,5 @@ def test_a_kc_that_only_others_have_met_counts_as_not_started():
     engine = Engine(Model(default=Params(0.99, 0.1, 0.2, 0.1)))
     for student, kcs in ("ada", ["add"]), ("bob", ["add", "carry"]):
         engine.observe(student, "p", "s", True, kcs=kcs)
-    found = summary(engine.overview())
+    found = summarise_class(engine)
     assert (found["finished"], [kc["new"] for kc in found["by_kc"]]) == (1, [0, 1])

@@ -3,8 +3,9 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 from ckt_adapters.files import Imported
@@ -42,7 +43,7 @@ def import_course(
     Args:
         steps: A row for each step, with its `problem` and `kcs`, and any `step` and `lesson`.
         prerequisites: The columns `kc` and `prerequisite`, or a matrix whose rows need its columns.
-        kc_separator: What joins several KCs in one cell, if not `;` or `~~`.
+        kc_separator: What joins several KCs in one cell, in place of `;`. `~~` always does.
     """
     notes = Counter[str]()
     with open_table(steps, encoding=encoding, is_header=is_header) as table:
@@ -103,8 +104,12 @@ def _course(table: Table, params: Params, separator: str | None, notes: Counter[
             raise error_at(table.source, line, cause)
     if not problems:
         raise InputError(f"{table.source}: there is no row below the header")
+    every = {name: params for (kind, _), name in spellings.items() if kind == "KC"}
+    for name, mark in product(() if separator else every, ["+", "/", "&", " and "]):
+        if mark in name and all(part.strip() in every for part in name.split(mark)):
+            raise InputError(f"{table.source}: {_unclear(name, mark)}")
     return Model(
-        {name: params for (kind, _), name in spellings.items() if kind == "KC"},
+        every,
         problems,
         lessons={
             name: Lesson(tuple(its), {}, repeats=True) for name, its in lessons.items() if name
@@ -126,6 +131,7 @@ def _steps(
     unread = [t for at, t in enumerate(table.header) if t and at not in {*places.values(), *of_kcs}]
     notes[f"columns not read ({listed(unread)})"] = len(unread)
     above: dict[str, str] = {}
+    marks: set[str] = set()
     for line, cells in table.rows():
         row: dict[str, str] = {}
         with at_line(table, line):
@@ -136,6 +142,9 @@ def _steps(
                 notes["empty cells read as the one above"] += row[role] != cells[at]
                 if not row[role] and role != "step":
                     raise InputError(f"the row names no {role}; fill it in, or remove the row")
+            marks.update(mark for at in of_kcs for mark in (";", "~~") if mark in cells[at])
+            if len(marks) > 1 and not separator:
+                raise InputError("the table has both ';' and '~~'; state one as --kc-separator")
             if not (kcs := _kcs([cells[at] for at in of_kcs], separator)):
                 raise InputError("the row names no KC; fill it in, or remove the row")
         lesson = IN_UNIT.join(row[role] for role in ("unit", "lesson") if role in row)
@@ -144,14 +153,18 @@ def _steps(
 
 
 def _kcs(cells: Sequence[str], separator: str | None) -> Sequence[str]:
-    names = values.kcs(cells, separator, str.strip)
+    names = values.kcs(values.kcs(cells, None, str.strip), separator or ";", str.strip)
     for name in () if separator else names:
-        if mark := re.search(r"[,|+/&\n]", name):
-            raise InputError(
-                f"{shown(name)} may be one KC or several; state what joins KCs, as with "
-                f"--kc-separator {mark[0]!r}, or with --kc-separator ';' if this is one"
-            )
-    return names if separator else values.kcs(names, ";", str.strip)
+        if mark := re.search(r"[,|\n]", name):
+            raise _unclear(name, mark[0])
+    return names
+
+
+def _unclear(name: str, mark: str) -> InputError:
+    return InputError(
+        f"{shown(name)} may be one KC or several; state what joins KCs, as with "
+        f"--kc-separator {mark!r}, or with --kc-separator ';' if this is one"
+    )
 
 
 def _pairs(table: Table, model: Model, separator: str | None) -> Iterator[tuple[int, str, str]]:
@@ -194,6 +207,7 @@ def _matrix(table: Table, model: Model) -> list[tuple[int, str, str]]:
     return links
 
 
+@lru_cache
 def _is_marked(cell: str) -> bool:
     if (marked := cell.lower() == "x" or values.flag("0" if cell in ("", "-") else cell)) is None:
         raise InputError(f"an entry must be 1, x, 0 or empty, not {shown(cell)}")

@@ -78,9 +78,9 @@ def test_what_is_filled_in_or_passed_over_is_counted():
     assert found.notes == {"columns not read ('author')": 1, "empty cells read as the one above": 2}
 
 
-@pytest.mark.parametrize(("separator", "kcs"), [(",", ["area", "disc"]), (";", ["area, disc"])])
+@pytest.mark.parametrize(("separator", "kcs"), [(",", ["a", "b", "c"]), (";", ["a, b", "c"])])
 def test_a_stated_separator_settles_a_comma(separator, kcs):
-    assert list(imported('item,kc\np,"area, disc"\n', kc_separator=separator).model.kcs) == kcs
+    assert list(imported('item,kc\np,"a, b~~c"\n', kc_separator=separator).model.kcs) == kcs
 
 
 @pytest.mark.parametrize(
@@ -103,6 +103,8 @@ def test_a_stated_separator_settles_a_comma(separator, kcs):
         (STEPS + "powers,s,a,add\n", None, "line 6: the lesson 'powers'"),
         (STEPS + "Powers,p,a,power\n", None, "line 6: .*different problem named 'p'"),
         (STEPS + 'Powers,s,a,"add, power"\n', None, "line 6: .*--kc-separator ','"),
+        (STEPS + "Powers,s,a,add + power\n", None, r"--kc-separator '\+'"),
+        (STEPS + "Powers,s,a,add~~power\n", None, "line 6: the table has both"),
         ("problem,kc_id,kc_name\np,7,add\n", None, "'kc_id', 'kc_name' clash"),
         ("problem,topic\np,add\n", None, "needs the columns 'problem' and 'kcs'"),
         (HEADER, None, "no row below the header"),
@@ -119,11 +121,10 @@ def test_the_command_writes_a_course_that_a_student_can_finish(ckt, save, tmp_pa
     assert (done["lessons"], done["prerequisites"]) == (3, 3)
     engine = Engine(load_model(out))
     assert engine.model == COURSE.evolve(prerequisites=NEEDS, course="sums")
-    for lesson in engine.model.lessons:
-        while (decision := engine.select("ada", lesson=lesson)).problem:
-            for step in decision.steps:
-                engine.observe("ada", decision.problem, step, True, view=decision.view)
-        assert decision.status == "mastered"
+    while (decision := engine.select("ada", lessons=engine.model.lessons)).problem:
+        for step in decision.steps:
+            engine.observe("ada", decision.problem, step, True, view=decision.view)
+    assert set(engine.lessons("ada").values()) == {"finished"}
     assert ckt("model", "check", out).code == 0
     ckt(*words, "--params", "0.1,0.2,0.25,0.05", "--out", out)
     assert load_model(out).kcs["add"] == Params(0.1, 0.2, 0.25, 0.05)

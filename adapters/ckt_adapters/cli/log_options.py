@@ -78,14 +78,15 @@ class _Once(argparse.Action):
 
 
 def options_from(args: argparse.Namespace) -> ReadOptions:
-    columns = {}
+    columns: dict[str, str] = {}
     for choice in args.column:
         role, equals, name = choice.partition("=")
         if not equals:
             raise InputError(
                 f"--column takes ROLE=NAME, such as student=login; not {shown(choice)}"
             )
-        columns[role.strip().lower()] = name
+        if columns.setdefault(role.strip().lower(), name) != name:
+            raise InputError(f"--column names two columns for {shown(role)}; give one")
     return ReadOptions(
         kc_model=getattr(args, "kc_model", None),
         columns=columns,

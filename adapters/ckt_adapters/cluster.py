@@ -25,9 +25,8 @@ import numpy as np
 from ckt_adapters.files import FilePath
 from ckt_adapters.readers import ReadOptions
 from ckt_adapters.readers.assembling import assembled
-from ckt_adapters.readers.logs import rows_of
+from ckt_adapters.readers.logs import once_each, rows_of
 from ckt_adapters.readers.reading import Reading, Request
-from ckt_adapters.readers.sources import once_each
 from ckt_adapters.readers.tables.opening import parts_of
 from ckt_adapters.readers.tables.sources import STANDARD_INPUT, Span
 from ckt_engine import Model
@@ -110,7 +109,7 @@ def read_shards(
     with _explained(client):
         return assembled(
             _by_student(client, progress, names, request, readings), readings, request
-        ).shards
+        )[0]
 
 
 def _by_student(

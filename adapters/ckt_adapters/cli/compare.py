@@ -9,7 +9,7 @@ from ckt_adapters.cli.log_options import add_log_options, options_from, say_how_
 from ckt_adapters.cli.model_options import add_rule_option, rule_from
 from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, skipped_rows, table
 from ckt_adapters.cli.paths import Input
-from ckt_adapters.qmatrix.candidates import read_candidates
+from ckt_adapters.qmatrix.inputs import read_candidates
 from ckt_engine.compare import Comparison, compare
 
 _DIFFERENCE = "{:+z.4f} ({:+z.4f} to {:+z.4f})"

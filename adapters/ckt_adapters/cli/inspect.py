@@ -56,9 +56,9 @@ def _paragraphs(found: Inspection) -> Iterator[str]:
 
 def _describe(file: Mapping[str, Any]) -> Iterator[str]:
     notes = [file["format"]]
-    if "header_line" in file:
+    if "sheet" in file or "separator" in file:
         kind = f"sheet {file['sheet']}" if "sheet" in file else f"{file['separator']}-separated"
-        notes.append(f"{kind}, with the header on line {file['header_line']}")
+        notes.append(f"{kind}, with the header on line {file.get('header_line', 0)}")
     notes += [
         f"{what.replace('_', ' ')} left out: {file[what]:,}"
         for what in ("blank_rows", "repeated_headers")

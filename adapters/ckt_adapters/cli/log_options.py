@@ -16,6 +16,8 @@ from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards
 from ckt_engine.progress import Progress, silent
 
+_STATED = {"yes": True, "no": False}
+
 
 def add_log_options(parser: argparse.ArgumentParser, *, kc_model: bool = True) -> None:
     parser.add_argument(
@@ -44,6 +46,13 @@ def add_reading_options(parser: argparse.ArgumentParser, *, kc_model: bool = Tru
         help=f"the column that has a role, or ROLE= for none; the roles: {', '.join(ROLES)}",
     )
     group.add_argument(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="leave this column out; may be repeated",
+    )
+    group.add_argument(
         "--kc-separator", metavar="TEXT", help="what joins a step's KCs in one cell (default: ~~)"
     )
     group.add_argument(
@@ -66,6 +75,17 @@ def add_reading_options(parser: argparse.ArgumentParser, *, kc_model: bool = Tru
     group.add_argument("--dates", choices=DATE_ORDERS, help="how to read a date such as 01/02/2024")
     group.add_argument("--encoding", metavar="NAME", help="such as cp1252 (default: UTF-8)")
     group.add_argument("--scaffolding", action="store_true", help="keep scaffolding questions")
+    group = parser.add_argument_group("saying what is otherwise judged from the rows")
+    for flag, meaning in {
+        "--duplicates": "the same answer at the same time is a duplicate",
+        "--row-per-kc": "rows that differ only in their KCs are one answer",
+        "--resubmissions": "a repeat of a problem after an error is a retry",
+        "--newest-first": "rows that share a time have the newest first",
+    }.items():
+        group.add_argument(flag, choices=list(_STATED), help=f"whether {meaning}")
+    group.add_argument(
+        "--as-is", action="store_true", help="judge nothing: go by the header and these options"
+    )
 
 
 class _Once(argparse.Action):
@@ -98,6 +118,12 @@ def options_from(args: argparse.Namespace) -> ReadOptions:
         time_unit=args.time_unit,
         encoding=args.encoding,
         scaffolding=args.scaffolding,
+        ignore=args.ignore,
+        duplicates=_STATED.get(args.duplicates),
+        row_per_kc=_STATED.get(args.row_per_kc),
+        resubmissions=_STATED.get(args.resubmissions),
+        newest_first=_STATED.get(args.newest_first),
+        as_is=args.as_is,
     )
 
 

@@ -14,7 +14,7 @@ from ckt_adapters.cli.paths import Input, Output
 from ckt_adapters.cli.spelling import command, free_name, options, path, reading
 from ckt_adapters.files import FilePath, load_model, write_all
 from ckt_adapters.qmatrix import proposals, q_csv, read_q
-from ckt_adapters.qmatrix.datashop_import import Template
+from ckt_adapters.qmatrix.datashop import Template
 from ckt_adapters.qmatrix.inputs import Inputs, read_inputs
 from ckt_engine import Model, model_to_json
 from ckt_engine.errors import InputError, listed

@@ -1,10 +1,9 @@
 """The files that refinement reads and writes. See docs/refinement.md."""
 
-from ckt_adapters.qmatrix.datashop import KCModelExport
-from ckt_adapters.qmatrix.datashop_import import datashop_import
-from ckt_adapters.qmatrix.exports import q_csv
+from ckt_adapters.qmatrix.datashop import KCModelExport, datashop_import
+from ckt_adapters.qmatrix.matrices import q_csv, read_q
 from ckt_adapters.qmatrix.proposals import proposals_csv, read_factors, read_locks, read_proposals
-from ckt_adapters.qmatrix.readers import read_q, read_responses
+from ckt_adapters.qmatrix.responses import read_responses
 
 __all__ = [
     "KCModelExport",

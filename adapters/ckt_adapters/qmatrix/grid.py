@@ -1,22 +1,29 @@
 """A table with a name for each row and column, and 0, 1 or nothing in each cell."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from ckt_adapters.readers import ReadOptions, header, outcomes, values
+from ckt_adapters.readers import header, values
+from ckt_adapters.readers.columns import parsed
+from ckt_adapters.readers.tables import Batch, Table, at_line, error_at
 from ckt_adapters.readers.tables.delimited import SEPARATORS
-from ckt_adapters.readers.tables.table import Batch, Table, at_line, error_at
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.log.rows import UNGRADED
 from ckt_engine.mapping import MAX_CELLS
 from ckt_engine.numeric.arrays import Codes
 
-REMARKS = "remark remarks note notes comment comments description text stem"
-"""A column with such a title is passed over, unless it holds mostly entries."""
+# These match a title's words, in lower case with spaces between.
+_REMARK = re.compile(r"remarks?|notes?|comments?|description|text|stem")
+_TOTAL = re.compile(
+    r"(total|sum|overall)\b.*|((raw|final|test|sum|percent|n|number) )?"
+    r"(total|score|grade|marks?|points|percent\w*|correct|mean|average)"
+)
 
 
 class Layout(NamedTuple):
@@ -27,6 +34,7 @@ class Layout(NamedTuple):
         entry: A cell's meaning: 1, 0 or UNGRADED.
         expected: The columns' names, where they are known beforehand.
         may_be_empty: Whether a row without entries says something, if it has a name.
+        has_totals: Whether a row or a column may be known for a total by its label.
     """
 
     row: str
@@ -35,13 +43,7 @@ class Layout(NamedTuple):
     entry: Callable[[str], int]
     expected: Collection[str] = ()
     may_be_empty: bool = False
-
-    def reads(self, cell: str) -> bool:
-        try:
-            self.entry(cell)
-        except InputError:
-            return False
-        return True
+    has_totals: bool = False
 
     def is_header(self, cells: Sequence[str]) -> bool:
         filled = list(filter(None, cells))
@@ -52,53 +54,80 @@ class Layout(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """`rows` is None where no column names them. `empty` counts the rows that were left out."""
+    """`rows` is None where no column names them. Left out are `empty` rows and `aside` columns."""
 
     rows: list[str] | None
     columns: list[str]
     entries: Codes
     lines: list[int]
+    aside: list[str]
     empty: int = 0
 
 
 def read_grid(table: Table, layout: Layout) -> Grid:
     named_at, titled = _row_names_column(table, layout)
-    first_batch = table.peek()
-    if first_batch is None:
+    if (first := table.peek()) is None:
         raise InputError(f"{table.source}: there is no row below the header")
+    places = [at for at, title in enumerate(table.header) if title and at != named_at]
+    aside = {
+        at: table.header[at] for at in places if _is_aside(table.header[at], first, at, layout)
+    }
+    places = [at for at in places if at not in aside]
     with at_line(table, table.header_line):
-        places = _value_columns(table, layout, named_at, first_batch)
-    unnamed = [at for at, name in enumerate(table.header) if not name and at > (named_at or 0)]
-    names: list[str] = []
-    lines: list[int] = []
-    parts = []
+        columns = _checked([values.name(table.header[at]) for at in places], table, layout)
+    unnamed = [at for at, title in enumerate(table.header) if not title and at > (named_at or 0)]
+    names, lines, parts = list[str](), list[int](), []
     for batch in table.batches:
         lines += batch.lines.tolist()
         if len(lines) * len(table.header) > MAX_CELLS:
             raise error_at(table.source, lines[-1], f"a table may have at most {MAX_CELLS:,} cells")
-        _check_empty(table, batch, unnamed, layout)
-        names += [] if named_at is None else map(table.text, batch.column(named_at))
+        for at in unnamed:
+            for line in compress(batch.lines, map(str.strip, batch.column(at))):
+                cause = f"column {at + 1} has an entry but no title; name its {layout.column}"
+                raise error_at(table.source, line, cause)
+        if named_at is not None:
+            names += parsed(
+                table, batch, named_at, lambda cell: _row_name(table.text(cell), layout)
+            )
         parts.append(_entries(table, batch, places, layout))
-    columns, entries = [table.header[at] for at in places], np.concatenate(parts)
+    grid = Grid(None, columns, np.concatenate(parts), lines, list(aside.values()))
     if named_at is None:
-        return Grid(None, columns, entries, lines)
-    if not titled and table.header[0] and len(names) > 2 and (first := _as_entries(names)):
-        return Grid(None, [table.header[0], *columns], np.column_stack([first, entries]), lines)
-    kept = (entries != UNGRADED).any(axis=1)
+        return grid
+    if not titled and table.header[0] and len(names) > 2 and all(map(_is_entry, names)):
+        entries = np.column_stack([list(map(layout.entry, names)), grid.entries])
+        return grid._replace(columns=[table.header[0], *columns], entries=entries)
+    kept = (grid.entries != UNGRADED).any(axis=1)
     if layout.may_be_empty:
         kept |= [any(map(str.isalnum, name)) for name in names]
     kept |= not kept.any()  # The caller can say best what is wrong with a table of nothing.
     names, lines = list(compress(names, kept)), list(compress(lines, kept))
     _check_names(table, names, lines, layout.row)
-    return Grid(names, columns, entries[kept], lines, len(kept) - len(names))
+    return Grid(names, columns, grid.entries[kept], lines, grid.aside, len(kept) - len(names))
 
 
-def _as_entries(names: list[str]) -> list[int] | None:
-    """What the cells mean, if they are nothing but outcomes."""
-    try:
-        return [outcomes.right_or_wrong(name, ReadOptions()) for name in names]
-    except InputError:
-        return None
+def numbered(kind: str, count: int) -> list[str]:
+    return [f"{kind} {number}" for number in range(1, count + 1)]
+
+
+def _is_entry(cell: str) -> bool:
+    word = cell.strip().lower()
+    return values.outcome_word(word) is not None or values.number(word) in (-1, 0, 1)
+
+
+def _is_aside(title: str, first: Batch, at: int, layout: Layout) -> bool:
+    """Whether the title says remarks or totals, and no item or KC is just called so."""
+    is_total = layout.has_totals and _TOTAL.fullmatch(header.words(title))
+    if title in layout.expected or not (is_total or _REMARK.fullmatch(header.key(title))):
+        return False
+    entries = [_is_entry(cell) for cell in first.column(at) if cell.strip()]
+    holds_entries = all(entries) if is_total else 2 * sum(entries) > len(entries)
+    return bool(layout.expected) or not holds_entries
+
+
+def _row_name(name: str, layout: Layout) -> str:
+    if layout.has_totals and values.TOTAL.fullmatch(name):
+        raise InputError(f"{values.IS_TOTAL}, or pass --as-is if it is a {layout.row}")
+    return values.name(name)
 
 
 def _row_names_column(table: Table, layout: Layout) -> tuple[int | None, bool]:
@@ -114,17 +143,7 @@ def _row_names_column(table: Table, layout: Layout) -> tuple[int | None, bool]:
     return next((at for at in others if table.header[at]), None), True
 
 
-def _value_columns(table: Table, layout: Layout, named_at: int | None, first: Batch) -> list[int]:
-    def is_remark(at: int) -> bool:
-        if table.header[at] in layout.expected or not header.has([table.header[at]], REMARKS):
-            return False
-        cells = [cell for cell in first.column(at) if cell.strip()]
-        return not cells or 2 * sum(map(layout.reads, cells)) < len(cells)
-
-    places = [
-        at for at, name in enumerate(table.header) if name and at != named_at and not is_remark(at)
-    ]
-    names = [values.readable(table.header[at]) for at in places]
+def _checked(names: list[str], table: Table, layout: Layout) -> list[str]:
     shape = f"a row for each {layout.row}, its name first, and a column for each {layout.column}"
     if not names:
         raise InputError(f"the header names no {layout.column}; give {shape}")
@@ -132,40 +151,29 @@ def _value_columns(table: Table, layout: Layout, named_at: int | None, first: Ba
         raise InputError(f"this looks like a row of entries; add a header, and give {shape}")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"several columns are named {listed(repeated)}; rename all but one")
-    return places
+    strays = {
+        "here": [name for name in names if name not in layout.expected],
+        "in the Q-matrix": sorted(set(layout.expected).difference(names)),
+    }
+    if layout.expected and any(strays.values()):
+        found = "; ".join(f"only {where}: {listed(some)}" for where, some in strays.items() if some)
+        raise InputError(
+            f"the items do not match ({found}). The responses need a column, and the Q-matrix a "
+            "row, for each item, spelt alike; leave out any other column with --ignore COLUMN"
+        )
+    return names
 
 
 def _entries(table: Table, batch: Batch, places: list[int], layout: Layout) -> Codes:
-    entries = np.empty((len(batch.lines), len(places)), np.int8)
-    meanings: dict[str, int] = {}
-    for column, at in zip(entries.T, places, strict=True):
-        cells = batch.column(at)
-        for cell in dict.fromkeys(cells):
-            if cell not in meanings:
-                try:
-                    meanings[cell] = layout.entry(cell)
-                except InputError as error:
-                    cause = f"{layout.column} {shown(table.header[at])}: {error}"
-                    raise error_at(table.source, batch.lines[cells.index(cell)], cause) from None
-        column[:] = list(map(meanings.__getitem__, cells))
-    return entries
-
-
-def _check_empty(table: Table, batch: Batch, unnamed: list[int], layout: Layout) -> None:
-    for at in unnamed:
-        for line, cell in zip(batch.lines, batch.column(at), strict=True):
-            if cell.strip():
-                cause = f"column {at + 1} has an entry but no title; name its {layout.column}"
-                raise error_at(table.source, line, cause)
+    entry = cache(layout.entry)
+    return np.array([parsed(table, batch, at, entry) for at in places], np.int8).T
 
 
 def _check_names(table: Table, names: list[str], lines: list[int], kind: str) -> None:
     first: dict[str, int] = {}
     for name, line in zip(names, lines, strict=True):
-        with at_line(table, line):
-            if not values.readable(name):
-                raise InputError(f"the row names no {kind}; fill it in, or remove the row")
-            if first.setdefault(name, line) != line:
-                raise InputError(
-                    f"{kind} {shown(name)} is on line {first[name]} too; give each one row"
-                )
+        if not name:
+            raise error_at(table.source, line, f"the row names no {kind}; fill it in, or remove it")
+        if first.setdefault(name, line) != line:
+            cause = f"{kind} {shown(name)} is on line {first[name]} too; give each one row"
+            raise error_at(table.source, line, cause)

@@ -19,6 +19,7 @@ _CANVAS_QUESTION = re.compile(r"(\d+):\s(.*)", re.DOTALL)
 _IDS = "id", "username", "email_address email", "id_number", "sis_id"
 _NAMES = "name surname last_name first_name"
 _NOT_GRADED = re.compile(r"-|not yet graded|requires grading", re.IGNORECASE)
+_UNFINISHED = re.compile(r"never submitted|abandoned", re.IGNORECASE)
 _AVERAGE = re.compile(r"(overall|group)\saverage", re.IGNORECASE)
 
 
@@ -71,11 +72,14 @@ class Quiz:
             rows = _by_date(rows, at)
         for at in columns("attempt"):
             rows.sort(key=lambda row: values.attempt_if_any(row[1][at]))
+        # An attempt that was never handed in gives way to one that was.
+        unfinished = {line for line, cells in rows if all(cells[at] in ("", "-") for at in marks)}
+        unfinished |= {line for line, cells in rows if any(map(_UNFINISHED.fullmatch, cells))}
         seen = set()
-        for line, cells in rows:
+        for line, cells in sorted(rows, key=lambda row: row[0] in unfinished):
             student = " ".join(cells[at] for at in ids or columns(_NAMES) or about[:2]).strip()
             if ids and student in seen:  # Without an id, this could as well be a namesake.
-                self.skipped["later attempt"] += 1
+                self.skipped["unfinished attempt" if line in unfinished else "later attempt"] += 1
                 continue
             seen.add(student)
             with at_line(export, line):
@@ -91,12 +95,9 @@ def quiz_of(titles: Sequence[str]) -> Quiz | None:
         if (found := _MOODLE_QUESTION.fullmatch(title))
     ]
     # Canvas has a column of responses, and then one of marks under the question's maximum.
-    # A frame tells repeated maxima apart as 1.0, 1.0.1 and so on.
     canvas = [
-        Question(
-            at + 1, values.number(".".join(marks.split(".")[:2])) or 0, [title, *found.groups()]
-        )
-        for at, (title, marks) in enumerate(pairwise(titles))
+        Question(at + 1, values.number(marks) or 0, [title, *found.groups()])
+        for at, (title, marks) in enumerate(pairwise(_as_exported(titles)))
         if (found := _CANVAS_QUESTION.fullmatch(title))
     ]
     for name, questions in (
@@ -106,6 +107,16 @@ def quiz_of(titles: Sequence[str]) -> Quiz | None:
         if marked := [question for question in questions if question.maximum > 0]:
             return Quiz(name, marked)
     return None
+
+
+def _as_exported(titles: Sequence[str]) -> Iterator[str]:
+    """A frame tells repeated titles apart: pandas as 1, 1.1 and 1.2, Polars as 1_duplicated_0."""
+    seen = Counter[str]()
+    for title in titles:
+        stem, _, number = title.rpartition(".")
+        original = stem if number == str(seen[stem]) != "0" else title.partition("_duplicated_")[0]
+        seen[original] += 1
+        yield original
 
 
 def _by_date(rows: list[tuple[int, list[str]]], at: int) -> list[tuple[int, list[str]]]:
@@ -118,7 +129,7 @@ def _by_date(rows: list[tuple[int, list[str]]], at: int) -> list[tuple[int, list
 
 
 def _share(cell: str, question: Question) -> str:
-    mark = values.number("" if _NOT_GRADED.fullmatch(cell) else cell)
+    mark = values.number("" if _NOT_GRADED.fullmatch(cell) else values.readable(cell))
     if mark is None:
         raise InputError(f"item {shown(question.names[0])}: the mark {shown(cell)} is no number")
     return "" if mark != mark else f"{min(max(mark / question.maximum, 0), 1):.9g}"

@@ -57,10 +57,10 @@ class Format:
     Attributes:
         signature: A header of this format has a name from each of these groups.
         synonyms: The columns of each role. Beyond those that a user can name there are `duration`,
-            `date` (beside a clock time), `other_time` (for rows that have no time), `maximum` (of
-            the score), `sample` and `subtype`.
+            `other_time` (for rows that have no time), `sample` and `subtype`.
         exact: Whether the format says all there is to know: its other columns are not searched
             for meanings, and its rows are not searched for habits.
+        typed: Whether people may have edited it, so that #N/A is a spreadsheet's error.
         text: The name in a cell, if not as the table has it.
         kcs: The KCs in some cells, given their separator and `text`.
         other_outcomes: What an unknown outcome counts as. By default it is an error.
@@ -75,10 +75,11 @@ class Format:
     signature: Sequence[str] = ()
     synonyms: header.Synonyms = SYNONYMS
     exact: bool = False
+    typed: bool = True
     text: Callable[[str], str] | None = None
     kcs: Callable[[Sequence[str], str | None, Callable[[str], str]], tuple[str, ...]] = values.kcs
     other_outcomes: int | None = None
-    attempt: Callable[[str], int] = values.attempt
+    attempt: Callable[[str], float] = values.attempt
     blank_attempt: int | None = None
     blank_view: int = NO_VIEW
     time_unit: str | None = None
@@ -206,7 +207,7 @@ def format_of(table: Table, options: ReadOptions) -> Format:
     if table.layout.get("arrangement") == SEQUENCES:
         return Format(name=SEQUENCES, exact=True)
     if _is_our_export(table.header):
-        return attrs.evolve(PLAIN, exact=True)
+        return attrs.evolve(PLAIN, exact=True, typed=False)
     found = next((form for form in FORMATS if header.has(table.header, *form.signature)), PLAIN)
     if found is PLAIN and likeness(table.header, options) < 1:
         for signature, kind in _NOT_LOGS.items():

@@ -1,6 +1,7 @@
 """Which column has which role."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -12,15 +13,25 @@ from ckt_engine.errors import LogError, listed, shown
 Synonyms = Mapping[str, Sequence[str]]
 """For each role, groups of names, with spaces between names. The first group present counts."""
 
+Roles = dict[str, int]
+"""The position of each role's column."""
+
 BRACKETED = r"(?:[ _]?\((.+)\)|\.\.?(.+)\.)(?:\.\d+|_duplicated_\d+)?"
 """A name in brackets, or in the dots that R puts for them, and the ending by which R, pandas and
 Polars tell apart the columns that a file gave one name."""
+
+_CONDITION = re.compile("condition(name|type)")
 
 
 @lru_cache(2**12)
 def key(name: str) -> str:
     """A column's name without its case, spacing and punctuation."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", name).casefold())
+
+
+def words(title: str) -> str:
+    """A title's words, in lower case with spaces between."""
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", title[:100])).lower()
 
 
 def has(header: Iterable[str], *groups: str) -> bool:
@@ -29,7 +40,7 @@ def has(header: Iterable[str], *groups: str) -> bool:
     return all(not keys.isdisjoint(map(key, group.split())) for group in groups)
 
 
-def find_roles(table: Table, synonyms: Synonyms, chosen: Mapping[str, str]) -> dict[str, int]:
+def find_roles(table: Table, synonyms: Synonyms, chosen: Mapping[str, str]) -> Roles:
     """The position of each role that has a column. The user's choices come first."""
     found = {role: chosen_for(table, role, name)[0] for role, name in chosen.items() if name}
     keys = {at: key(name) for at, name in enumerate(table.header) if not name.startswith(META)}
@@ -63,22 +74,33 @@ def chosen_for(table: Table, role: str, name: str) -> list[int]:
     return [named(table, each, f"--column {role}") for each in names]
 
 
+def matching(titles: Sequence[str], name: str) -> list[int]:
+    """The columns with this name, in any case and spacing if none has exactly this one."""
+    exact = [at for at, title in enumerate(titles) if title == name]
+    return exact or [at for at, title in enumerate(titles) if key(title) == key(name) != ""]
+
+
 def named(table: Table, name: str, option: str) -> int:
-    """The column with this name, in any case and spacing if there is none with exactly this one."""
-    exact = [at for at, title in enumerate(table.header) if title == name]
-    matches = exact or [
-        at for at, title in enumerate(table.header) if key(title) == key(name) != ""
-    ]
-    if len(matches) != 1:
+    if len(found := matching(table.header, name)) != 1:
         raise LogError(
-            f"{table.source}: {option}: {len(matches) or 'no'} columns are named {shown(name)}; "
-            f"the columns are {listed(list(table.header), 40)}"
+            f"{table.source}: {option}: {len(found) or 'no'} columns are named {shown(name)}; "
+            f"the columns are {listed(table.header, 40)}"
         )
-    return matches[0]
+    return found[0]
+
+
+def without(table: Table, ignored: Iterable[str]) -> Table:
+    return table.without({at for name in ignored for at in matching(table.header, name)})
+
+
+def check_ignored(source: str, titles: Sequence[str], ignored: Iterable[str]) -> None:
+    """A name that is mistyped would leave its column in."""
+    if unknown := [name for name in ignored if not matching(titles, name)]:
+        raise LogError(f"{source}: --ignore: no column is named {listed(unknown)}")
 
 
 def missing(table: Table, what: str, way_out: str) -> LogError:
-    names = list(table.header)
+    names = table.header
     if all(re.fullmatch(r"[\d.]*", name) for name in names):
         way_out = "add a header; only three-line sequences need none, and they can have no title"
     if re.search("[\ud800-\udfff]", "".join(names)):
@@ -86,19 +108,19 @@ def missing(table: Table, what: str, way_out: str) -> LogError:
     return LogError(f"{table.source}: no column for {what} among {listed(names, 40)}; {way_out}")
 
 
-def is_dotted(title: str) -> bool:
-    """Whether R has put dots for a title's brackets."""
-    return re.search(r"^\w+\..+\.(\.\d+)?$", title) is not None
+def kept(table: Table, wanted: Iterable[str]) -> dict[str, list[int]]:
+    """The columns to hold as tags: an export's own, and those named. A `*` stands for any text.
 
-
-def kept(table: Table, wanted: Iterable[str]) -> dict[str, int]:
-    """The columns to hold as tags: an export's own, and those named. A `*` stands for any text."""
+    Any other name may be a type of DataShop's conditions, and gets all their columns.
+    """
     titles = dict(enumerate(table.header))
-    found = {title[len(META) :]: at for at, title in titles.items() if title.startswith(META)}
+    found = {title[len(META) :]: [at] for at, title in titles.items() if title.startswith(META)}
+    conditions = [at for at, title in titles.items() if _CONDITION.match(key(title))]
     for name in wanted:
         if "*" in name:
             pattern = name.casefold().replace("[", "[[]").replace("?", "[?]")
-            found |= {t: at for at, t in titles.items() if fnmatchcase(t.casefold(), pattern)}
+            found |= {t: [at] for at, t in titles.items() if fnmatchcase(t.casefold(), pattern)}
         elif name not in found:
-            found[name] = named(table, name, "keep")
+            by_type = len(conditions) > 1 and not matching(table.header, name)
+            found[name] = conditions if by_type else [named(table, name, "keep")]
     return found

@@ -58,7 +58,7 @@ def own_columns(
     options, name = request.options, request.options.columns.get("kcs")
     own = header.chosen_for(table, "kcs", name) if name else [] if found is None else [found]
     is_mapped = request.model is not None and bool(request.model.problems)
-    if exact or name == "" or len(own) > 1 or (is_mapped and not own):
+    if exact or options.as_is or name == "" or len(own) > 1 or (is_mapped and not own):
         return own, []
     family = _numbered(table, found)
     if family and options.kc_model is not None:

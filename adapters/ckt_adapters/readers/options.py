@@ -11,7 +11,8 @@ from ckt_engine.errors import InputError, LogError, shown
 
 ROLES = (
     *("student", "correct", "kcs", "problem", "step", "view", "attempt"),
-    *("unit", "time", "order", "event_id", "learn", "scaffold", "original"),
+    *("unit", "time", "date", "order", "ties", "event_id", "learn"),
+    *("maximum", "scaffold", "original"),
 )
 MONTH_FIRST, DAY_FIRST = DATE_ORDERS = ("month-first", "day-first")
 TIME_UNITS = {
@@ -42,6 +43,7 @@ class ReadOptions:
         kc_model: Which of an export's KC models to use.
         columns: The column that has each role, where the header does not show it. An empty name
             leaves the role without a column.
+        ignore: Columns to leave out, as if the file did not have them.
         kc_separator: What joins a step's KCs in one cell, if not `~~`.
         pass_mark: The lowest score that counts as right. Without it, scores are partial credit.
         right, wrong: The codes of right and wrong answers, where they are not the usual ones.
@@ -49,11 +51,15 @@ class ReadOptions:
         time_unit: Of times that are bare numbers, such as "ms".
         encoding: Of text files, if not UTF-8.
         scaffolding: Whether to keep scaffolding questions.
+        duplicates, row_per_kc, resubmissions, newest_first: Whether the log is so. None leaves it
+            to be judged from the rows.
+        as_is: Judge nothing from the rows, and go by the header and these options alone.
         keep: Further columns to hold in `Log.tags`. A `*` in a name stands for any text.
     """
 
     kc_model: str | None = None
     columns: Mapping[str, str] = attrs.field(factory=dict, converter=_or_empty)
+    ignore: tuple[str, ...] = attrs.field(default=(), converter=_texts)
     kc_separator: str | None = None
     pass_mark: float | None = None
     right: tuple[str, ...] = attrs.field(default=(), converter=_texts)
@@ -62,6 +68,11 @@ class ReadOptions:
     time_unit: str | None = None
     encoding: str | None = None
     scaffolding: bool = False
+    duplicates: bool | None = None
+    row_per_kc: bool | None = None
+    resubmissions: bool | None = None
+    newest_first: bool | None = None
+    as_is: bool = False
     keep: tuple[str, ...] = attrs.field(default=(), converter=_texts)
 
     def __attrs_post_init__(self) -> None:
@@ -72,6 +83,9 @@ class ReadOptions:
             validation.identifier(self.kc_separator, "--kc-separator")
         if self.pass_mark is not None:
             validation.number(self.pass_mark, "--pass-mark")
+        for name in ("duplicates", "row_per_kc", "resubmissions", "newest_first", "as_is"):
+            if getattr(self, name) not in (None, True, False):
+                raise InputError(f"{name} takes True or False, not {shown(getattr(self, name))}")
         if both := set(self.right) & set(self.wrong):
             raise InputError(f"{shown(min(both))} cannot be both --right and --wrong")
         if self.dates not in (None, *DATE_ORDERS):

@@ -1,14 +1,15 @@
 """What a column of outcomes means: words, codes or scores."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
 from ckt_adapters.readers import values
 from ckt_adapters.readers.options import ReadOptions
-from ckt_engine.errors import InputError, LogError, shown
+from ckt_adapters.readers.tables import error_at
+from ckt_engine.errors import InputError, shown
 from ckt_engine.log import Coded
 from ckt_engine.log.rows import RIGHT, UNGRADED, WRONG
 from ckt_engine.numeric.arrays import Codes, Flags, Floats
@@ -49,19 +50,10 @@ def mark(cell: str, options: ReadOptions, otherwise: int | None = None) -> Mark:
     return Mark(otherwise)
 
 
-def shares(marks: Coded[Mark], maxima: Coded[float | None]) -> Coded[Mark] | None:
-    """Points as shares of their maxima, if the column is shown to hold points by some full ones."""
-    both = marks.beside(maxima)
-    scored = [(mark.number, most) for mark, most in both.values if mark.number]
-    if not all(most and points <= most for points, most in scored):
-        return None
-    if not any(points == most != 1 for points, most in scored):
-        return None
-    return both.map(lambda pair: _share(*pair))
-
-
-def _share(mark: Mark, most: float | None) -> Mark:
-    return Mark(number=mark.number / most) if most and mark.number and mark.number > 0 else mark
+def share(mark: Mark, most: float) -> Mark:
+    """Points as a share of their maximum. Any beyond it are a bonus."""
+    has_points = mark.number is not None and mark.number > 0 < most
+    return Mark(number=min((mark.number or 0) / most, 1)) if has_points else mark
 
 
 class Graded(NamedTuple):
@@ -72,14 +64,14 @@ class Graded(NamedTuple):
     imperfect: Flags | None
 
 
-def graded(marks: Coded[Mark], pass_mark: float | None, place: Callable[[int], str]) -> Graded:
+def graded(marks: Coded[Mark], pass_mark: float | None, source: str, lines: Codes) -> Graded:
     numbers = {each.number for each in marks.values if each.number is not None}
     scores = np.array([np.nan if each.number is None else each.number for each in marks.values])
     if NO_RESPONSE in numbers and _means_no_response(marks, numbers, pass_mark):
         scores[scores == NO_RESPONSE] = np.nan
     if pass_mark is None and (stray := (scores < 0) | (scores > 1)).any():
         row = int(stray[marks.codes].argmax())
-        raise LogError(f"{place(row)}: {not_a_score(scores[marks.codes[row]], numbers)}")
+        raise error_at(source, lines[row], not_a_score(scores[marks.codes[row]], numbers))
     passes = scores >= (PASS_MARK if pass_mark is None else pass_mark)
     outcome = np.where(np.isnan(scores), [each.outcome for each in marks.values], passes)
     partial = pass_mark is None and ((scores > 0) & (scores < 1)).any()
@@ -97,11 +89,7 @@ def right_or_wrong(cell: str, options: ReadOptions) -> int:
     if number is None or (number == NO_RESPONSE and 0 < (options.pass_mark or PASS_MARK) < 1):
         return outcome
     if options.pass_mark is not None:
-        return (
-            RIGHT
-            if number >= options.pass_mark or math.isclose(number, options.pass_mark)
-            else WRONG
-        )
+        return int(number >= options.pass_mark or math.isclose(number, options.pass_mark))
     if number not in (0, 1):
         raise InputError(not_a_score(number, [number]))
     return int(number)

@@ -1,8 +1,7 @@
 """What a format's reader is asked for, and what it gives."""
 
-import json
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, TypeAlias
 
 import attrs
 
@@ -11,7 +10,8 @@ from ckt_engine import Model
 from ckt_engine.log import Coded, Rows
 from ckt_engine.progress import Progress, silent
 
-_KC_MODEL = "\0"  # Begins the name of a tag that holds a KC model.
+KC_MODEL = "\0"
+"""Begins the name of a tag that holds a KC model's KCs, so that they follow their rows."""
 
 
 @attrs.frozen
@@ -30,8 +30,8 @@ class Request:
     must_map: bool = True
 
     @property
-    def needs_kcs(self) -> bool:
-        return not self.survey and not (self.model and self.model.problems)
+    def is_mapped(self) -> bool:
+        return bool(self.model and self.model.problems)
 
 
 @attrs.frozen(kw_only=True)
@@ -41,12 +41,11 @@ class Reading:
     Attributes:
         rows: Their number, with those that the reader skipped.
         columns: The names of the columns used, by role.
-        kc_model: The one that the rows have their KCs from.
-        kc_models: The names of them all.
+        kc_model, kc_models: The one that the rows have their KCs from, and the names of them all.
         exact: Whether the format leaves nothing to be judged from the rows.
         kcs_are_apart: Whether it is certain that no KC's name is several joined together.
-        to_the_second: Whether the times are fine enough to tell two answers apart.
-        times, outcomes: How those columns were taken, where there was a choice.
+        times: How the times were taken, where there was a choice.
+        remarks: What else was decided, or passed over, as clauses for people.
         last_page: Whether the file ends an LRS's reply; None if it is no page of one.
     """
 
@@ -60,9 +59,8 @@ class Reading:
     kc_models: Sequence[str] = ()
     exact: bool = False
     kcs_are_apart: bool = True
-    to_the_second: bool = False
     times: str = ""
-    outcomes: str = ""
+    remarks: Sequence[str] = ()
     last_page: bool | None = None
 
     def agrees_with(self, other: "Reading") -> bool:
@@ -70,25 +68,9 @@ class Reading:
         return (self.columns, self.times) == (other.columns, other.times)
 
 
-class Part(NamedTuple):
-    """Some rows, and how they were read."""
-
-    rows: Rows
-    reading: Reading
+Part: TypeAlias = tuple[Rows, Reading]
 
 
-def kc_model_tags(models: Mapping[str, Coded[tuple[str, ...]]]) -> dict[str, Coded[str]]:
-    """KC models as tags, which follow their rows into the log."""
-    return {_KC_MODEL + name: kcs.map(json.dumps) for name, kcs in models.items()}
-
-
-def kc_models_in(tags: Mapping[str, Coded[str]]) -> dict[str, Coded[tuple[str, ...]]]:
-    return {
-        name.removeprefix(_KC_MODEL): tag.map(lambda text: tuple(json.loads(text or "[]")))
-        for name, tag in tags.items()
-        if name.startswith(_KC_MODEL)
-    }
-
-
-def other_tags(tags: Mapping[str, Coded[str]]) -> dict[str, Coded[str]]:
-    return {name: tag for name, tag in tags.items() if not name.startswith(_KC_MODEL)}
+def kc_models_in(tags: Mapping[str, Coded[Any]]) -> dict[str, Coded[tuple[str, ...]]]:
+    """Rows from a file without some model have the empty text there, which becomes no KCs."""
+    return {name[1:]: tag.map(tuple) for name, tag in tags.items() if name.startswith(KC_MODEL)}

@@ -3,18 +3,20 @@
 import calendar
 import math
 import re
+from collections.abc import Mapping
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from itertools import repeat
-from operator import sub
-from typing import NamedTuple
+from operator import contains, sub
 
 import numpy as np
 
 from ckt_adapters.readers import values
-from ckt_adapters.readers.options import TIME_UNITS
-from ckt_engine.errors import InputError, shown
-from ckt_engine.numeric.arrays import Flags, Floats
+from ckt_adapters.readers.columns import Growing, parsed
+from ckt_adapters.readers.options import DAY_FIRST, MONTH_FIRST, TIME_UNITS, ReadOptions
+from ckt_adapters.readers.tables import Batch, Table
+from ckt_engine.errors import InputError, LogError, shown
+from ckt_engine.numeric.arrays import Codes, Flags, Floats
 
 NO_FIT = math.inf
 """Stands for a date that cannot be read with its day and month in the order tried."""
@@ -22,7 +24,6 @@ NO_FIT = math.inf
 EARLIEST_REAL_TIME = 1e8
 """1973, in Unix seconds. Smaller numbers count from some other start, or are no times at all."""
 
-_SAMPLE = 2**16
 _EPOCH = datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
 _UNIX_UNITS = "s", "ms", "us", "ns"
@@ -41,7 +42,10 @@ _MOMENT = re.compile(
 )
 _COMPACT = re.compile(r"(199|20\d)\d{5}(\d\d|\d{4}|\d{6}|\d{9})?")
 _YEAR_LAST = re.compile(r"[0-3]?\d[0-3]\d20[1-9]\d\.0")
-_CLOCK_ALONE = re.compile(rf"\s*{_CLOCK}", re.IGNORECASE)
+_CLOCK_ALONE = re.compile(_CLOCK, re.IGNORECASE)
+# A workbook or a frame gives a bare date its midnight, and a bare clock the first day it knows.
+_MIDNIGHT = re.compile(r"[T ]0?0:00(:00(\.0+)?)?(?=Z?$|[-+])")
+_NO_DAY = re.compile(r"^(1899-12-3[01]|1900-01-01)[T ]")
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -50,6 +54,96 @@ _MONTHS = {
     for month, name in enumerate(_MONTH_NAMES.split(), 1)
     for length in (3, 4, None)
 }
+
+
+class Times:
+    """A column of times, whose unit and date order are settled once all of it has been seen.
+
+    Attributes:
+        manner: How they were taken, where there was a choice. It is known after `readings`.
+    """
+
+    def __init__(
+        self, table: Table, at: int, roles: Mapping[str, int], options: ReadOptions
+    ) -> None:
+        self._table, self._at, self._roles, self._options = table, at, roles, options
+        self._month_first, self._bare = Growing(np.float64), Growing(np.bool_)
+        self._day_first = Growing(np.float64)  # Empty for as long as it would be the same.
+        self.manner = ""
+
+    def add(self, batch: Batch) -> None:
+        moments: Codes | Floats | None = batch.integers(self._at)
+        bare = np.full(len(batch.lines), moments is not None)
+        cells = self._cells(batch) if moments is None else []
+        if cells and all(map(contains, cells, repeat("-"))):
+            moments = iso_seconds(cells)
+        if moments is not None:
+            month_first = day_first = moments.astype(np.float64)
+        else:
+            each = parsed(self._table, Batch(batch.lines, lambda _: cells), self._at, seconds)
+            month_first, day_first, bare = np.array(each).T
+        if self._day_first.size or not np.array_equal(month_first, day_first, equal_nan=True):
+            self._day_first.add(self._month_first.since(self._day_first.size))
+            self._day_first.add(day_first)
+        self._month_first.add(month_first)
+        self._bare.add(bare)
+
+    def _cells(self, batch: Batch) -> list[str]:
+        cells, roles = batch.column(self._at), self._roles
+        if roles.get("date", self._at) != self._at:
+            cells = list(map(_on_day, batch.column(roles["date"]), cells))
+        if "other_time" in roles and not values.MISSING.isdisjoint(cells):
+            either = zip(cells, batch.column(roles["other_time"]), strict=True)
+            cells = [other if cell in values.MISSING else cell for cell, other in either]
+        return cells
+
+    def readings(self, lines: Codes, usual_unit: str | None = None) -> tuple[Floats, Floats | None]:
+        """Unix seconds, and a second reading of them if day first fits as well as month first."""
+        bare, dates = self._bare.array(), self._options.dates
+        month_first = self._in_seconds(self._month_first.array(), bare, lines, usual_unit)
+        if not self._day_first.size:
+            return month_first, None
+        day_first = self._in_seconds(self._day_first.array(), bare, lines, usual_unit)
+        read = {MONTH_FIRST: month_first, DAY_FIRST: day_first}
+        tried = [dates] if dates else list(read)
+        misfits = {order: lines[read[order] == NO_FIT][:1] for order in tried}
+        if not (fitting := [order for order, at in misfits.items() if not len(at)]):
+            causes = [f"line {at[0]} has a date that is not {x}" for x, at in misfits.items()]
+            advice = "check --dates" if dates else "write all dates in one order"
+            raise LogError(f"{self._table.source}: {', and '.join(causes)}; {advice}")
+        self.manner = fitting[0] + (", though day-first fits too" if len(fitting) == 2 else "")
+        return read[fitting[0]], day_first if len(fitting) == 2 else None
+
+    def _in_seconds(self, column: Floats, bare: Flags, lines: Codes, usual: str | None) -> Floats:
+        """Bare numbers are dates without separators, a spreadsheet's days, or else Unix time."""
+        if not len(numbers := column if bare.all() else column[bare]):
+            return column
+        low, high = numbers.min(), numbers.max()
+        unit, epoch = self._options.time_unit or (usual if low < EARLIEST_REAL_TIME else None), 0
+        if not unit and _are_compact(numbers):
+            distinct, which = np.unique(numbers, return_inverse=True)
+            moments = np.array(list(map(_compact_seconds, distinct.tolist())))[which]
+            if np.isnan(moments[row := np.isnan(moments).argmax()]):
+                raise self._unclear(lines[bare][row], numbers[row], "no date with its year first")
+            column[bare], self.manner = moments, "dates without separators"
+            return column
+        first, last = _SPREADSHEET_DAYS
+        if not unit and first <= low <= high < last and (numbers % 1).any():
+            unit, epoch = "d", _SPREADSHEET_EPOCH
+        size, assumed = max(high, -low), not unit and low < EARLIEST_REAL_TIME
+        if not unit and not 1e13 <= size < 1e14:  # Too late in ms, and too early in microseconds.
+            unit = next((unit for unit in _UNIX_UNITS if size < 1e10 * TIME_UNITS[unit]), None)
+        if not unit:
+            row = np.abs(numbers).argmax()
+            raise self._unclear(lines[bare][row], numbers[row], "not a Unix time")
+        self.manner = f"in {unit}" + (", unless --time-unit says otherwise" if assumed else "")
+        np.subtract(column, epoch, out=column, where=bare)
+        np.divide(column, TIME_UNITS[unit], out=column, where=bare)
+        return column.round(3) if epoch else column
+
+    def _unclear(self, line: int, number: float, fault: str) -> LogError:
+        advice = "write it as 2024-01-31 14:05:00, or name its unit with --time-unit"
+        return self._table.error(line, self._at, f"the time {number:.15g} is {fault}; {advice}")
 
 
 def iso_seconds(cells: list[str]) -> Floats | None:
@@ -80,16 +174,52 @@ def seconds(cell: str) -> tuple[float, float, bool]:
     )
 
 
-def is_clock(cell: str) -> bool:
-    return _CLOCK_ALONE.fullmatch(cell[:80]) is not None
+def are_dates(cells: list[str], words: str) -> bool:
+    """Whether most of these cells are dates. Bare numbers need more help from their title."""
+    if re.search(r"\b(id|key|no|nr|num\w*|code|phone)$", words):
+        cells = [cell for cell in cells if values.number(cell) is None]
+    says_date = re.search(r"\bdate|stamp", words)
+    says_time = re.search(r"time|\b(at|on|ts)$", words)
+
+    def is_date(cell: str) -> bool:
+        try:
+            moment, _, bare = seconds(cell)
+        except InputError:
+            return False
+        if not bare:  # 1.2.10 is likelier a section of a course.
+            return bool(says_date or says_time or re.search(r"\d:\d\d|/|[a-z]|(19|20)\d\d", cell))
+        recent = any(1e9 <= moment / TIME_UNITS[unit] < 2.2e9 for unit in _UNIX_UNITS)
+        real = recent or not math.isnan(_compact_seconds(moment))
+        return real or bool(says_date) or bool(says_time and not is_small(cell))
+
+    return 2 * sum(map(is_date, cells)) > len(cells)
 
 
-def is_unix(number: float) -> bool:
-    """Whether the number is a time from 1973 to 2099, in one of the units that Unix time has."""
-    return any(1 <= number / TIME_UNITS[unit] / EARLIEST_REAL_TIME < 41 for unit in _UNIX_UNITS)
+def are_times_of_day(cells: list[str]) -> bool:
+    """Whether the cells are clocks without a date, and not durations such as 00:00:35."""
+    clocks = [_NO_DAY.sub("", cell[:80]).strip() for cell in cells]
+    return all(map(_CLOCK_ALONE.fullmatch, clocks)) and not all(re.match("0+:", c) for c in clocks)
 
 
-def compact_seconds(number: float) -> float:
+def has_clock(cell: str) -> bool:
+    return ":" in cell and not _MIDNIGHT.search(cell)
+
+
+def is_small(cell: str) -> bool:
+    """Whether it is a number that cannot be a time on the calendar."""
+    if (number := values.number(cell)) is None:
+        return False
+    return number < EARLIEST_REAL_TIME and math.isnan(_compact_seconds(number))
+
+
+def _on_day(day: str, cell: str) -> str:
+    if not _CLOCK_ALONE.fullmatch(clock := _NO_DAY.sub("", cell[:80]).strip()):
+        return cell
+    dated, found = _MIDNIGHT.subn(f" {clock}", day.strip())
+    return dated if found else f"{dated} {clock}"
+
+
+def _compact_seconds(number: float) -> float:
     """The time that digits such as 20240131 or 20240131140500 spell, or NaN."""
     if number % 1 or not _COMPACT.fullmatch(digits := f"{number:.0f}"):
         return math.nan
@@ -97,51 +227,11 @@ def compact_seconds(number: float) -> float:
     return math.nan if moment is None else moment[0]
 
 
-def are_compact(numbers: Floats) -> bool:
+def _are_compact(numbers: Floats) -> bool:
     """Whether most of the numbers are dates without separators, with the year first or last."""
     some = np.unique(numbers[:: 1 + len(numbers) // 200]).tolist()
-    dated = [not math.isnan(compact_seconds(n)) or bool(_YEAR_LAST.fullmatch(str(n))) for n in some]
-    return sum(dated) > len(dated) / 2
-
-
-def is_real(number: float) -> bool:
-    """Whether a bare number can be a time on the calendar."""
-    return is_unix(number) or not math.isnan(compact_seconds(number))
-
-
-def has_seconds(cell: str) -> bool:
-    """Whether a time is real, and written so finely that a student's answers seldom share it."""
-    if (number := values.number(cell)) is not None:
-        return is_real(number) and number > EARLIEST_REAL_TIME and number % 3600 != 0
-    return re.search(r"(?<![-+\d])(?!00:00:00)\d\d?:\d\d:\d\d", cell[:80]) is not None
-
-
-def tells_seconds(column: Floats, bare: Flags) -> bool:
-    """Whether a clock that is written to the second runs so too, and not by whole minutes.
-
-    One moment alone shows nothing, so its written seconds are believed.
-    """
-    moments = np.unique(column[~np.isnan(column)][:_SAMPLE])
-    if len(moments) == 1 and not bare.any():
-        return True
-    return bool(np.count_nonzero(moments % 60) > len(moments) / 10)
-
-
-class Unit(NamedTuple):
-    """A unit of bare numbers, and their value at the start of 1970."""
-
-    name: str
-    epoch: float = 0
-
-
-def unit_of(low: float, high: float, fractions: bool) -> Unit | None:
-    """The unit of a column of numbers in this range."""
-    if fractions and _SPREADSHEET_DAYS[0] <= low and high < _SPREADSHEET_DAYS[1]:
-        return Unit("d", _SPREADSHEET_EPOCH)
-    size = max(high, -low)
-    if 1e13 <= size < 1e14:  # Too late in milliseconds, and too early in microseconds.
-        return None
-    return next((Unit(unit) for unit in _UNIX_UNITS if size < 1e10 * TIME_UNITS[unit]), None)
+    dated = [n for n in some if not math.isnan(_compact_seconds(n)) or _YEAR_LAST.fullmatch(str(n))]
+    return len(dated) > len(some) / 2
 
 
 @lru_cache(2**12)

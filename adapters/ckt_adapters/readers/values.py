@@ -4,16 +4,32 @@ import ast
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from hashlib import blake2b
 
+import numpy as np
+
+from ckt_adapters.readers.tables.table import UNCALCULATED
 from ckt_adapters.writers import KC_SEPARATOR, LIST_START
 from ckt_engine.errors import InputError, shown
 from ckt_engine.log.rows import FIRST, LATER, RIGHT, UNGRADED, UNSTATED, WRONG
+from ckt_engine.numeric.arrays import Codes, Floats
 from ckt_engine.validation import MAX_KCS_PER_STEP
 
 MISSING = frozenset(["", ".", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "<na>"])
 """Ways to write that there is no outcome, number or time. As names, these are names like any."""
+
+TOTAL = re.compile(
+    r"(?i)\W*((grand|class|overall|sub)\W?)?(totals?|sum|average|avg|mean|summe|gesamt|somme"
+    r"|moyenne|totaal|totale|promedio)\W*"
+)
+"""The label of a row that sums up the others."""
+IS_TOTAL = "this row is a total of the others; remove it"
+
+SAYS_SCAFFOLD = 2
+
+_SPREADSHEET_ERROR = re.compile(r"#(N/?[ADVB]|[¡¿]?[A-Z]{3,12}(/0)?[!?])|Err:5\d\d")
 
 # Spreadsheets write TRUE and FALSE in their user's language.
 _RIGHT = (
@@ -40,12 +56,24 @@ _ITEM = re.compile(rf"(?P<numpy>np\.\w+\()?(?:{_VALUE})(?(numpy)\))[,\s]*")
 
 
 def readable(text: str) -> str:
-    """The text, unless it holds bytes that the encoding could not read."""
+    """The text with its accents composed, unless the file could not give it."""
+    if text == UNCALCULATED:
+        raise InputError(
+            "the formula was never calculated; open the workbook in a spreadsheet, have it "
+            "recalculate, and save it again"
+        )
     if not text.isascii() and re.search("[\ud800-\udfff]", text):
         raise InputError(
             f"{shown(text)} has bytes that are not valid in the file's encoding, UTF-8 unless "
             "told; name the right one with --encoding, such as --encoding cp1252"
         )
+    return unicodedata.normalize("NFC", text)
+
+
+def name(text: str) -> str:
+    """The text of a cell that names something, unless a formula has failed there."""
+    if _SPREADSHEET_ERROR.fullmatch(text := readable(text)):
+        raise InputError(f"{text} is a spreadsheet's error, and no name; mend or empty the cell")
     return text
 
 
@@ -79,33 +107,47 @@ def duration(cell: str) -> float:
     return value if 0 <= value < 1e9 else math.nan
 
 
-def maximum(cell: str) -> float | None:
-    value = number(cell)
-    return value if value and value > 0 else None
+def maximum(cell: str) -> float:
+    value = number(readable(cell))
+    return value if value and value > 0 else 0
 
 
-def view(name: str, blank: int) -> int:
+def view(label: str, blank: int) -> int:
     """Views are only ever compared, so a number that is the same in every process can stand in."""
-    if name.isascii() and name.isdigit() and len(name) <= 18 and name == str(int(name)):
-        return int(name)
-    digest = blake2b(name.encode(), digest_size=8).digest()
-    return int.from_bytes(digest) >> 2 | 1 << 62 if name else blank
+    if label.isascii() and label.isdigit() and len(label) <= 18 and label == str(int(label)):
+        return int(label)
+    digest = blake2b(label.encode(), digest_size=8).digest()
+    return int.from_bytes(digest) >> 2 | 1 << 62 if label else blank
 
 
-def attempt(cell: str) -> int:
-    value = number(cell)
-    if value is None or value < 1 or value % 1 > 0:
-        raise InputError(
-            f"the attempt must be a whole number from 0 or 1, not {shown(readable(cell))}; "
-            "pass --column attempt= to ignore the column"
-        )
-    return UNSTATED if math.isnan(value) else FIRST if value == 1 else LATER
+def count(cell: str) -> float:
+    """A number, or a flag as 1 or 0."""
+    value = flag(cell) if (value := number(cell)) is None else value
+    if value is None:
+        raise InputError(f"{shown(cell)} is not a number")
+    return float(value)
 
 
-def attempt_if_any(cell: str) -> int:
+def attempt(cell: str) -> float:
+    if (value := count(cell)) < 0 or value % 1 > 0:
+        raise InputError(f"the attempt must be a whole number from 0 or 1, not {shown(cell)}")
+    return value
+
+
+def first_attempt(title: str, numbers: Floats) -> int:
+    """The number that a column gives to first attempts. `is_first_attempt` is a flag."""
+    return int("first" in title.lower() or 0 not in numbers)
+
+
+def attempts(numbers: Floats, first: int) -> Codes:
+    stated = np.where(numbers == first, np.int8(FIRST), np.int8(LATER))
+    return np.where(np.isnan(numbers), np.int8(UNSTATED), stated)
+
+
+def attempt_if_any(cell: str) -> float:
     """For formats that number some rows 0, or not at all."""
     value = number(cell) or 0
-    return LATER if value > 1 else FIRST if value == 1 else UNSTATED
+    return value if value >= 1 else math.nan
 
 
 def outcome_word(word: str) -> int | None:
@@ -120,9 +162,11 @@ def flag(cell: str) -> bool | None:
     return bool(value) if value in (0, 1) else None
 
 
-def is_scaffold(cell: str) -> bool:
-    """A flag that is set, or a kind of question that says so."""
-    return flag(cell) is True or cell.strip().lower().startswith("scaffold")
+def scaffold(cell: str) -> int:
+    """1 for a flag that is set or an id that is there, and more for a word that says scaffold."""
+    word = readable(cell).strip().lower()
+    is_set = word not in MISSING and word not in ("main", "original") and flag(cell) is not False
+    return SAYS_SCAFFOLD if word.startswith("scaffold") else int(is_set)
 
 
 def unless_false(cell: str) -> bool:
@@ -139,6 +183,12 @@ def kcs(cells: Iterable[str], separator: str | None, text: Callable[[str], str])
     if len(names) > MAX_KCS_PER_STEP:
         raise InputError(f"a step may have at most {MAX_KCS_PER_STEP} KCs, not {len(names):,}")
     return tuple(sorted(names))
+
+
+def split(names: Iterable[str], mark: str) -> tuple[str, ...]:
+    """The KCs in names that another mark joins. Spark prints a list as [a, b]."""
+    bare = (each[1:-1] if each[:1] + mark + each[-1:] == "[,]" else each for each in names)
+    return tuple(sorted({part.strip() for each in bare for part in each.split(mark)} - {""}))
 
 
 def _listed(cell: str) -> list[str] | None:

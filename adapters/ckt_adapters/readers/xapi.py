@@ -1,5 +1,7 @@
 """xAPI statements, as a log's rows. The model gives the activities their KCs."""
 
+import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,15 +9,14 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ckt_adapters.readers import statements
+from ckt_adapters.readers import times, values
 from ckt_adapters.readers.formats import Format
 from ckt_adapters.readers.options import ReadOptions
 from ckt_adapters.readers.reading import Part, Reading, Request
-from ckt_adapters.readers.statements import at, text
 from ckt_adapters.readers.tables import error_at
 from ckt_adapters.readers.tables.records import Records, record_tables
 from ckt_adapters.readers.tabular import read_table
-from ckt_engine import Model
+from ckt_engine import Model, validation
 from ckt_engine.errors import InputError
 from ckt_engine.log import Rows
 from ckt_engine.log.assemble import ONLY_STEP
@@ -36,14 +37,18 @@ _FIELDS = {
     "event_id": ["id"],
 }
 _ANSWERS = Format(
-    name="xAPI", synonyms={role: [role] for role in (*_FIELDS, "attempt")}, exact=True
+    name="xAPI", synonyms={role: [role] for role in (*_FIELDS, "attempt")}, exact=True, typed=False
 )
 _TAGS = "activity", "topic", "kind"
+_ATTEMPT = "http://id.tincanapi.com/extension/attempt-id"
+_HELP = re.compile(r"(.+)/(hint/\d+|answer)")
 
 
 def is_xapi(record: object) -> bool:
-    statement = at(record, "statement") or record
-    return isinstance(at(statement, "verb"), Mapping) or isinstance(at(record, "statements"), list)
+    statement = _at(record, "statement") or record
+    return isinstance(_at(statement, "verb"), Mapping) or isinstance(
+        _at(record, "statements"), list
+    )
 
 
 def read_xapi(records: Records, request: Request) -> Part:
@@ -51,7 +56,7 @@ def read_xapi(records: Records, request: Request) -> Part:
     options = ReadOptions(pass_mark=given.pass_mark, dates=given.dates, keep=_TAGS)
     tables = record_tables(records._replace(numbered=found.answers(records)))
     plain = Request(options, progress=request.progress, survey=True)
-    rows = Rows.concatenate([read_table(table, _ANSWERS, plain).rows for table in tables])
+    rows = Rows.concatenate([read_table(table, _ANSWERS, plain)[0] for table in tables])
     rows = attrs.evolve(rows, skipped=dict(found.skipped), voided=frozenset(found.voided))
     reading = Reading(
         source=records.source,
@@ -66,7 +71,7 @@ def read_xapi(records: Records, request: Request) -> Part:
         rows = rows.without(rows.tags["activity"].where(found.parents.__contains__), PARENT)
         if rows.attempt is not None and FIRST not in rows.attempt:
             rows = attrs.evolve(rows, attempt=None)  # The earliest that we have must stand in.
-    return Part(attrs.evolve(rows, tags={}), reading)
+    return attrs.evolve(rows, tags={}), reading
 
 
 class _Statements:
@@ -83,11 +88,11 @@ class _Statements:
 
     def answers(self, records: Records) -> Iterator[tuple[int, dict[str, Any]]]:
         for line, record in records.numbered:
-            page = at(record, "statements")
+            page = _at(record, "statements")
             if isinstance(page, list):
-                self.last_page = not at(record, "more")
+                self.last_page = not _at(record, "more")
             else:  # Learning Locker wraps each statement in a record of its own.
-                page, record = None, at(record, "statement") or record
+                page, record = None, _at(record, "statement") or record
             for number, statement in enumerate([record] if page is None else page, 1):
                 try:
                     answer = self._answer(statement)
@@ -97,33 +102,36 @@ class _Statements:
                 if isinstance(answer, str):
                     self.skipped[answer] += 1
                 else:
-                    self.stored.append(statements.stored(statement))
+                    self.stored.append(_stored(statement))
                     yield line, answer
 
     def _answer(self, statement: Any) -> dict[str, Any] | str:
         """The record of a graded answer or a hint, or why the statement is neither."""
-        verb, kind = statements.verb(statement), at(statement, "object", "objectType")
+        verb = _text(statement, "verb", "id").rstrip("/").rpartition("/")[2].lower()
+        kind = _at(statement, "object", "objectType")
         if verb == "voided":
-            self.voided.add(text(statement, "object", "id").lower())
+            self.voided.add(_text(statement, "object", "id").lower())
         if kind not in (None, "Activity", "GroupActivity"):
             return NOT_AN_ANSWER
-        helped = statements.helped_with(statement) if verb == "asked" else None
+        asked = _HELP.fullmatch(_text(statement, "object", "id")) if verb == "asked" else None
+        helped = asked and asked[1]  # The activity whose hint or answer was asked for.
         if verb not in _ANSWER_VERBS and not helped:
             return NOT_AN_ANSWER
         if kind == "GroupActivity" and not helped:
             return PARENT
-        if (outcome := statements.outcome(statement)) is None and not helped:
+        if (outcome := _outcome(statement)) is None and not helped:
             return NOT_ANSWERS[UNGRADED]
-        if (student := statements.student(statement)) is None:
+        if (student := _student(statement)) is None:
             return ANONYMOUS
-        activity = helped or text(statement, "object", "id")
+        activity = helped or _text(statement, "object", "id")
         if not helped:
             self._note_parents(statement, activity)
         problem, step = self._steps.get(activity, (activity, ONLY_STEP))
-        attempt, group = statements.attempt(statement), statements.group(statement)
+        attempt = _at(statement, "object", "definition", "extensions", _ATTEMPT)  # Open edX's.
+        group = _group(statement)
         self.numbered |= attempt is not None
-        view = statements.quiz_attempt(statement) or group or (attempt is not None and problem)
-        registration = at(statement, "context", "registration")
+        view = _quiz_attempt(statement) or group or (attempt is not None and problem)
+        registration = str(_at(statement, "context", "registration") or "").lower()  # A UUID.
         return {
             "student": student,
             "problem": problem,
@@ -131,8 +139,8 @@ class _Statements:
             "view": view or registration,
             "attempt": attempt,
             "correct": outcome,
-            "time": at(statement, "timestamp") or at(statement, "stored"),
-            "event_id": text(statement, "id").lower() if at(statement, "id") else "",
+            "time": _at(statement, "timestamp") or _at(statement, "stored"),
+            "event_id": _text(statement, "id").lower() if _at(statement, "id") else "",
             "activity": activity,
             "topic": group or activity,
             "kind": HINT if helped else "registered" if registration and not view else "",
@@ -140,8 +148,8 @@ class _Statements:
 
     def _note_parents(self, statement: Any, activity: str) -> None:
         """A whole does not count beside its parts, unless the model maps only the whole."""
-        for parent in statements.activities(statement, "parent"):
-            name = text(parent, "id")
+        for parent in _activities(statement, "parent"):
+            name = _text(parent, "id")
             if name != activity and (activity in self._steps or name not in self._steps):
                 self.parents.add(name)
 
@@ -189,3 +197,80 @@ def _steps_by_activity(model: Model | None) -> dict[str, tuple[str, str]]:
     as_steps = {step: (name, step) for name, steps in problems.items() for step in steps}
     alone = {name: (name, min(steps)) for name, steps in problems.items() if len(steps) == 1}
     return as_steps | alone
+
+
+def _at(value: Any, *path: str) -> Any:
+    for field in path:
+        value = value.get(field) if isinstance(value, dict | Mapping) else None
+    return value
+
+
+def _text(value: Any, *path: str) -> str:
+    found = _at(value, *path)
+    found = values.readable(found) if isinstance(found, str) else found
+    name = str(found) if type(found) is int else found
+    return validation.identifier(name, f"the statement's {'.'.join(path)}")
+
+
+def _student(statement: Any) -> str | None:
+    """None for an anonymous group. An account's name is unique only on its own site."""
+    if _at(statement, "actor", "account") is not None:
+        name = _text(statement, "actor", "account", "name")
+        site = _at(statement, "actor", "account", "homePage")
+        return f"{name}@{site}" if site else name
+    for field in ("mbox", "mbox_sha1sum", "openid"):
+        if _at(statement, "actor", field):
+            return _text(statement, "actor", field).removeprefix("mailto:")
+    if _at(statement, "actor", "objectType") == "Group":
+        return None
+    raise InputError("the statement's actor has no account, mbox, mbox_sha1sum or openid")
+
+
+def _outcome(statement: Any) -> bool | str | float | None:
+    """Success, else the score from 0 to 1. A raw score means nothing without its maximum."""
+    result = _at(statement, "result")
+    if (success := _at(result, "success")) is not None:
+        return success if isinstance(success, bool) else str(success)
+    scaled, raw, low, high = (_at(result, "score", k) for k in ("scaled", "raw", "min", "max"))
+    if scaled is None:
+        if raw is None or high is None:
+            return None
+        raw, low, high = (
+            validation.number(value, "each part of result.score") for value in (raw, low or 0, high)
+        )
+        if high <= low:
+            return None
+        scaled = (raw - low) / (high - low)
+    return min(max(validation.number(scaled, "result.score.scaled"), 0.0), 1.0)
+
+
+def _stored(statement: Any) -> float:
+    """When the LRS took it in, or NaN."""
+    cell = _at(statement, "stored")
+    found = times.iso_seconds([cell]) if isinstance(cell, str) else None
+    return math.nan if found is None else float(found[0])
+
+
+def _activities(statement: Any, *kinds: str) -> Iterator[Any]:
+    """The activities of the context. Each kind may be one or a list."""
+    for kind in kinds:
+        found = _at(statement, "context", "contextActivities", kind)
+        yield from (
+            one for one in (found if isinstance(found, list) else [found]) if _at(one, "id")
+        )
+
+
+def _group(statement: Any) -> str | None:
+    """Open edX's problem, if this is one of its several questions."""
+    groups = (
+        p for p in _activities(statement, "parent") if _at(p, "objectType") == "GroupActivity"
+    )
+    return next((_text(parent, "id") for parent in groups), None)
+
+
+def _quiz_attempt(statement: Any) -> str | None:
+    """Moodle's."""
+    for activity in _activities(statement, "parent", "grouping", "other"):
+        if str(_at(activity, "definition", "type")).endswith("/attempt"):
+            return _text(activity, "id")
+    return None

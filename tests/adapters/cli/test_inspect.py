@@ -69,7 +69,7 @@ def test_bad_input_exits_2_with_its_cause(ckt, tmp_path, options, message):
 
 
 def test_kcs_that_look_joined_get_a_hint(ckt, tmp_path):
-    (log := tmp_path / "log.csv").write_text("student,kcs,correct\ns,a,1\ns,b,1\ns,a; b,0\n")
+    (log := tmp_path / "log.csv").write_text("student,kcs,correct\ns,a,1\ns,b,1\ns,a;b,0\n")
     assert "--kc-separator ';'" in ckt("inspect", log).out
     assert "--kc-separator" not in ckt("inspect", log, "--kc-separator", ";").out
 
@@ -94,3 +94,10 @@ def test_a_second_kc_model_is_an_error_that_points_to_compare(ckt, log):
     done = ckt("inspect", log, "--kc-model", "Fine", "--kc-model", "Coarse")
     assert done.code == 2
     assert "ckt compare" in done.err
+
+
+def test_each_way_out_of_a_doubt_is_an_option(ckt, save):
+    log = save("student,problem,kcs,correct\ns,p,k,0\ns,p,k,1\nt,p,k,1\nt,p,k,1\n")
+    assert "--resubmissions yes" in ckt("inspect", log).err
+    ways = ["--resubmissions=yes", "--resubmissions=no", "--as-is", "--ignore=problem"]
+    assert [ckt("inspect", log, way, "--json").json()["steps"] for way in ways] == [3, 4, 4, 4]

@@ -127,3 +127,18 @@ def test_minus_one_is_no_response_unless_it_stands_for_the_errors(save):
     assert read_responses(table, wrong=-1).answers.tolist() == [[1, 0], [0, 1]]
     found = read_responses(save("student,q1,q2\nann,1,-1\nbob,0.2,1\n"), pass_mark=0.5)
     assert np.isnan(found.answers[0, 1])
+
+
+@pytest.mark.parametrize("marks", ["-,-", "0.00,-"])
+def test_an_attempt_that_was_never_submitted_gives_way_to_a_finished_one(save, marks):
+    never = f"Lee,Ann,ann@example.org,Never submitted,1 May 2024 9:00 AM,{marks}\n"
+    assert read_responses(save(ATTEMPTS + never)).answers.tolist() == [[0, 1]]
+
+
+@pytest.mark.parametrize("maximum", ["1", "1.0"])
+@pytest.mark.parametrize("package", ["pandas", "polars"])
+def test_a_frame_may_have_renamed_the_maxima_of_canvas(save, package, maximum):
+    questions = "".join(f"{number}: Why?,{maximum}," for number in (7, 8, 9))
+    export = save(f"name,id,section,{questions}score\nAl,5,A,so,1,so,1,hm,1,3\n")
+    frame = pytest.importorskip(package).read_csv(export)
+    assert read_responses(frame, pass_mark=1).answers.tolist() == [[1, 1, 1]]

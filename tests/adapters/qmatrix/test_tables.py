@@ -23,7 +23,7 @@ from ckt_adapters.qmatrix import (
     read_q,
     read_responses,
 )
-from ckt_adapters.qmatrix.readers import response_table
+from ckt_adapters.qmatrix.responses import response_table
 from ckt_adapters.readers import ReadOptions
 from ckt_engine import CktError, InputError
 from ckt_engine.mapping import Evidence, MapChange, QMatrix, Responses
@@ -110,7 +110,7 @@ def test_a_kc_may_have_the_title_of_a_remark():
 
 def test_partial_scores_need_a_pass_mark():
     content = "student,i1,i2\nada,0.9,0.2\n"
-    with pytest.raises(InputError, match=r"line 2: item 'i1'.*--pass-mark"):
+    with pytest.raises(InputError, match=r"line 2: .*--pass-mark.*'i1'"):
         read_responses(text(content))
     assert read_responses(text(content), pass_mark=0.5).answers.tolist() == [[1, 0]]
 
@@ -121,7 +121,7 @@ def test_partial_scores_need_a_pass_mark():
         ("", "empty"),
         ("item,a,b\n", "no row below"),
         ("item\ni1\n", "names no KC"),
-        ("item,a,b\ni1,1,0\ni2,2,0\n", "line 3: KC 'a': the entry is '2', but must be 0 or 1"),
+        ("item,a,b\ni1,1,0\ni2,2,0\n", "line 3: the entry is '2', but must be 0 or 1.*'a'"),
         ("item,a,b\ni1,1,0\ni2,1,\n", "line 3: KC 'b': the entry is missing"),
         ("item,a,b\ni1,1,0\ni1,1,0\n", "line 3: item 'i1' is on line 2 too"),
         ("item,a,b\n,1,0\n", "line 2: the row names no item"),
@@ -264,3 +264,30 @@ def test_a_stray_line_is_no_student(stray):
 
 def test_a_fence_is_no_item_but_an_item_may_need_nothing():
     assert read_q(text("```\nitem,add,carry\ni1,x,x\ni2,,\n```\n")).items == ("i1", "i2")
+
+
+@pytest.mark.parametrize("items", [(), Q.items])
+@pytest.mark.parametrize("options", [ReadOptions(), ReadOptions(pass_mark=0.5)])
+def test_a_column_of_totals_is_left_out_and_named(items, options):
+    content = "student,i1,i2,i3,Total Score\n007,1,0,,1\n7,0,1,1,2\nNA,1,1,0,2\n"
+    found = response_table(text(content), items, options)
+    assert found.responses == R
+    assert "left out 'Total Score'" in found.reading
+
+
+def test_any_other_column_can_be_left_out_by_name():
+    content = R_TEXT.replace("\n", ",w\n").replace("w", "sex", 1)
+    with pytest.raises(InputError, match=r"only here: 'sex'.*--ignore"):
+        read_responses(text(content), items=Q.items)
+    assert read_responses(text(content), items=Q.items, ignore="sex") == R
+    assert read_q(text(Q_TEXT), ignore="carry").kcs == ("add",)
+
+
+def test_a_row_of_totals_is_named_as_one():
+    with pytest.raises(InputError, match="line 5: this row is a total"):
+        read_responses(text(R_TEXT + "Total,2,2,1\n"), pass_mark=0.5)
+
+
+def test_items_match_however_unicode_spells_them():
+    q = read_q(text("item,a\ne\u0301,1\n\xfc,1\n"))
+    assert read_responses(text("id,\xe9,u\u0308\ns,1,0\n"), items=q.items).items == ("\xe9", "\xfc")

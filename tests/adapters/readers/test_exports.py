@@ -163,3 +163,16 @@ def test_custom_fields_are_kept_as_tags_on_request(read):
     }
     with pytest.raises(LogError, match="keep: no columns are named 'arm'"):
         read(content, kc_model="Fine", keep=["arm"])
+
+
+def test_each_type_of_condition_can_be_kept(read):
+    text = (
+        "Anon Student Id,Problem Name,Step Name,Outcome,KC (m)"
+        + ",Condition Name,Condition Type" * 2
+        + "\na,p,x,OK,k,early,Feedback,pairs,seating\nb,p,x,OK,k,alone,seating,late,Feedback\n"
+    )
+    tags = read(text, keep=["feedback", "seating"]).tags
+    assert tags["feedback"].tolist() == ["early", "late"]
+    assert tags["seating"].tolist() == ["pairs", "alone"]
+    with pytest.raises(LogError, match="no type of condition, is 'music'"):
+        read(text, keep="music")

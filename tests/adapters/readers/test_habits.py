@@ -5,6 +5,7 @@ import random
 import pytest
 
 from ckt_adapters.readers import read_log
+from ckt_engine.errors import LogError
 
 TIMED = "user,problem,skill,correct,time\n"
 AT = "2024-05-06 09:30:"
@@ -17,10 +18,13 @@ def test_rows_that_differ_only_in_their_kc_are_one_answer(read):
     assert log.skipped == {"merged into its answer": 2}
 
 
-def test_parts_of_a_problem_that_are_graded_apart_stay_apart(read):
-    assert (
-        len(read(TIMED + f"s,p,a,0,{AT}01\ns,p,b,1,{AT}01\nt,p,a,1,{AT}05\nt,p,b,1,{AT}05\n")) == 4
-    )
+def test_parts_of_a_problem_that_are_graded_apart_stay_apart_once_many_show_it(read):
+    agree, differ = (f"{{0}},p,a,{first},{AT}01\n{{0}},p,b,1,{AT}01\n" for first in (1, 0))
+    few = TIMED + agree.format("t") + differ.format("s")
+    with pytest.raises(LogError, match=r"--row-per-kc yes, .*--row-per-kc no"):
+        read(few)
+    assert [len(read(few, row_per_kc=stated)) for stated in (True, False)] == [3, 4]
+    assert len(read(few + "".join(map(differ.format, range(12))))) == 28
 
 
 @pytest.mark.parametrize(("shared", "steps"), [(True, 40), (False, 80)])
@@ -49,13 +53,30 @@ def submissions(*outcomes):
 
 
 def test_problems_that_repeat_only_after_errors_are_resubmitted():
-    log = read_log(submissions(("p", 0), ("p", 0.7), ("q", 1), ("p", 1), ("r", 0)))
-    assert (log.line.tolist(), log.skipped) == ([1, 3, 5], {"retry": 2})
+    log = read_log(submissions(("p", 0), ("p", 0.7), ("p", 1), ("q", 1), ("r", 0)))
+    assert (log.line.tolist(), log.skipped) == ([1, 4, 5], {"retry": 2})
     assert "retries marked by a repeat of a problem after an error" in log.reading
 
 
 def test_in_a_drill_every_row_counts():
-    assert len(read_log(submissions(("p", 0), ("p", 1), ("q", 1), ("p", 1), ("q", 0)))) == 5
+    assert len(read_log(submissions(("p", 0), *[("p", 1), ("q", 1)] * 7))) == 15
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("p", 0), ("p", 1), ("q", 1), ("q", 1)],
+        [("p", 0), ("p", 0), ("q", 1), ("p", 1)],
+        [("p", 0.3), ("p", 0.9)] * 15,
+    ],
+    ids=["also after a success", "also later", "nobody has full marks"],
+)
+def test_repeats_that_could_be_either_are_asked_about(rows):
+    rows = submissions(*rows)
+    with pytest.raises(LogError, match=r"--resubmissions yes, .*--resubmissions no"):
+        read_log(rows)
+    assert read_log(rows, resubmissions=True).skipped["retry"] > 0
+    assert len(read_log(rows, resubmissions=False)) == len(read_log(rows, as_is=True)) == len(rows)
 
 
 def test_a_problem_that_only_ever_comes_back_later_is_served_again():
@@ -89,10 +110,6 @@ def test_a_pass_mark_does_not_hide_resubmissions_for_a_better_score():
     assert read_log(rows, pass_mark=50).correct.tolist() == [False, True]
 
 
-def test_a_drill_in_which_nobody_has_full_marks_is_still_a_drill():
-    assert len(read_log(submissions(*[("p", 0.3), ("p", 0.9)] * 15))) == 30
-
-
 @pytest.mark.parametrize(
     ("early", "late"),
     [
@@ -106,7 +123,44 @@ def test_a_clock_that_runs_by_minutes_makes_no_duplicates(read, early, late):
     assert len(read(TIMED + "".join(f"s,p,a,1,{time}\n" for time in (early, early, late)))) == 3
 
 
-@pytest.mark.parametrize("seconds", [("00", "00"), ("00", "00", "17")])
-def test_a_duplicate_may_fall_on_a_whole_minute(read, seconds):
-    log = read(TIMED + "".join(f"s,p,a,1,{AT}{second}\n" for second in seconds))
-    assert log.skipped == {"duplicate": 1}
+def test_a_duplicate_may_fall_on_a_whole_minute_if_the_clock_plainly_has_seconds(read):
+    lines = [f"s,p{second},a,1,{AT}{second:02}\n" for second in (0, *range(12))]
+    assert read(TIMED + "".join(lines)).skipped == {"duplicate": 1}
+    with pytest.raises(LogError, match="--duplicates yes"):
+        read(few := TIMED + "".join(lines[:3]))
+    assert [len(read(few, duplicates=stated)) for stated in (True, False)] == [2, 3]
+
+
+def drawn_rows(draw, student, count, titles):
+    """Rows that are so alike that every judgement finds some sign in them."""
+    cells = {
+        "problem": "ppq",
+        "kc": ["1", "1", "2", "1;2"],
+        "score": [0, 1, 1],
+        "time": [AT + "00", AT + "07", AT + "07"],
+        "tries": [0, 1, 1, 2],
+        "answer_id": "xy",
+        "order": [1, 2, 3],
+    }
+    return [{"user": student} | {t: draw.choice(cells[t]) for t in titles} for _ in range(count)]
+
+
+def test_a_few_rows_by_another_student_never_change_a_students_answers_unasked():
+    def first_students(rows):
+        try:
+            log = read_log(rows)
+        except LogError:
+            return None
+        found = zip(log.student.tolist(), log.line.tolist(), log.kcs.tolist(), strict=True)
+        return [answer for answer in found if answer[0] == "ann"]
+
+    draw, compared = random.Random(3), 0
+    for _ in range(150):
+        more = draw.sample(["time", "tries", "answer_id", "order"], draw.randint(0, 2))
+        titles = ["problem", "kc", "score", *more]
+        ann = drawn_rows(draw, "ann", draw.randint(2, 5), titles)
+        bob = drawn_rows(draw, "bob", draw.randint(1, 3), titles)
+        if (alone := first_students(ann)) and (beside := first_students(ann + bob)):
+            compared += 1
+            assert alone == beside, ann + bob
+    assert compared > 30

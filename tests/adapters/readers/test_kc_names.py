@@ -46,7 +46,7 @@ def test_a_list_is_read_in_any_languages_spelling(read, cell, kcs):
         (["4;7", "9;12"], ["12", "4", "7", "9"]),
         (["4 7", "9"], ["4", "7", "9"]),
         (["sum|mean", "mean|sum"], ["mean", "sum"]),
-        (["sum", "mean", "sum ~ mean"], ["mean", "sum"]),
+        (["sum", "mean", "sum~mean"], ["mean", "sum"]),
         (["[sum, mean]", "[mode]"], ["mean", "mode", "sum"]),
     ],
 )
@@ -64,6 +64,7 @@ def test_kcs_that_are_plainly_joined_are_split(read, cells, names):
         (["a;b", "c"], ";"),
         (["a", "b", "a, b"], ","),
         (["a, b", "b, c", "x; y"], ","),
+        (["Algebra|Linear", "Algebra|Quadratic"], "|"),
         (["1_2", "2_1"], "_"),
     ],
 )
@@ -79,7 +80,7 @@ def test_kcs_that_may_be_joined_stop_the_read(read, cells, mark):
         ["Area, circle", "Area, square"],
         ["[Rule: a; {x; y}]", "[Rule: b; {x; z}]"],
         ["Fractions; adding", "Fractions; comparing", "Fractions"],
-        ["Algebra|Linear", "Algebra|Quadratic"],
+        [f"Algebra|Part {letter}" for letter in "abcdefghij"],
         ["Mean, Median, Mode", "Median"],
         ["3_1", "3_2"],
         ["add", "fractions", "add fractions"],
@@ -104,3 +105,15 @@ def test_two_spellings_of_a_kc_get_a_note(read, other):
 
 def test_two_spellings_of_a_student_get_a_note_too(read):
     assert "'ANN' and 'ann' count as two" in read("user,kc,correct\nann,k,1\nANN,k,1\n").reading
+
+
+def test_names_that_are_the_same_text_in_unicode_are_one(read):
+    log = read("user,kc,correct\nzo\xeb,d\xe9cimal,1\nzoe\u0308,de\u0301cimal,0\n")
+    assert (log.student.values, log.kc_names) == (["zo\xeb"], ["d\xe9cimal"])
+    assert "Note" not in log.reading
+
+
+@pytest.mark.parametrize("error", ["#N/A", "#REF!", "#DIV/0!", "a~~#NAME?"])
+def test_a_spreadsheets_error_is_no_name(read, error):
+    with pytest.raises(LogError, match=r"line 3: #\S+ is a spreadsheet's error.*'kcs'"):
+        read(with_kcs("#hashtags", error))

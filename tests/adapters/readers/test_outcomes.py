@@ -68,4 +68,14 @@ def test_one_large_number_beside_zero_and_one_is_a_code(read):
 def test_points_are_shares_of_a_stated_maximum(read):
     head = "student,kcs,score,Max Score\n"
     assert read(head + "s,k,1,1\ns,k,1,4\ns,k,4,4\n").score.tolist() == [1, 0.25, 1]
-    assert read(head + "s,k,1,4\ns,k,0.5,4\n").score.tolist() == [1, 0.5], "already shares"
+    assert read(head + "s,k,1,4\ns,k,0.5,4\n" * 5).score[:2].tolist() == [1, 0.5], "already shares"
+    with pytest.raises(LogError, match="--column 'maximum=Max Score'"):
+        read(few := head + "s,k,1,4\ns,k,0.5,4\n")
+    assert read(few, columns={"maximum": "Max Score"}).score.tolist() == [0.25, 0.125]
+
+
+@pytest.mark.parametrize("last", ["Total,,2", ",,2", "Yhteensä,,2", "Class average,,0.67"])
+@pytest.mark.parametrize("options", [{}, {"pass_mark": 0.5}])
+def test_a_last_row_of_totals_is_named_as_one(read, last, options):
+    with pytest.raises(LogError, match="line 5: this row is a total"):
+        read(outcomes(1, 0, 1) + last, **options)

@@ -138,3 +138,11 @@ def test_a_bad_log_gets_its_cause_and_place(read, content, message):
 def test_a_bad_option_is_named(read, options, message):
     with pytest.raises(InputError, match=message):
         read(HEAD + "s,a,1\n", **options)
+
+
+def test_any_column_can_be_left_out_by_name(read):
+    text = "user_id,student,kcs,correct,order\n1,ann,a,0,2\n1,ann,a,1,x\n"
+    log = read(text, ignore=["User ID", "order"])
+    assert (log.student.values, log.line.tolist()) == (["ann"], [2, 3])
+    with pytest.raises(LogError, match="--ignore: no column is named 'ordre'"):
+        read(text, ignore=["user_id", "order", "ordre"])

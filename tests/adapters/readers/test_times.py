@@ -79,7 +79,7 @@ def test_the_date_order_can_matter_between_files(save):
         (["31/31/2024"], "line 2: cannot read the time"),
         (["13/01/2024", "01/13/2024"], "line 2 .* not month-first, and line 3 .* not day-first"),
         (["50240314133000"], "line 2: the time 50240314133000 is not a Unix time"),
-        (["20240313", "20240314", "20241315"], "line 4: .* 20241315 is none .*--time-unit"),
+        (["20240313", "20240314", "20241315"], "line 4: .* 20241315 is no date .*--time-unit"),
         (["13032024"], "line 2: .* year first"),
     ],
 )

@@ -114,6 +114,11 @@ def test_a_registration_is_a_view_for_one_sitting():
     assert log.line.tolist() == [1, 2, 4]
 
 
+def test_a_registration_is_one_view_in_either_letter_case():
+    contexts = [{"registration": name} for name in ("9f1c-ab", "9F1C-AB")]
+    assert read_log([statement(context=context) for context in contexts]).skipped == {"retry": 1}
+
+
 def test_answers_of_one_moment_go_by_when_they_were_stored(save):
     def page(more, *answers):
         stored = [statement(q, stored=f"2024-05-01T09:30:0{s}Z", **at(0)) for q, s in answers]

@@ -314,7 +314,7 @@ def _unquoted_batch(block: str, separator: str, width: int, first_line: int) -> 
     def coded(at: int) -> Coded[str]:
         encoded = columns[at].dictionary_encode()
         cells = [cell.lstrip(" ") for cell in encoded.dictionary.to_pylist()]
-        return Coded(np.from_dlpack(encoded.indices), cells)
+        return Coded(cast(Codes, np.from_dlpack(encoded.indices)), cells)
 
     lines = np.arange(first_line, first_line + len(table), dtype=np.int32)
     return Batch.of_arrow(lines, coded, lambda at: _digits(columns[at]))

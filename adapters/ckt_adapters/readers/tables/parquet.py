@@ -117,7 +117,8 @@ def _batch(name: str, header: list[str], lines: Codes, columns: Mapping[str, Any
         if not pyarrow.types.is_dictionary(column.type):
             return Coded.of(cell_texts(name, title, lines, lambda: values_of(column)))
         used = column.indices.dictionary_encode(null_encoding="encode")
-        codes, values = np.from_dlpack(used.indices), column.dictionary.take(used.dictionary)
+        codes: Any = np.from_dlpack(used.indices)
+        values = column.dictionary.take(used.dictionary)
         first_lines = lines[np.unique(codes, return_index=True)[1]]
         return Coded(codes, cell_texts(name, title, first_lines, lambda: values_of(values)))
 

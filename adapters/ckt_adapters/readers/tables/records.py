@@ -24,6 +24,7 @@ MAX_KEYS = 2_000
 
 def frame_table(frame: Any) -> Table | None:
     """The table in a pandas or Polars frame or an Arrow table, or None if it is none of those."""
+    column: Callable[[int], Any]
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         if any(name is not None and name not in frame.columns for name in frame.index.names):
             frame = frame.reset_index(allow_duplicates=True)

@@ -117,12 +117,12 @@ class Table:
             self,
             header=[self.header[at] for at in places],
             batches=(batch.only(places) for batch in self.batches) if unwanted else self.batches,
-            letters=self.letters and [self.letters[at] for at in places],
+            letters=[self.letters[at] for at in places if at < len(self.letters)],
         )
 
     def error(self, line: int, at: int, cause: object) -> LogError:
         """An error that names a cell."""
-        cell = f"cell {self.letters[at]}{line}, " if self.letters else ""
+        cell = f"cell {self.letters[at]}{line}, " if at < len(self.letters) else ""
         return error_at(self.source, line, f"{cause} ({cell}under {shown(self.header[at])})")
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:

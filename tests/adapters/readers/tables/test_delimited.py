@@ -126,3 +126,8 @@ def test_an_archive_that_cannot_be_read_says_why(read, content, message):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(LogError, match=r"gone\.csv: cannot read: No such file"):
         read_log(tmp_path / "gone.csv")
+
+
+def test_the_papers_that_come_with_a_download_are_no_data(read):
+    papers = dict.fromkeys(["README.txt", "TERMS.html", "docs/codebook.pdf"], "hello")
+    assert len(read(zipped(export=LOG, **papers))) == 1

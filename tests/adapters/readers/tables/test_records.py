@@ -2,7 +2,9 @@ import io
 import json
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime, time, timedelta
 
+import numpy as np
 import pytest
 
 from ckt_adapters.readers import read_log
@@ -88,3 +90,24 @@ def test_a_bad_json_line_is_named(read, second, message):
 def test_what_is_no_log_is_refused(source):
     with pytest.raises(LogError):
         read_log(source)
+
+
+def frames(**columns):
+    pd, pl = pytest.importorskip("pandas"), pytest.importorskip("polars")
+    frame = pd.DataFrame({"student": "s", "kcs": "k", **columns})
+    return frame, frame.convert_dtypes(), pl.from_pandas(frame), pl.from_pandas(frame).to_arrow()
+
+
+def test_a_32_bit_score_is_the_number_that_it_shows():
+    for frame in frames(score=np.array([0.7, 0.6], np.float32)):
+        assert read_log(frame, pass_mark=0.7).correct.tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    "clock",
+    ["09:30", time(9, 30), timedelta(hours=9.5), datetime(1899, 12, 31, 9, 30)],
+    ids=lambda clock: type(clock).__name__,
+)
+def test_parsed_dates_go_with_the_clock_beside_them(clock):
+    for frame in frames(correct=1, date=[datetime(2024, 3, 4)], time=[clock]):
+        assert read_log(frame).time[0] == datetime(2024, 3, 4, 9, 30, tzinfo=UTC).timestamp()

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from itertools import islice
 from typing import Any, Self
 
@@ -104,7 +105,7 @@ class Engine:
             learn: False for a placement test, which is evidence but no practice.
             meta: The host's own tags, which come out as columns of an export.
         """
-        model, time = self.model, self._dated(time)
+        model, time = self.model, self.dated(time)
         event = events.answer(
             model, problem, step, correct, score, kcs, view, unit, time, learn, event_id, meta
         )
@@ -122,7 +123,7 @@ class Engine:
                     raise InputError(
                         "in a batch each answer needs an event_id, so it can be resent"
                     )
-                fields = {**given, "time": self._dated(given.get("time"))}
+                fields = {**given, "time": self.dated(given.get("time"))}
                 checked.append((fields.pop("student"), events.answer(self.model, **fields)))
                 rehearse(*checked[-1])
             except InputError as error:
@@ -142,9 +143,7 @@ class Engine:
     ) -> Update:
         """A teacher's word that a KC is mastered, or is not, or is known with this chance."""
         event = events.assignment(self.model, kc, mastered, known)
-        return self.ledger.record(
-            student, events.signed(event, event_id, reason, self._dated(time))
-        )
+        return self.ledger.record(student, events.signed(event, event_id, reason, self.dated(time)))
 
     def reset(
         self,
@@ -157,9 +156,7 @@ class Engine:
     ) -> Update:
         """Start these KCs afresh, or all, and let their problems be served again."""
         event = events.reset(self.model, kcs)
-        return self.ledger.record(
-            student, events.signed(event, event_id, reason, self._dated(time))
-        )
+        return self.ledger.record(student, events.signed(event, event_id, reason, self.dated(time)))
 
     def place(self, student: str, *, time: Time | None = None) -> frozenset[str]:
         """End the placement test, credit what it found, and return the KCs now mastered.
@@ -168,7 +165,7 @@ class Engine:
         """
         state, occasion = self.ledger.moment(student)
         if state.placement is not None:
-            credit = self.tracer.credit(state, time=self._dated(time))
+            credit = self.tracer.credit(state, time=self.dated(time))
             # Workers that race here send the same id, so one of them is a redelivery.
             event_id = f"placement-{digest(occasion, *credit.kcs).hex()}"
             self.ledger.record(student, credit._replace(event_id=event_id))
@@ -278,7 +275,8 @@ class Engine:
         """What each event that counts did to one KC, or to each, under today's model."""
         if kc is not None:
             self.model.params(validation.identifier(kc, "kc"))
-        return list(self.tracer.history(self.ledger.tracing().events(self.records(student)), kc))
+        tracing = self.ledger.tracing(refresh=True)
+        return list(self.tracer.history(tracing.events(self.records(student)), kc))
 
     def select(
         self,
@@ -310,7 +308,8 @@ class Engine:
                 with `learn=False`, and call `place` when the status is `placed`.
         """
         state, occasion = self.ledger.moment(student)
-        return self.tracer.select(
+        choose = partial(
+            self.tracer.select,
             state,
             candidates,
             student=student,
@@ -318,7 +317,6 @@ class Engine:
             lessons=lessons,
             selector=self.selector if selector is None else selector,
             repeats=(self.repeats or None) if repeats is None else repeats,
-            resume=resume,
             review=review,
             persist=persist,
             placement=placement,
@@ -327,12 +325,16 @@ class Engine:
             seed=self.seed,
             occasion=occasion,
         )
+        decision = choose(resume=resume)
+        # The ids that a host makes from a view stay taken, so a retraction ends its serving.
+        resumed = decision.view is not None and decision.view == state.recent.view
+        return choose() if resumed and self.ledger.retracted(student, decision.view) else decision
 
     def _now(self, time: Time | None) -> Time | None:
         return (self.clock or self.store.clock)() if time is None else time
 
-    def _dated(self, time: Time | None) -> Time | None:
-        """The time for a new event."""
+    def dated(self, time: Time | None) -> Time | None:
+        """The time for a new event: now, or the one given unless it is too far ahead."""
         if time is None:
             return self._now(None)
         given, now, days = validation.timestamp(time), self._now(None), MAX_DAYS_AHEAD

@@ -1,22 +1,26 @@
 """What can happen to a student. Events are the truth, and a state only sums them up.
 
 They are named tuples because one is built for every answer, and a frozen attrs class takes twice
-as long to build. Each has `kcs`, a `time` in Unix seconds, an `event_id`, and `settled`, which
-says whether `kcs` already allows for the course's past mappings and splits.
+as long to build. Each has `kcs`, a `time` in Unix seconds, an `event_id`, and `apart`: the KCs that
+had been split off from its own by then, and so get no share of it.
 """
 
-from collections.abc import Iterable, Mapping
+from collections import ChainMap
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ckt_engine import validation
 from ckt_engine.errors import EventConflictError, InputError, UnknownIdError, listed, shown
-from ckt_engine.model import Model
+from ckt_engine.model import Model, successors
 
 Time: TypeAlias = datetime | float | str
 """A datetime, Unix seconds or ISO 8601 text. No zone means UTC."""
 
 Kind: TypeAlias = Literal["answer", "assign", "reset", "credit"]
+
+Renamed: TypeAlias = Mapping[str, Collection[str]]
+"""For each former KC, those that took its place. A KC that lives on is among its own."""
 
 
 class Event(NamedTuple):
@@ -27,6 +31,7 @@ class Event(NamedTuple):
         learn: False for a placement answer, which shows what is known and teaches nothing.
         meta: The host's own tags.
         may_retry: False if, having no view, the answer counts even after an error on its step.
+        settled: Whether `kcs` outranks those that the step had when it left the model.
     """
 
     problem: str
@@ -41,6 +46,7 @@ class Event(NamedTuple):
     learn: bool = True
     meta: Mapping[str, Any] | None = None
     may_retry: bool | None = None
+    apart: tuple[str, ...] = ()
     settled: bool = False
 
     @property
@@ -64,7 +70,7 @@ class Assignment(NamedTuple):
     time: float | None = None
     event_id: str | None = None
     reason: str | None = None
-    settled: bool = False
+    apart: tuple[str, ...] = ()
 
     @property
     def kind(self) -> Kind:
@@ -78,7 +84,7 @@ class Reset(NamedTuple):
     time: float | None = None
     event_id: str | None = None
     reason: str | None = None
-    settled: bool = False
+    apart: tuple[str, ...] = ()
 
     @property
     def kind(self) -> Kind:
@@ -91,7 +97,7 @@ class Credit(NamedTuple):
     kcs: tuple[str, ...]
     time: float | None = None
     event_id: str | None = None
-    settled: bool = False
+    apart: tuple[str, ...] = ()
 
     @property
     def kind(self) -> Kind:
@@ -113,6 +119,33 @@ def seconds(time: Time | None) -> float | None:
     return None if time is None else validation.timestamp(time)
 
 
+def today(kcs: Iterable[str], renamed: Renamed) -> tuple[str, ...]:
+    """Today's names for KCs that are named now. One that has lived through a split is itself."""
+    names = set(kcs)
+    former = [kc for kc in names if kc not in renamed.get(kc, [kc])]
+    return tuple(sorted(names.difference(former).union(successors(former, renamed))))
+
+
+def split_off(kcs: Iterable[str], renamed: Renamed) -> tuple[str, ...]:
+    """The `apart` of a new event on these KCs."""
+    if not renamed:
+        return ()
+    return tuple(sorted({new for kc in kcs for new in renamed.get(kc, ()) if new != kc}))
+
+
+def heirs(kcs: Collection[str], apart: Collection[str], renamed: Renamed) -> tuple[str, ...]:
+    """The KCs that a stored event counts for. Only the splits made since share it out."""
+    if not apart:
+        return successors(kcs, renamed)
+    known = {*apart, *today(apart, renamed)}
+    since: dict[str, Collection[str]] = {
+        kc: [new for new in renamed[kc] if new == kc or new not in known] or renamed[kc]
+        for kc in kcs
+        if kc in renamed
+    }
+    return successors(kcs, ChainMap(since, renamed))  # type: ignore[arg-type]
+
+
 def step_kcs(
     model: Model, problem: str, step: str, unit: str | None, given: Iterable[str] | None
 ) -> tuple[str, ...]:
@@ -124,7 +157,7 @@ def step_kcs(
         return kcs  # The model's own ids have been checked already.
     validation.identifier(problem, "problem")
     validation.identifier(step, "step")
-    return () if given is None else model.successors(validation.kc_set(given))
+    return () if given is None else today(validation.kc_set(given), model.renamed)
 
 
 def unknown_step(model: Model, problem: str, step: str, unit: str | None) -> UnknownIdError:
@@ -157,12 +190,12 @@ def answer(
     An unknown step gets no KCs and is no error yet, since this may be a redelivery.
     """
     correct, score = validation.outcome(correct, score)
-    may_retry = True
+    names, may_retry = step_kcs(model, problem, step, unit, kcs), True
     return Event(
         problem,
         step,
         correct,
-        step_kcs(model, problem, step, unit, kcs),
+        names,
         None if view is None else validation.view_name(view),
         unit,
         seconds(time),
@@ -171,25 +204,26 @@ def answer(
         validation.flag(learn, "learn"),
         None if meta is None else validation.tags(meta),
         may_retry,
+        split_off(names, model.renamed),
     )
 
 
 def assignment(model: Model, kc: str, mastered: bool | None, known: float | None) -> Assignment:
-    kcs = model.successors([validation.identifier(kc, "kc")])
+    kcs = today([validation.identifier(kc, "kc")], model.renamed)
     if (mastered is None) == (known is None):
         raise InputError("an assignment takes either mastered or known, and not both")
     if mastered is None:
         known = validation.probability(known, "known")
     elif mastered := validation.flag(mastered, "mastered"):
         known = max(threshold for name in kcs for threshold in model.thresholds(name))
-    return Assignment(kcs, mastered, known)
+    return Assignment(kcs, mastered, known, apart=split_off(kcs, model.renamed))
 
 
 def reset(model: Model, kcs: Iterable[str] | None) -> Reset:
-    names = () if kcs is None else model.successors(validation.identifiers(kcs, "kcs"))
+    names = () if kcs is None else today(validation.identifiers(kcs, "kcs"), model.renamed)
     if kcs is not None and not names:
         raise InputError("name at least one KC to reset, or give None (null) to reset them all")
-    return Reset(names)
+    return Reset(names, apart=split_off(names, model.renamed))
 
 
 def signed(
@@ -204,13 +238,15 @@ def signed(
 
 def check_redelivery(model: Model, student: str, first: AnyEvent, again: AnyEvent) -> None:
     """The time may differ, and so may all that the model of the day put into the event."""
-    again = again._replace(time=first.time, settled=first.settled)
-    if again.kcs == model.successors(first.kcs):
+    again = again._replace(time=first.time, apart=first.apart)
+    if again.kcs in (today(first.kcs, model.renamed), model.successors(first.kcs)):
         again = again._replace(kcs=first.kcs)
     if isinstance(first, Event) and isinstance(again, Event):
         from_caller = again.kcs and not model.mapped(again.problem, again.step, again.unit)
         again = again._replace(
-            may_retry=first.may_retry, kcs=again.kcs if from_caller else first.kcs
+            may_retry=first.may_retry,
+            settled=first.settled,
+            kcs=again.kcs if from_caller else first.kcs,
         )
     elif isinstance(first, Assignment) and isinstance(again, Assignment) and again.mastered:
         again = again._replace(known=first.known)

@@ -1,6 +1,7 @@
 """Which serving an answer belongs to, whether it is a retry, and whether its step is familiar."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ RECENT_STEPS = 1024
 NUMBER_BYTES, DIGEST_BYTES = 4, 6
 ENTRY_BYTES = NUMBER_BYTES + 2 * DIGEST_BYTES + 1
 _NO_VIEW = bytes(DIGEST_BYTES)
+
+OCCASION = re.compile(r"serving-\d+-[0-9a-f]{12}(?=-[0-9a-f]{8})")
+"""How a view from `select` begins. This much of it says nothing of the problem."""
 
 
 class Recent(NamedTuple):
@@ -67,7 +71,7 @@ class Recent(NamedTuple):
 
     def next_view(self, problem: str, occasion: str) -> str:
         """A view for the coming serving, unlike any for another problem or occasion."""
-        number, mark = self.servings + 1, digest(problem, occasion).hex()
+        number, mark = self.servings + 1, f"{digest(occasion).hex()}-{digest(problem).hex()[:8]}"
         while self._number_of(problem, view := f"serving-{number}-{mark}"):
             number += 1
         return view

@@ -142,6 +142,10 @@ class Tracer:
         state, now = self._carried(state), events.seconds(time)
         return self._reader.success(state, problem_id(problem, unit), step, names, now)
 
+    def expected(self, state: State, kc: str) -> float:
+        """The chance of a right answer to a typical new problem of one KC, with no time passed."""
+        return self._reader.expected(state, kc, None, self._reader.effects(state, [kc])[kc])
+
     def skippable(self, state: State, problem: str, *, time: Time | None = None) -> bool:
         """Whether a problem's KCs are all mastered, and each step is as likely as `min_success`."""
         candidate_names(self.model, [problem])
@@ -227,7 +231,8 @@ class Tracer:
     def credit(self, state: State, *, time: Time | None = None) -> Credit:
         """The event that ends a placement test, with the KCs that its answers speak for."""
         kcs = self._sequencer.placement.credits(self._carried(state))
-        return Credit(tuple(sorted(kcs)), events.seconds(time))
+        apart = events.split_off(kcs, self.model.renamed)
+        return Credit(tuple(sorted(kcs)), events.seconds(time), apart=apart)
 
     @cached_property
     def _sequencer(self) -> Sequencer:
@@ -235,7 +240,7 @@ class Tracer:
 
     def _stored_kcs(self, event: AnyEvent) -> list[str]:
         model = self.model
-        kcs = event.kcs if event.settled else model.successors(event.kcs)
+        kcs = events.heirs(event.kcs, event.apart, model.renamed)
         return [kc for kc in kcs if model.default or kc in model.kcs]
 
     def _carried(self, state: State) -> State:

@@ -1,31 +1,32 @@
 """A store in PostgreSQL, for workers on several machines."""
 
 import os
+import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from ckt_adapters.stores.rows import Row
+from ckt_adapters.stores.formats import set_up
+from ckt_adapters.stores.rows import Row, seal
 from ckt_adapters.stores.session import Session
-from ckt_adapters.stores.sql import CLAIM, REPLACE_STATE, SQLStore
+from ckt_adapters.stores.sql import CLAIM, REPLACE_STATE, SQLStore, unusable
+from ckt_engine import State
 from ckt_engine.errors import InputError, StoreError, StoreUnavailableError, needs_extra
-from ckt_engine.store.enrolment import logger
 from ckt_engine.store.erasure import ErasedError
+from ckt_engine.store.protocol import logger
 
 with needs_extra("postgres"):
     import psycopg
+    from psycopg.abc import PQGen
+    from psycopg.conninfo import conninfo_to_dict, make_conninfo
     from psycopg_pool import ConnectionPool
 
-    from ckt_adapters.stores.postgres_connection import (
-        PLACE,
-        Connection,
-        explained,
-        failure,
-        settings_of,
-    )
     from ckt_adapters.stores.postgres_tables import PostgresSession
 
 T = TypeVar("T")
+
+PLACE = "PostgreSQL"
 
 SILENCE = 6
 """A server that has not answered a statement in this many timeouts is given up for lost."""
@@ -33,7 +34,7 @@ SILENCE = 6
 # One statement is one transaction and one round trip, where separate ones would take six.
 _APPEND = f"""
     WITH claimed AS (
-        {CLAIM} AND NOT EXISTS (SELECT FROM ckt_erased WHERE mark = $4) RETURNING student),
+        {CLAIM} AND NOT EXISTS (SELECT FROM ckt_erased WHERE mark IN ($4, $12)) RETURNING student),
     added AS (INSERT INTO ckt_events SELECT student, $7, $8, $9, $10, $11 FROM claimed)
     INSERT INTO ckt_states SELECT student, $5, $7::bigint + 1, $6 FROM claimed {REPLACE_STATE}"""
 # Nobody waits long for a lock, and a worker of ours that is suspended loses the locks it holds.
@@ -69,20 +70,26 @@ class PostgresStore(SQLStore):
                 "PostgresStore takes a URL or a psycopg_pool.ConnectionPool, "
                 f"not {type(database).__name__}"
             )
+        if isinstance(database, ConnectionPool) and database.closed:
+            raise StoreError(
+                "the pool is not open: call its open() first, in each worker process. Django opens "
+                "its own in connection.ensure_connection(). Or else give PostgresStore the URL"
+            )
         super().__init__(timeout)
-        self._database = settings_of(database, timeout) if isinstance(database, str) else database
+        self._database = _settings_of(database, timeout) if isinstance(database, str) else database
         self._connections = connections
         self._lock_wait = f"{max(timeout * 500, 1):.0f}"
         self._pools: dict[int, ConnectionPool[Any]] = {}
         # A pool would hide why it cannot connect, and its threads would not survive a fork.
         with (
-            explained(),
-            Connection.connect(self._database)
+            _explained(),
+            _Connection.connect(self._database)
             if isinstance(self._database, str)
             else self._database.connection(timeout) as connection,
             self._limited(PostgresSession(connection)) as session,
         ):
-            session.set_up(PLACE, create)
+            set_up(session, PLACE, create)
+            self._identity = session.identity()
 
     def close(self) -> None:
         if pool := self._pools.pop(os.getpid(), None):
@@ -90,8 +97,8 @@ class PostgresStore(SQLStore):
 
     def _read(self, work: Callable[[Session], T]) -> T:
         if self._host is not None:
-            with explained():
-                return work(PostgresSession(self._host))
+            with _explained():
+                return work(self._hosts())
         with suppress(_DisconnectedError), self._session() as session:
             return work(session)
         with self._session() as session:  # The server may only have been restarted.
@@ -103,8 +110,8 @@ class PostgresStore(SQLStore):
             with self._session() as session, session.connection.transaction():
                 yield session
             return
-        with explained():
-            session = PostgresSession(self._host)
+        with _explained():
+            session = self._hosts()
             # This also opens the host's transaction, if any is to come, so ours is a savepoint.
             [(hosts,)] = session.rows("SELECT current_setting('lock_timeout')")
             limit = "SELECT set_config('lock_timeout', $1, true)"
@@ -115,36 +122,45 @@ class PostgresStore(SQLStore):
 
     def _check_host(self, connection: object) -> None:
         if not isinstance(connection, psycopg.Connection):
+            raise unusable(connection, "psycopg.Connection")
+
+    def _hosts(self) -> PostgresSession:
+        """The host's connection, checked at each call, since a host may change its search path."""
+        if self._host.pgconn.pipeline_status:
             raise InputError(
-                f"a PostgreSQL store works through a psycopg.Connection, not {type(connection)}"
+                "the connection is in pipeline mode, where a write cannot learn that another "
+                "worker came first: call the engine outside the pipeline's block"
             )
+        session = PostgresSession(self._host)
+        if session.identity() != self._identity:
+            database, schema, _ = self._identity[0]
+            raise InputError(
+                f"the connection does not lead to the engine's store, in the schema {schema} of "
+                f"the database {database}: connect there, with that schema on the search path"
+            )
+        return session
 
     def _append(
-        self,
-        student: str,
-        version: int,
-        row: Row | None,
-        mark: str | None,
-        stamp: str,
-        state: bytes,
-    ) -> bool:
-        if row is not None and version and self._host is None:
-            with self._session() as session:
-                row = row._replace(event_id=session.event_key(student, row.event_id))
-                claim = session.key(student), version, version + 1, mark
-                if session.change(_APPEND, *claim, stamp, state, *row):
-                    return True
-            if mark and self.erased([mark]):
-                raise ErasedError
-            return False
-        return super()._append(student, version, row, mark, stamp, state)
+        self, student: str, version: int, row: Row | None, marks: list[str], state: State
+    ) -> bytes | None:
+        if row is None or not version or self._host is not None:
+            return super()._append(student, version, row, marks, state)
+        sealed, (mark, earlier) = seal(state), marks or (None, None)
+        with self._session() as session:
+            row = row._replace(event_id=session.event_key(student, row.event_id))
+            claim = session.key(student), version, version + 1, mark
+            if session.change(_APPEND, *claim, state.fingerprint, sealed, *row, earlier):
+                return sealed
+        if marks and self.erased(marks):
+            raise ErasedError
+        return None
 
     @contextmanager
     def _session(self) -> Iterator[PostgresSession]:
         pool, connection = self._pool(), None
         try:
             with pool.connection(self._timeout) as connection:
-                ours = isinstance(connection, Connection)
+                ours = isinstance(connection, _Connection)
                 session = connection.session if ours else PostgresSession(connection)
                 if ours and connection.direct:
                     yield session
@@ -153,10 +169,10 @@ class PostgresStore(SQLStore):
                         yield session
         except psycopg.Error as error:
             if connection is None or not connection.closed:
-                raise failure(error) from None
+                raise _failure(error) from None
             logger.warning("Reconnecting: a connection to PostgreSQL was lost")
             pool.check()  # The idle connections are likely dead too.
-            raise _DisconnectedError(*failure(error).args) from None
+            raise _DisconnectedError(*_failure(error).args) from None
 
     @contextmanager
     def _limited(self, session: PostgresSession) -> Iterator[PostgresSession]:
@@ -172,7 +188,7 @@ class PostgresStore(SQLStore):
         if isinstance(self._database, str):
             session.rows(_DURABLE, local)
 
-    def _configure(self, connection: Connection) -> None:
+    def _configure(self, connection: "_Connection") -> None:
         connection.silence = SILENCE * self._timeout
         [(server,)] = PostgresSession(connection).rows("SELECT pg_backend_pid()")
         connection.direct = server == connection.info.backend_pid
@@ -189,7 +205,7 @@ class PostgresStore(SQLStore):
             os.getpid(),
             ConnectionPool(
                 self._database,
-                connection_class=Connection,
+                connection_class=_Connection,
                 configure=self._configure,
                 min_size=1,
                 max_size=self._connections,
@@ -204,3 +220,96 @@ class PostgresStore(SQLStore):
 
 class _DisconnectedError(StoreUnavailableError):
     """The connection was lost."""
+
+
+class _SerializationError(StoreUnavailableError, psycopg.errors.SerializationFailure):
+    """The host's transaction must be run again."""
+
+
+class _DeadlockError(StoreUnavailableError, psycopg.errors.DeadlockDetected):
+    """Likewise."""
+
+
+_RETRIED = {kind.sqlstate: kind for kind in (_SerializationError, _DeadlockError)}
+
+
+class _Connection(psycopg.Connection[Any]):
+    """Its failures name no user and no password, for the pool logs them."""
+
+    session: PostgresSession
+    direct: bool
+    """Whether it reaches the server itself. Behind a pooler, no setting outlasts a transaction."""
+    silence: float | None = None
+
+    @classmethod
+    def connect(cls, conninfo: str = "", **options: Any) -> Self:
+        options["autocommit"] = True
+        try:
+            return super().connect(conninfo, **options)
+        except psycopg.Error as error:
+            settings, message = conninfo_to_dict(conninfo), str(error)
+            if password := settings.get("password"):
+                message = re.sub(rf"(?<!\w){re.escape(str(password))}(?!\w)", "...", message)
+            message = message.replace(f'"{settings.get("user")}"', "...")
+            raise psycopg.OperationalError(message) from None
+
+    def wait(self, gen: PQGen[T], *args: Any, **options: Any) -> T:
+        return super().wait(self._impatient(gen), *args, **options)
+
+    def _impatient(self, exchange: PQGen[T]) -> PQGen[T]:
+        """The server's own limits are no help when the server is what hangs."""
+        started = time.monotonic()
+        try:
+            wanted = next(exchange)
+            while True:
+                ready = yield wanted
+                if self.silence is not None and time.monotonic() > started + self.silence:
+                    self.pgconn.finish()
+                    raise psycopg.OperationalError(f"no reply in {self.silence:g} seconds")
+                wanted = exchange.send(ready)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        # The host's retry loop must know these two. The text of others can quote a student's row.
+        if kind := _RETRIED.get(error.sqlstate):
+            raise kind(*_failure(error).args) from error
+        raise _failure(error) from None
+
+
+def _settings_of(url: str, timeout: float) -> str:
+    """The URL's settings over ours. The driver's complaints quote the URL, so none is passed on."""
+    try:
+        settings = conninfo_to_dict(url)
+        # An unescaped password spills into these, and they are named in messages.
+        readable = not any("@" in str(settings.get(key)) for key in ("host", "port", "dbname"))
+    except (psycopg.Error, UnicodeError):
+        readable = False
+    if not readable:
+        raise StoreError(
+            "the database URL cannot be read: write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+            "and percent-encode any @, /, ? or % in the password"
+        )
+    # Without these, a network that drops packets would hold a request for a quarter of an hour.
+    patience: dict[str, Any] = {
+        "connect_timeout": max(2, round(timeout)),
+        "keepalives_idle": 10,
+        "keepalives_interval": 5,
+        "tcp_user_timeout": 30_000,
+    }
+    return make_conninfo("", **patience | settings | {"client_encoding": "UTF8"})
+
+
+def _failure(error: psycopg.Error) -> StoreError:
+    if isinstance(error, psycopg.errors.LockNotAvailable):
+        logger.warning("Contention: gave up waiting for a lock that another session holds")
+    passing = isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction)
+    # Later lines can quote a student's row.
+    cause = str(error).partition("\n")[0]
+    return (StoreUnavailableError if passing else StoreError)(f"{PLACE}: {cause}")

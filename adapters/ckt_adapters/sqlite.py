@@ -4,18 +4,19 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from ckt_adapters.files import FilePath
-from ckt_adapters.stores.session import Session, no_store
-from ckt_adapters.stores.sql import SQLStore
-from ckt_adapters.stores.sqlite_forks import Connections, check_locked, identity
+from ckt_adapters.stores.formats import found_format, no_store, set_up
+from ckt_adapters.stores.session import Session
+from ckt_adapters.stores.sql import SQLStore, unusable
+from ckt_adapters.stores.sqlite_forks import Connections, identity
 from ckt_adapters.stores.sqlite_tables import SQLiteSession
 from ckt_engine.errors import InputError, StoreError, StoreUnavailableError
-from ckt_engine.store.enrolment import logger
+from ckt_engine.store.protocol import logger
 
 T = TypeVar("T")
 
@@ -26,6 +27,11 @@ _PASSING = {
     *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY),
 }
 _PAUSE = 0.01
+_LOCK_FIRST = (
+    "Roll back and run the transaction again. One that reads before it writes cannot wait for "
+    "other writers, so start it with BEGIN IMMEDIATE; or, with autocommit=False, by calling "
+    "engine.using(connection).store.lock_ahead()"
+)
 
 
 class SQLiteStore(SQLStore):
@@ -46,14 +52,14 @@ class SQLiteStore(SQLStore):
         if not create and identity(self._path) is None:
             raise no_store(self._name)
         _check_library()
-        self._connections = Connections(partial(_connect, self._path, "rw", timeout))
-        first = Connections(partial(_connect, self._path, "rwc", timeout))
-        try:
-            with self._explained(), first.lent() as connection:
+        self._connections = Connections(self._path, partial(_connect, self._path, timeout))
+        with self._explained(), closing(self._connections):
+            with self._connections.lent("rwc") as connection:
                 self._file = identity(self._path)
-                self._set_up(SQLiteSession(connection), create)
-        finally:
-            first.close()
+                found_format(session := SQLiteSession(connection), self._name, create)
+                self._patiently(partial(self._switch_to_wal, session), "the database is locked")
+            with self._session() as session:
+                set_up(session, self._name, create)
 
     def close(self) -> None:
         self._connections.close()
@@ -91,9 +97,7 @@ class SQLiteStore(SQLStore):
 
     def _check_host(self, connection: object) -> None:
         if not isinstance(connection, sqlite3.Connection):
-            raise InputError(
-                f"a SQLite store works through a sqlite3.Connection, not {type(connection)}"
-            )
+            raise unusable(connection, "sqlite3.Connection")
         with self._explained():
             session = SQLiteSession(connection)
             file = session.rows("PRAGMA database_list")[0][2]
@@ -109,16 +113,13 @@ class SQLiteStore(SQLStore):
                 "put it back, or restart"
             )
         with self._explained():
+            self._connections.secure(self._file)
             if self._host is None:
                 with self._connections.lent() as connection:
-                    yield self._checked(SQLiteSession(connection))
+                    yield SQLiteSession(connection)
             else:
                 with _giving_text(self._host):
-                    yield self._checked(SQLiteSession(self._host))
-
-    def _checked(self, session: SQLiteSession) -> SQLiteSession:
-        check_locked(self._path, self._file, session.has_store)
-        return session
+                    yield SQLiteSession(self._host)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -141,22 +142,17 @@ class SQLiteStore(SQLStore):
             finally:
                 session.rows(f"PRAGMA busy_timeout = {self._timeout * 1000:.0f}")
 
-    def _set_up(self, session: SQLiteSession, create: bool) -> None:
-        def switch_to_wal() -> bool:
-            try:
-                [(mode,)] = session.rows("PRAGMA journal_mode = WAL")
-            except sqlite3.OperationalError as error:
-                # To avoid a deadlock, this one statement fails at once instead of waiting.
-                if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                    return False
-                raise
-            if mode != "wal":
-                raise StoreError(f"{self._name}: WAL mode is not to be had; use a local disk")
-            return True
-
-        session.format(self._name, create)
-        self._patiently(switch_to_wal, "the database is locked")
-        self._checked(session).set_up(self._name, create)
+    def _switch_to_wal(self, session: SQLiteSession) -> bool:
+        try:
+            [(mode,)] = session.rows("PRAGMA journal_mode = WAL")
+        except sqlite3.OperationalError as error:
+            # To avoid a deadlock, this one statement fails at once instead of waiting.
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                return False
+            raise
+        if mode != "wal":
+            raise StoreError(f"{self._name}: WAL mode is not to be had; use a local disk")
+        return True
 
     def _patiently(self, attempt: Callable[[], bool], hindrance: str) -> None:
         deadline = time.monotonic() + self._timeout
@@ -173,19 +169,21 @@ class SQLiteStore(SQLStore):
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code == sqlite3.SQLITE_BUSY:
                 logger.warning("Contention: another connection holds the file's write lock")
+                if self._host is not None:
+                    raise _HostLockedError(f"{self._name}: {error}. {_LOCK_FIRST}") from error
             kind = StoreUnavailableError if code in _PASSING else StoreError
             raise kind(f"{self._name}: {error}") from None
 
 
+class _HostLockedError(StoreUnavailableError, sqlite3.OperationalError):
+    """The host's retry loop knows it as the driver's own error."""
+
+
 def _check_library() -> None:
-    memory = sqlite3.connect(":memory:")
-    try:
+    usable = False
+    with closing(sqlite3.connect(":memory:")) as memory, suppress(sqlite3.OperationalError):
         memory.execute("SELECT json('[]')")
         usable = sqlite3.sqlite_version_info >= OLDEST_SQLITE
-    except sqlite3.OperationalError:
-        usable = False
-    finally:
-        memory.close()
     if not usable:
         raise StoreError(
             f"this Python has SQLite {sqlite3.sqlite_version}, and a store needs "
@@ -193,7 +191,7 @@ def _check_library() -> None:
         )
 
 
-def _connect(path: Path, mode: str, timeout: float) -> sqlite3.Connection:
+def _connect(path: Path, timeout: float, mode: str) -> sqlite3.Connection:
     connection = sqlite3.connect(
         f"{path.as_uri()}?mode={mode}",
         uri=True,
@@ -201,6 +199,8 @@ def _connect(path: Path, mode: str, timeout: float) -> sqlite3.Connection:
         isolation_level=None,
         check_same_thread=False,
     )
+    if mode == "ro":
+        return connection
     try:
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain sync stops at the cache.

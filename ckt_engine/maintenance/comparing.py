@@ -8,12 +8,14 @@ import attrs
 
 from ckt_engine.engine import Engine
 from ckt_engine.errors import ModelError
+from ckt_engine.events import Time
 from ckt_engine.maintenance.coverage import summary, unfinishable
 from ckt_engine.maintenance.upkeep import each
 from ckt_engine.model import Model, successors
 from ckt_engine.progress import Progress, silent
+from ckt_engine.state import State
 from ckt_engine.store.course import Course
-from ckt_engine.store.enrolment import CourseTracer
+from ckt_engine.store.verdicts import CourseTracer, unjudged
 
 
 @attrs.frozen
@@ -45,6 +47,8 @@ class Diff:
     """How many students there are, and the change for each whose mastery would differ.
 
     Attributes:
+        rejudged: For each student who has any, the KCs that `rejudge` would take from them.
+        due: Likewise the KCs that would fall due for review.
         warnings: Why the new model cannot simply take the old one's place, if it cannot.
     """
 
@@ -52,6 +56,8 @@ class Diff:
     changes: Mapping[str, MasteryShift]
     dropped: Dropped
     warnings: list[str]
+    rejudged: Mapping[str, frozenset[str]]
+    due: Mapping[str, frozenset[str]]
 
     def to_dict(self) -> dict[str, Any]:
         """Totals, then KCs and students with losses first, since a student notices those."""
@@ -65,6 +71,8 @@ class Diff:
             "students": self.students,
             "gaining": sum(bool(change.gained) for _, change in changes),
             "losing": sum(bool(change.lost) for _, change in changes),
+            "rejudged": _totals(self.rejudged),
+            "due": _totals(self.due),
             "dropped": attrs.asdict(self.dropped),
             "warnings": self.warnings,
             "kcs": {kc: {"gained": gained[kc], "lost": lost[kc]} for kc in kcs},
@@ -79,40 +87,59 @@ def diff(
 ) -> Diff:
     """Who in `old`'s store would gain or lose mastery under `new`. Nothing is written.
 
-    Mastery that a renamed KC passes on to its successors is no change.
+    Students keep what is on record, so a loss is rare: a KC has been dropped, or `new` is a
+    textbook model. Mastery that a renamed KC passes on to its successors is no change.
     """
     was, now = (Course(old.store, engine.model.course) for engine in (old, new))
     before = CourseTracer.after(was.curriculum(), old.tracer)
     after = CourseTracer.after(now.curriculum(), new.tracer)
     renamed = {
         kc: heirs
-        for kc, heirs in after.curriculum.renamed.items()
-        if heirs != before.curriculum.renamed.get(kc)
+        for kc, heirs in after.curriculum.links.items()
+        if heirs != before.curriculum.links.get(kc)
     }
     if lesson is not None:
         for engine in old, new:
             engine.model.lesson(lesson)  # An unknown one is refused even with no students.
     students, changes, unheard = 0, {}, Counter[str]()
+    rejudged, due, time = {}, {}, old.dated(None)
     for student in each(was.students(), "comparing", progress):
         students += 1
         # Both sides trace one reading, so that a live answer cannot pass for a change.
         records = was.history(student)[1]
         first = before.traced(records).state
-        second = after.traced(records if now.name == was.name else now.history(student)[1]).state
+        records = records if now.name == was.name else now.history(student)[1]
+        second, afresh = after.traced(records).state, after.traced(unjudged(records)).state
         had = frozenset(successors(old.tracer.mastered(first, lesson=lesson), renamed))
         has = new.tracer.mastered(second, lesson=lesson)
         if had != has:
             changes[student] = MasteryShift(has - had, had - has)
+        if doubted := has - new.tracer.mastered(afresh, lesson=lesson):
+            rejudged[student] = doubted
+        were_due = successors(_due(old, first, lesson, time), renamed)
+        if falling := _due(new, second, lesson, time).difference(were_due):
+            due[student] = falling
         unheard.update(
             kc
             for kc in first.beliefs
             if second.beliefs.keys().isdisjoint(successors([kc], renamed))
         )
     dropped = _dropped(old.model, new.model, dict(unheard.most_common()))
-    warnings = _warnings(old.model, new.model, now)
+    warnings = _warnings(old.model, after, now)
     if obstacles := unfinishable(new.model, new.tracer.rule):
         warnings.append(f"under the new model, {summary(obstacles)}")
-    return Diff(students, changes, dropped, warnings)
+    return Diff(students, changes, dropped, warnings, rejudged, due)
+
+
+def _due(engine: Engine, state: State, lesson: str | None, time: Time | None) -> frozenset[str]:
+    standings = engine.tracer.progress(state, lesson=lesson, time=time)
+    return frozenset(kc for kc, standing in standings.items() if standing.due)
+
+
+def _totals(kcs: Mapping[str, frozenset[str]]) -> dict[str, Any]:
+    worst_first = sorted(kcs, key=lambda student: (-len(kcs[student]), student))
+    by_student = {student: sorted(kcs[student]) for student in worst_first}
+    return {"students": len(kcs), "kcs": sum(map(len, kcs.values())), "by_student": by_student}
 
 
 def _dropped(old: Model, new: Model, kcs: dict[str, int]) -> Dropped:
@@ -129,8 +156,8 @@ def _dropped(old: Model, new: Model, kcs: dict[str, int]) -> Dropped:
     )
 
 
-def _warnings(old: Model, new: Model, course: Course) -> list[str]:
-    warnings = []
+def _warnings(old: Model, tracing: CourseTracer, course: Course) -> list[str]:
+    new, warnings = tracing.tracer.model, []
     if old.course != new.course:
         warnings.append(
             "the new model has another course, so it sees none of the old one's answers"
@@ -139,7 +166,7 @@ def _warnings(old: Model, new: Model, course: Course) -> list[str]:
         warnings.append("the new model has no problems, so it cannot select, nor map any step")
     if old.default is None and new.default is not None:
         warnings.append("the new model has a default, so it accepts misspelt KCs")
-    if not course.name:
+    if not course.name and not tracing.is_among(course.stamps()):
         try:
             course.curriculum().check_same_course(new)
         except ModelError as error:

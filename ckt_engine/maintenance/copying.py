@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from functools import partial
 
+import attrs
+
 from ckt_engine.engine import Engine
 from ckt_engine.errors import EventConflictError, listed, shown
 from ckt_engine.maintenance.upkeep import each, students_by_course
 from ckt_engine.progress import Progress, silent
-from ckt_engine.store import Record, Store, counted, erasure
+from ckt_engine.store import Record, Store, counted
 from ckt_engine.store.course import Course
 from ckt_engine.store.ledger import attempts
 
@@ -37,6 +39,9 @@ def copy_students(
 class _Copy:
     def __init__(self, source: Course, target: Course) -> None:
         self.source, self.target = source, target
+        self.inherited = source.curriculum().former
+        former = {*target.curriculum().former, *self.inherited, source.name}
+        self.former = sorted(former - {target.name})
 
     def check(self, progress: Progress) -> None:
         if strays := sorted(set(self.target.students()).difference(self.source.students())):
@@ -75,26 +80,29 @@ class _Copy:
                 "differs from the source's: make the two agree"
             )
         added = records[len(present) :]
-        marks = self.target.store.erased(
-            erasure.marks(self.target.key(student), (r.event for r in added))
-        )
-        if marks and marks - self.source.store.erased(marks):
+        events = [record.event for record in added]
+        # A student who was erased in the source, and has come back there, is copied like any other.
+        there = self.target.erased(student, events, self.former)
+        if any(there) and there != self.source.erased(student, events, self.inherited):
             raise EventConflictError(
-                f"student {shown(student)} was erased from the target store: "
+                f"student {shown(student)} was erased from the target: "
                 "erase them from the source too"
             )
-        merged = [*(there if there.amendment else here for there, here in pairs), *added]
-        return None if [r[:-1] for r in merged] == [r[:-1] for r in present] else merged
+        merged = [here._replace(amendment=it.amendment or here.amendment) for it, here in pairs]
+        changed = added or any(
+            a.amendment != b.amendment for a, b in zip(present, merged, strict=True)
+        )
+        return [*merged, *added] if changed else None
 
     def _copy_curriculum(self) -> None:
         """Bring the target's record up to date with any model that has written to the source."""
         for _ in attempts("the course"):
-            was, signatures = self.target.signatures(), self.source.signatures()
-            if was and set(signatures) <= set(was):
-                return
+            was, stamps = self.target.stamps(), self.source.stamps()
             # Even an empty record is kept, since erasure finds the courses by their records.
-            merged = [*(each for each in was if each not in signatures), *signatures] or ["none"]
-            if self.target.remember(was, merged, self.source.curriculum()):
+            news = [stamp for stamp in stamps or ["none"] if stamp not in was]
+            latest = self.source if news and (stamps or not was) else self.target
+            curriculum = attrs.evolve(latest.curriculum(), former=self.former)
+            if self.target.remember(was, [*was, *news], curriculum):
                 return
 
     def _write_untraced(self, engine: Engine, student: str) -> bool:

@@ -33,7 +33,7 @@ def answers(
 
 
 def latest_model(store: Store, course: str | None = None) -> Model | None:
-    """The model that last began to write to a course, if the store remembers one."""
+    """The course's latest model, if the store remembers one."""
     content = Course.chosen(store, course).curriculum().model
     return Model.from_dict(content) if content else None
 
@@ -42,15 +42,23 @@ def students_by_course(store: Store) -> dict[str, int]:
     return dict(sorted(Counter(split(key)[0] for key in store.students()).items()))
 
 
-def rebuild_all(engine: Engine, *, force: bool = False, progress: Progress = silent) -> int:
+def rebuild_all(
+    engine: Engine, *, force: bool = False, rejudge: bool = False, progress: Progress = silent
+) -> int:
     """Cache each student's state under the engine's model and rule, and count those not current.
+
+    The model becomes the course's latest, even if it is an earlier one.
 
     Args:
         force: Trace everyone afresh, as is needed when a rule's code changes but not its name.
+        rejudge: Let this model alone decide what is mastered. What earlier ones granted is gone
+            for good, though a teacher's word still holds.
     """
     ledger = engine.ledger
-    ledger.enrol()
+    ledger.enrol(lead=True)
     students = each(ledger.course.students(), "rebuilding", progress)
+    if rejudge:
+        return sum(ledger.rewrite(student, verdicts="afresh") for student in students)
     return sum(ledger.cache(student, force) for student in students)
 
 

@@ -1,11 +1,14 @@
 """One course's students within a store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
+from math import inf
 from typing import Self
 
 from ckt_engine import validation
 from ckt_engine.errors import InputError, UnknownIdError, listed, shown
+from ckt_engine.events import AnyEvent
+from ckt_engine.store import erasure
 from ckt_engine.store.curriculum import Curriculum
 from ckt_engine.store.protocol import Record, Store
 
@@ -48,6 +51,33 @@ class Course:
     def erase(self, student: str) -> bool:
         return self.store.erase(self.key(student))
 
+    def epoch(self, student: str) -> float:
+        """A number that grows each time the student is erased."""
+        return max(self.store.erased([erasure.student_mark(self.key(student))]).values(), default=0)
+
+    def erased(
+        self, student: str, events: Sequence[AnyEvent], former: Iterable[str], by_time: bool = True
+    ) -> list[bool]:
+        """Whether each event was erased here, or from a course that this one has taken over.
+
+        Any course may have taken over from the one without a name.
+
+        Args:
+            by_time: Also those dated before the erasure, and those with neither an id nor a time.
+        """
+        keys = [Course(self.store, name).key(student) for name in {self.name, "", *former}]
+        kinds = [erasure.id_marks, erasure.time_marks] if by_time else [erasure.id_marks]
+        each = [{m for key in keys for kind in kinds for m in kind(key, it)} for it in events]
+        found = self.store.erased(
+            set(map(erasure.student_mark, keys if by_time else ())).union(*each)
+        )
+        until = max((time for time in found.values() if time), default=-inf)
+        return [
+            not marks.isdisjoint(found)
+            or (until > 0 and not event.event_id if event.time is None else event.time <= until)
+            for event, marks in zip(events, each, strict=True)
+        ]
+
     def students(self, after: str | None = None) -> Iterator[str]:
         """In order of their ids."""
         start = self.key(after) if after else self._prefix if self.name else ""
@@ -59,14 +89,14 @@ class Course:
     def curriculum(self) -> Curriculum:
         return Curriculum.from_json(self.store.curriculum(self.name))
 
-    def signatures(self) -> tuple[str, ...]:
+    def stamps(self) -> tuple[str, ...]:
         """Of the models that have written to this course, latest last."""
         return tuple(self.store.courses().get(self.name, ()))
 
     def remember(
-        self, was: Sequence[str], signatures: Sequence[str], curriculum: Curriculum
+        self, was: Sequence[str], stamps: Sequence[str], curriculum: Curriculum
     ) -> bool | None:
-        return self.store.remember(self.name, was, signatures, curriculum.json)
+        return self.store.remember(self.name, was, stamps, curriculum.json)
 
 
 def split(key: str) -> tuple[str, str]:

@@ -12,9 +12,8 @@ from typing import Any, Self, TypeAlias
 
 import attrs
 
-from ckt_engine.errors import ModelError, StoreError, listed
-from ckt_engine.events import AnyEvent, Event
-from ckt_engine.mastery import Fact
+from ckt_engine.errors import ModelError, StoreError, listed, shown
+from ckt_engine.events import AnyEvent, Event, heirs, split_off, today
 from ckt_engine.model import Model, problem_id, successors
 
 Links: TypeAlias = Mapping[str, Sequence[str]]
@@ -29,12 +28,14 @@ class Curriculum:
         retired: For each step that it lacks, the KCs that the step last had.
         renamed: Every renaming in force.
         lapsed: Renamings that it does not follow, because it goes by the names from before.
+        former: The courses whose students were copied into this one.
     """
 
     model: Mapping[str, Any] = attrs.Factory(dict)
     retired: Mapping[str, Links] = attrs.Factory(dict)
     renamed: Links = attrs.Factory(dict)
     lapsed: Links = attrs.Factory(dict)
+    former: Sequence[str] = ()
 
     @classmethod
     def from_json(cls, text: str | None) -> Self:
@@ -52,85 +53,79 @@ class Curriculum:
         return dict(self.model.get("problems", {}))
 
     @cached_property
+    def kcs(self) -> set[str]:
+        """Those that the model lists or practises."""
+        return {*self.model.get("kcs", ()), *_practised(self.problems)}
+
+    @cached_property
+    def links(self) -> Links:
+        """The renamings in force, and the lapsed ones backwards: what a later model stored under
+        its new names counts for the KCs that those came from."""
+        undone: dict[str, list[str]] = {}
+        for old, new in sorted(self.lapsed.items()):
+            for kc in sorted({*successors(new, self.renamed)} - self.kcs):
+                undone.setdefault(kc, []).append(old)
+        return {**undone, **self.renamed}
+
+    @cached_property
     def inherited(self) -> str:
         """A digest of all here that shapes a state and is not in the model; empty if nothing is."""
         own = self.model.get("renamed", {})
-        renamed = {old: new for old, new in self.renamed.items() if old not in own}
-        return digest([self.retired, renamed]) if self.retired or renamed else ""
+        links = {old: new for old, new in self.links.items() if new != own.get(old)}
+        return digest([self.retired, links]) if self.retired or links else ""
 
     def after(self, model: Model) -> "Curriculum":
         """The record once this model has written."""
         content, known = model.to_dict(), {**self.lapsed, **self.renamed}
-        own = content.get("renamed", {})
+        own, used = content.get("renamed", {}), _practised(model.problems)
         # A KC that lives on after a split is shared out once only, among steps retired by then.
-        splits = {old: new for old, new in own.items() if old in new and known.get(old) != new}
+        fresh = {old: [kc for kc in own[old] if kc not in known.get(old, ())] for old in own}
+        splits = {old: [old, *fresh[old]] for old, new in own.items() if old in new}
         retired: dict[str, dict[str, Sequence[str]]] = {}
         for problem, step, kcs in self._steps():
             if step not in model.problems.get(problem, ()):
                 retired.setdefault(problem, {})[step] = list(successors(kcs, splits))
-        used = _practised(model.problems)
         revived = {kc for new in own.values() for kc in new}
-        earlier = {
-            old: new
-            for old, new in known.items()
-            if old not in own and (old in new or old not in revived)
-        }
-        lapsed = {old: new for old, new in earlier.items() if _ignores(model, used, old, new)}
-        renamed = {old: new for old, new in earlier.items() if old not in lapsed}
-        return Curriculum(content, retired, renamed | own, lapsed)
+        renamed, lapsed = dict(own), dict[str, Sequence[str]]()
+        for old, new in known.items():
+            if old in own and old in new:  # What was split off earlier keeps its share.
+                kept = [kc for kc in today(new, own) if kc in used or kc in model.kcs]
+                renamed[old] = list(dict.fromkeys([*own[old], *kept]))
+            elif old not in own and (old in new or old not in revived):
+                (lapsed if _ignores(model, used, old, new, known | own) else renamed)[old] = new
+        return Curriculum(content, retired, renamed, lapsed, self.former)
 
     def applied(self, event: AnyEvent) -> AnyEvent:
         """A stored event, with the KCs that it counts for."""
         kcs = _mapped(self.problems, event)
-        if kcs is None:
-            last = None if event.settled else _mapped(self.retired, event)
-            # Whoever named these KCs knew of the splits so far, and so they are not split again.
-            links = self._replacements if last or event.settled else self.renamed
-            kcs = successors(last or event.kcs, links)
-        return event._replace(kcs=tuple(kcs), settled=True)
-
-    def renaming(self, facts: Iterable[Fact], event: AnyEvent) -> set[Fact]:
-        """The facts of a stored event's verdict, under today's names."""
-        links = self._replacements if event.settled else self.renamed
-        if not links:
-            return set(facts)
-        return {fact._replace(kc=kc) for fact in facts for kc in successors([fact.kc], links)}
+        if kcs is None and isinstance(event, Event) and not event.settled:
+            kcs = today(_mapped(self.retired, event) or (), self.links)
+        kcs = kcs or heirs(event.kcs, event.apart, self.links)
+        return event._replace(kcs=tuple(kcs), apart=split_off(kcs, self.links))
 
     def admitted(self, event: AnyEvent) -> AnyEvent:
         """A new event as it is to be stored: the KCs that a host gives outrank this record."""
         if not self.inherited or not event.kcs:
             return event
-        given = event._replace(kcs=successors(event.kcs, self._replacements))
-        counted = self.applied(event).kcs
-        if counted in (event.kcs, given.kcs):
-            return event._replace(kcs=counted)
-        return given._replace(settled=True)
+        kcs = tuple(_mapped(self.problems, event) or today(event.kcs, self.links))
+        event = event._replace(kcs=kcs, apart=split_off(kcs, self.links))
+        if isinstance(event, Event) and self.applied(event).kcs != kcs:
+            return event._replace(settled=True)
+        return event
 
     def check_same_course(self, model: Model) -> None:
-        """Refuse a model that gives the same problems to KCs of another subject altogether."""
-        ours = {*self.model.get("kcs", ()), *self.renamed, *self.lapsed}
-        ours |= _practised(self.problems) | _practised(self.retired)
-        theirs = {*model.kcs, *model.renamed, *_practised(model.problems)}
-        shared, foreign = 0, []
-        for problem, step, was in self._steps():
-            if now := model.problems.get(problem, {}).get(step):
-                if not set(was).isdisjoint(now):
-                    return
-                shared += 1
-                gone = theirs.isdisjoint([*was, *successors(was, self.renamed)])
-                if gone and ours.isdisjoint(now):
-                    foreign.append(problem)
-        # A model with a default lists no KCs, so one step that changes shows nothing.
-        if 2 * len(foreign) > shared and (shared > 1 or model.default is None):
-            raise ModelError(
-                f"this store holds answers to {listed(dict.fromkeys(foreign), 3)} under other KCs "
-                "altogether. If the model is for another course, give it a `course` of its own; "
-                "if its KCs replace the old ones, list those under `renamed`"
-            )
-
-    @cached_property
-    def _replacements(self) -> Links:
-        return {old: new for old, new in self.renamed.items() if old not in new}
+        """Without a course, a step may not swap a KC that has left the model for another."""
+        after = self.after(model)
+        for problem, step, kcs in self._steps():
+            was, now = successors(kcs, after.links), model.problems.get(problem, {}).get(step, ())
+            gone = [kc for kc in kcs if after.kcs.isdisjoint(successors([kc], after.links))]
+            if gone and (others := [kc for kc in now if kc not in was]):
+                raise ModelError(
+                    f"in this store, step {shown(step)} of problem {shown(problem)} is of "
+                    f"{listed(gone)}, which the model lacks, and not of {listed(others)}. If the "
+                    "model is for another course, give it a `course` of its own; if its KCs "
+                    "replace the old ones, list those under `renamed`"
+                )
 
     def _steps(self) -> Iterable[tuple[str, str, Sequence[str]]]:
         for problems in self.retired, self.problems:
@@ -153,9 +148,12 @@ def _practised(problems: Mapping[str, Links]) -> set[str]:
     return {kc for steps in problems.values() for kcs in steps.values() for kc in kcs}
 
 
-def _ignores(model: Model, used: Set[str], old: str, new: Sequence[str]) -> bool:
+def _ignores(model: Model, used: Set[str], old: str, new: Sequence[str], renamed: Links) -> bool:
     """Whether a model that does not mention a renaming goes by the names from before it."""
-    named = [kc in used or kc in model.kcs for kc in new]
+
+    def named(kcs: Iterable[str]) -> bool:
+        return any(kc in used or kc in model.kcs for kc in kcs)
+
     if old in new:
-        return not all(named)
-    return old in used or (old in model.kcs and not any(named))
+        return not any(named(successors([kc], renamed)) or named([kc]) for kc in new if kc != old)
+    return old in used or (old in model.kcs and not named(new))

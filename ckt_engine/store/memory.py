@@ -3,13 +3,21 @@
 import itertools
 import os
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import attrs
 
 from ckt_engine.state import State
 from ckt_engine.store import erasure
-from ckt_engine.store.protocol import Record, Snapshot, Store, length, same_edition, version_of
+from ckt_engine.store.protocol import (
+    Record,
+    Snapshot,
+    Store,
+    length,
+    random_edition,
+    same_edition,
+    version_of,
+)
 
 _lock = threading.Lock()
 if os.name == "posix":  # No fork may inherit the lock while another thread holds it.
@@ -33,8 +41,7 @@ class MemoryStore(Store):
     def __init__(self) -> None:
         self._students: dict[str, _History] = {}
         self._editions = itertools.count(1)
-        self._erased: set[str] = set()
-        self._erasures = 0
+        self._erased: dict[str, float] = {}
         self._courses: dict[str, tuple[Sequence[str], str]] = {}
 
     def load(self, student: str, fingerprint: str, event_id: str | None = None) -> Snapshot:
@@ -50,7 +57,7 @@ class MemoryStore(Store):
             if history.version != version:
                 return False
             if record is not None:
-                if self._erased and erasure.id_mark(student, record.event) in self._erased:
+                if self._erased and self._erased.keys() & erasure.id_marks(student, record.event):
                     raise erasure.ErasedError
                 history.records.append(record)
                 if record.event.event_id is not None:
@@ -80,8 +87,8 @@ class MemoryStore(Store):
     def erase(self, student: str) -> bool:
         with _lock:
             if history := self._students.pop(student, None):
-                self._erasures += 1
-                self._erased.update(erasure.marks(student, (r.event for r in history.records)))
+                events = [record.event for record in history.records]
+                self._erased |= erasure.marks(student, events, self.clock(), self._erased)
             return history is not None
 
     def students(self) -> Iterable[str]:
@@ -102,16 +109,16 @@ class MemoryStore(Store):
             added = history.records[length(version) :]
             return (history.version, added) if same_edition(version, history.version) else None
 
-    def erased(self, among: Collection[str] | None = None) -> set[str]:
+    def erased(self, among: Collection[str] | None = None) -> dict[str, float]:
         with _lock:
-            return set(self._erased) if among is None else self._erased.intersection(among)
+            marks = self._erased if among is None else self._erased.keys() & among
+            return {mark: self._erased[mark] for mark in marks}
 
-    def epoch(self) -> int:
-        return self._erasures + len(self._erased)
-
-    def add_erased(self, marks: Collection[str]) -> None:
+    def add_erased(self, marks: Mapping[str, float]) -> None:
         with _lock:
-            self._erased.update(marks)
+            if marks:  # They may stand for views that were made from another store's versions.
+                self._editions = itertools.count(random_edition())
+            self._erased |= {mark: max(marks[mark], self._erased.get(mark, 0)) for mark in marks}
 
     def courses(self) -> dict[str, Sequence[str]]:
         with _lock:

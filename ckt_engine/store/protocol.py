@@ -1,7 +1,9 @@
 """What a store holds, and what it must do."""
 
+import logging
+import secrets
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple, Protocol, Self
 
@@ -10,6 +12,8 @@ from ckt_engine.errors import InputError
 from ckt_engine.events import AnyEvent, Event
 from ckt_engine.mastery import Fact
 from ckt_engine.state import State, Update
+
+logger = logging.getLogger("ckt_engine")
 
 RETRACTED, REGRADED = "retracted", "regraded"
 
@@ -21,15 +25,17 @@ class Verdict(NamedTuple):
     """What an event gained and lost the student, as the model of its day judged.
 
     K is traced afresh under each new model. Mastery is not, so it needs a record of its own.
+
+    Attributes:
+        apart: As an event's, for the KCs of these facts.
+        awaited: The records up to here are from before there were verdicts, and their model is
+            not known. The next model to write judges them as they were judged then.
     """
 
     gained: tuple[Fact, ...] = ()
     lost: tuple[Fact, ...] = ()
-
-    @classmethod
-    def of(cls, gained: Iterable[Fact], lost: Iterable[Fact]) -> Self | None:
-        verdict = cls(tuple(sorted(gained)), tuple(sorted(lost)))
-        return verdict if verdict.gained or verdict.lost else None
+    apart: tuple[str, ...] = ()
+    awaited: bool = False
 
 
 class Record(NamedTuple):
@@ -103,17 +109,14 @@ class Store(Protocol):
     def prune(self, keep: Collection[str]) -> int:
         """Drop the states cached under any other fingerprint than these, and count them."""
 
-    def erased(self, among: Collection[str] | None = None) -> set[str]:
-        """The marks of erased answers: all, or those among these. `commit` refuses such answers."""
-        return set()
+    def erased(self, among: Collection[str] | None = None) -> dict[str, float]:
+        """What `erase` kept, from `erasure.marks`: all, or those among these. `commit` raises
+        `ErasedError` for an event that has one of its `erasure.id_marks` here."""
+        return {}
 
-    def add_erased(self, marks: Collection[str]) -> None:
-        """Keep these marks, which come from another store."""
+    def add_erased(self, marks: Mapping[str, float]) -> None:
+        """Keep these marks from another store. Of two times for one mark, keep the later."""
         return
-
-    def epoch(self) -> int:
-        """A number that grows with every erasure, so that a returning student gets new views."""
-        return len(self.erased())
 
     def courses(self) -> dict[str, Sequence[str]]:
         """The signatures that each course was last remembered with."""
@@ -133,6 +136,10 @@ class Store(Protocol):
     def since(self, student: str, version: int) -> tuple[int, Sequence[Record]] | None:
         """The version now and the records added since; None if any may have been changed."""
         return None
+
+    def latest(self, student: str, count: int) -> Sequence[Record]:
+        """The student's last few records."""
+        return self.history(student)[1][-count:]
 
     def load_all(self, students: Sequence[str], fingerprint: str) -> Iterator[Snapshot]:
         return (self.load(student, fingerprint) for student in students)
@@ -188,7 +195,7 @@ def _as_it_counts(record: Record) -> AnyEvent:
     return event._replace(correct=correct, score=score)
 
 
-EDITION_BITS, _LENGTH_BITS = 37, 26
+_EDITION_BITS, _LENGTH_BITS = 37, 26
 MAX_LENGTH = (1 << _LENGTH_BITS) - 1
 
 
@@ -196,6 +203,11 @@ def version_of(edition: int, records: int) -> int:
     """How the built-in stores number versions. An append adds one, and a rewrite starts a new
     edition, so two versions tell whether the records between them were only added to."""
     return (edition << _LENGTH_BITS) + records
+
+
+def random_edition() -> int:
+    """A counter could start again after an erasure or a copy. Versions are all of one size."""
+    return 1 << _EDITION_BITS - 1 | secrets.randbits(_EDITION_BITS - 1)
 
 
 def length(version: int) -> int:

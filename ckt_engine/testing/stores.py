@@ -10,10 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ckt_engine.engine import Engine
 from ckt_engine.errors import EventConflictError
-from ckt_engine.events import Event
+from ckt_engine.events import Assignment, Credit, Event, Reset
+from ckt_engine.mastery import Fact
 from ckt_engine.model import Model, Params
 from ckt_engine.rules import Standard
-from ckt_engine.store import Record, Store, counted
+from ckt_engine.store import Record, Store, Verdict, counted
 from ckt_engine.tracer import Tracer
 
 _MODEL = Model(
@@ -35,12 +36,23 @@ def a_record_and_a_state_come_back_exactly(store: Store) -> None:
     ada = _unused("ada")
     tracer = Tracer(_MODEL)
     state, update = tracer.step(tracer.start(), "p", "s", False, kcs=["a", "é"], view="v", unit="u")
-    record = Record(Event("p", "s", False, ("a", "é"), "v", "u", 1700000000.1234567, "e"), update)
+    event = Event("p", "s", False, ("a", "é"), "v", "u", 1700000000.1234567, "e", 0.25, False)
+    event = event._replace(meta={"arm": "b"}, may_retry=True, apart=("b",), settled=True)
+    verdict = Verdict((Fact("met", "a", ""),), (Fact("finished", "", "sums"),), ("b",), True)
+    record = Record(event, update, "regraded", verdict)
     _expect(store.commit(ada, 0, record, state), True, "a first commit")
     found = store.load(ada, tracer.fingerprint, "e")
     _expect((found.state, list(found.pending), found.first), (state, [], record), "the snapshot")
     _expect(store.history(ada)[0], found.version, "the version in the history")
-    _expect(_records(store, ada), [record], "the records")
+    overrides = (
+        Assignment(("a",), True, 0.9, 2.5, "t", "why"),
+        Reset(),
+        Credit(("a",), apart=("b",)),
+    )
+    records = [record, *(Record(override, None) for override in overrides)]
+    _expect(store.rewrite(ada, found.version, records, state), True, "a rewrite")
+    _expect(_records(store, ada), records, "the records")
+    _expect(list(store.latest(ada, 2)), records[-2:], "the latest records")
 
 
 def a_write_at_a_stale_version_changes_nothing(store: Store) -> None:
@@ -139,7 +151,7 @@ def an_erasure_takes_all_of_one_student(store: Store) -> None:
     _expect([store.erase(ada), store.erase(ada)], [True, False], "two erasures")
     _expect(list(store.students()), [bob], "the students")
     _expect(store.load(ada, engine.tracer.fingerprint, "e0")[::3], (0, None), "what is left")
-    Engine(_MODEL, Standard(), store=store).observe(ada, "sum", "answer", False, event_id="e0")
+    Engine(_MODEL, Standard(), store=store).observe(ada, "sum", "answer", False, event_id="new")
     _expect(len(_records(store, ada)), 1, "the number of records after a fresh start")
     _expect_replay(engine, ada)
     _expect_replay(engine, bob)

@@ -33,7 +33,7 @@ def test_a_rebuild_caches_each_state_once_unless_forced(old):
     lazily = new.state("ada")
     assert [rebuild_all(new), rebuild_all(new), rebuild_all(new, force=True)] == [2, 0, 2]
     assert new.store.load("ada", new.tracer.fingerprint).state == lazily
-    assert rebuild_all(old) == 0
+    assert rebuild_all(old) == 1  # Only ada's mastery has changed.
 
 
 def test_a_rebuild_does_not_bring_back_a_student_erased_meanwhile(old):

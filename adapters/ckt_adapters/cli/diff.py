@@ -10,7 +10,7 @@ from ckt_adapters.files import load_model
 from ckt_adapters.plugins import load_rule
 from ckt_adapters.stores import open_store
 from ckt_engine import Engine
-from ckt_engine.errors import listed
+from ckt_engine.errors import counted, listed
 from ckt_engine.maintenance import diff
 
 
@@ -45,12 +45,26 @@ def run(args: argparse.Namespace) -> None:
 def _text(result: dict[str, Any]) -> str:
     head = "Of {students:,} students, {gaining:,} would gain mastery and {losing:,} would lose it."
     parts = [f"Warning: {warning}." for warning in result["warnings"]]
-    parts += [_dropped(result["dropped"]), head.format_map(result)]
+    parts += [_dropped(result["dropped"]), head.format_map(result) + _consequences(result)]
     kcs = [(kc, n["gained"], n["lost"]) for kc, n in result["kcs"].items()]
     students = [(name, c["gained"], c["lost"]) for name, c in result["changes"].items()]
     parts.append(first_rows(["KC", "gained", "lost"], kcs))
     parts.append(first_rows(["student", "gains", "loses"], students))
+    parts.append(
+        first_rows(["student", "loses with --rejudge"], [*result["rejudged"]["by_student"].items()])
+    )
     return "\n\n".join(filter(None, parts))
+
+
+def _consequences(result: dict[str, Any]) -> str:
+    due, rejudged = (
+        f"{counted(result[key]['kcs'], 'KC')} of {counted(result[key]['students'], 'student')}"
+        for key in ("due", "rejudged")
+    )
+    return (
+        f"\n{due} would fall due for review."
+        f"\nWith ckt store rebuild --rejudge, mastery would go from {rejudged}."
+    )
 
 
 def _dropped(dropped: dict[str, Any]) -> str:

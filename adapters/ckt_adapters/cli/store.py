@@ -40,8 +40,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="copy only this course, into the model's; '' for models without one",
     )
-    action(_rebuild, traces=True).add_argument(
+    rebuild = action(_rebuild, traces=True)
+    rebuild.add_argument(
         "--force", action="store_true", help="also those whose cached state looks current"
+    )
+    rebuild.add_argument(
+        "--rejudge",
+        action="store_true",
+        help="let this model alone decide what is mastered, for good; ckt diff says who would lose",
     )
     action(_prune, traces=True)
     store_student.add_actions(actions)
@@ -108,7 +114,7 @@ def _copy(args: argparse.Namespace) -> None:
 def _rebuild(args: argparse.Namespace) -> None:
     """cache every student's state under a model, ahead of its first use"""
     with opened_engine(args) as engine, ProgressLine() as progress:
-        rebuilt = rebuild_all(engine, force=args.force, progress=progress)
+        rebuilt = rebuild_all(engine, force=args.force, rejudge=args.rejudge, progress=progress)
     emit(args, {"rebuilt": rebuilt}, lambda: f"students rebuilt: {rebuilt:,}")
 
 

@@ -1,6 +1,7 @@
 """PostgreSQL's tables and dialect."""
 
 import re
+import secrets
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -12,15 +13,16 @@ from psycopg.adapt import Loader
 from psycopg.pq import Format
 from psycopg.rows import tuple_row
 
+from ckt_adapters.stores.formats import COURSES_TABLE, ERASED_TIME, FORMAT_TABLE, NOTICE
 from ckt_adapters.stores.rows import Row
-from ckt_adapters.stores.session import COURSES_TABLE, FORMAT_TABLE, Session
+from ckt_adapters.stores.session import Session
 from ckt_engine.store.protocol import MAX_LENGTH
 
 _SCHEMA_LOCK = int.from_bytes(b"ckt")
 
 _TABLES = (
     FORMAT_TABLE,
-    "CREATE TABLE ckt_roster (student TEXT NOT NULL PRIMARY KEY, version BIGINT NOT NULL)",
+    "CREATE TABLE ckt_learners (student TEXT NOT NULL PRIMARY KEY, version BIGINT NOT NULL)",
     """CREATE TABLE ckt_events (
         student TEXT NOT NULL, position BIGINT NOT NULL, event_id TEXT,
         event TEXT NOT NULL, result TEXT, amendment TEXT,
@@ -30,21 +32,30 @@ _TABLES = (
         covered BIGINT NOT NULL, state BYTEA NOT NULL, PRIMARY KEY (student, fingerprint))""",
 )
 _FROM_FORMAT_1 = (
-    "ALTER TABLE ckt_students RENAME TO ckt_roster",
-    f"UPDATE ckt_roster SET version = ((version | (1::bigint << 62)) & ~{MAX_LENGTH}) + events",
-    "ALTER TABLE ckt_roster ALTER events DROP NOT NULL",  # A view of the host's may depend on it.
+    "ALTER TABLE ckt_students RENAME TO ckt_learners",
+    f"UPDATE ckt_learners SET version = ((version | (1::bigint << 62)) & ~{MAX_LENGTH}) + events",
+    "ALTER TABLE ckt_learners ALTER events DROP NOT NULL",  # A view of the host's may depend on it.
     "ALTER TABLE ckt_events DROP CONSTRAINT ckt_events_amendment_check",
-    "TRUNCATE ckt_states",
 )
 _NEW_IN_FORMAT_2 = (
-    "CREATE INDEX ckt_roster_order ON ckt_roster ({name})",
-    "CREATE TABLE ckt_erased (mark TEXT NOT NULL PRIMARY KEY)",
+    "CREATE INDEX ckt_roster_order ON ckt_learners ({name})",
+    f"CREATE TABLE ckt_erased (mark TEXT NOT NULL PRIMARY KEY, {ERASED_TIME})",
     COURSES_TABLE,
     """CREATE OR REPLACE FUNCTION ckt_refuse(notice TEXT) RETURNS TEXT
         STABLE STRICT LANGUAGE plpgsql AS 'BEGIN RAISE USING MESSAGE = notice; END'""",
-    """CREATE VIEW ckt_students AS SELECT student, version, {length} AS events FROM ckt_roster
+    """CREATE VIEW ckt_students AS SELECT student, version, {length} AS events FROM ckt_learners
         WHERE (SELECT ckt_refuse(notice) FROM ckt_format) IS NULL""",
 )
+_FROM_FORMAT_2 = (
+    "ALTER TABLE ckt_roster RENAME TO ckt_learners",
+    f"ALTER TABLE ckt_erased ADD COLUMN {ERASED_TIME}",
+    f"""CREATE VIEW ckt_roster AS SELECT * FROM ckt_learners
+        WHERE (SELECT ckt_refuse('{NOTICE}')) IS NULL""",
+)
+_IDENTITY = """
+    SELECT current_database()::text, relnamespace::regnamespace::text,
+        obj_description(oid, 'pg_class')
+    FROM pg_class WHERE oid = to_regclass('ckt_format')"""
 _ADD = """
     INSERT INTO ckt_events SELECT $1, *
     FROM unnest($2::bigint[], $3::text[], $4::text[], $5::text[], $6::text[])"""
@@ -76,7 +87,7 @@ class PostgresSession(Session):
         "secret": "NULL",
         "length": f"version & {MAX_LENGTH}",
         "among": "= ANY($1)",
-        "listed": "unnest($1::text[]) AS value",
+        "pairs": "json_each_text($1::text::json)",
     }
 
     def __init__(self, connection: psycopg.Connection[Any], prepare: bool = False) -> None:
@@ -113,7 +124,7 @@ class PostgresSession(Session):
         return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), spelled)
 
     def enrol(self, student: str, version: int) -> bool:
-        statement = "INSERT INTO ckt_roster VALUES ($1, $2) ON CONFLICT DO NOTHING"
+        statement = "INSERT INTO ckt_learners VALUES ($1, $2) ON CONFLICT DO NOTHING"
         return bool(self.change(statement, self.key(student), version))
 
     def add(self, student: str, rows: Sequence[Row]) -> None:
@@ -126,7 +137,7 @@ class PostgresSession(Session):
         self.change(statement, list(positions), self.key(student))
 
     def strike_off(self, student: str) -> bool:
-        return bool(self.change("DELETE FROM ckt_roster WHERE student = $1", self.key(student)))
+        return bool(self.change("DELETE FROM ckt_learners WHERE student = $1", self.key(student)))
 
     def secret(self, student: str) -> None:
         return None
@@ -146,16 +157,22 @@ class PostgresSession(Session):
             yield
 
     def create(self) -> None:
-        for statement in *_TABLES, *_NEW_IN_FORMAT_2:
-            self.change(statement)
+        self._lay_out(*_TABLES, *_NEW_IN_FORMAT_2)
 
-    def migrate(self) -> None:
-        for statement in *_FROM_FORMAT_1, *_NEW_IN_FORMAT_2:
-            self.change(statement)
-        if self._escapes:
-            self._respell("ckt_roster", "student")
+    def migrate(self, found: int) -> None:
+        self._lay_out(*_FROM_FORMAT_2 if found == 2 else (*_FROM_FORMAT_1, *_NEW_IN_FORMAT_2))
+        if found == 1 and self._escapes:
+            self._respell("ckt_learners", "student")
             self._respell("ckt_events", "student")
             self._respell("ckt_events", "event_id")
+
+    def identity(self) -> list[Any]:
+        """Which store the connection leads to. A random mark tells two servers apart."""
+        return self.rows(_IDENTITY)
+
+    def _lay_out(self, *statements: str) -> None:
+        for statement in *statements, f"COMMENT ON TABLE ckt_format IS '{secrets.token_hex(8)}'":
+            self.change(statement)
 
     def _respell(self, table: str, column: str) -> None:
         odd = rf"SELECT DISTINCT {column} FROM {table} WHERE {column} ~ '[^\x01-\x1d\x1f-\x7f]'"

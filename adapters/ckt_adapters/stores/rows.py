@@ -3,15 +3,18 @@
 import hashlib
 import json
 import zlib
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import starmap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ckt_engine import Event, State, Update, encode_state
 from ckt_engine.codec import decode_intact_state
 from ckt_engine.errors import InputError, StoreError, shown
 from ckt_engine.events import EVENT_TYPES
 from ckt_engine.mastery import Fact
-from ckt_engine.store import Record, Verdict
+from ckt_engine.store import Record, Snapshot, Verdict
+from ckt_engine.store.protocol import length
 
 MAX_ID_BYTES = 1024
 """A student's id and an event's must fit together in one entry of a PostgreSQL index."""
@@ -19,6 +22,9 @@ MAX_ID_BYTES = 1024
 _ALWAYS = Event._fields[: Event._fields.index("score")]
 """Other fields are left out where they have their defaults."""
 _RESULT = Update._fields[:-1]
+
+_HEAD, _PENDING, _FIRST = slice(0, 5), slice(5, 8), slice(8, 11)
+_REMEMBERED, _PAD_STEP = 512, 2048
 
 
 class Row(NamedTuple):
@@ -49,7 +55,7 @@ def row_of(position: int, record: Record) -> Row:
         if name in _ALWAYS or value != defaults.get(name)
     }
     if record.verdict is not None:
-        fields["verdict"] = record.verdict
+        fields["verdict"] = {name: it for name, it in record.verdict._asdict().items() if it}
     result = None if update is None else json.dumps(dict(zip(_RESULT, update, strict=False)))
     event_id = event.event_id and storable(event.event_id)
     return Row(position, event_id, json.dumps(fields), result, record.amendment)
@@ -66,16 +72,21 @@ def record_of(student: str, event: str, result: str | None, amendment: str | Non
             )
         if kind != "answer":  # In format 2, an override had all the fields of an answer.
             fields = {name: fields[name] for name in fields.keys() & EVENT_TYPES[kind]._fields}
+        names = {name: tuple(fields[name]) for name in ("kcs", "apart") if name in fields}
         return Record(
-            EVENT_TYPES[kind](**fields | {"kcs": tuple(fields["kcs"])}),
+            EVENT_TYPES[kind](**fields | names),
             None if result is None else Update(**json.loads(result)),
             amendment,
-            verdict and Verdict(*(tuple(starmap(Fact, facts)) for facts in verdict)),
+            verdict and _verdict(**verdict),
         )
     except (ValueError, TypeError, KeyError, AttributeError):
         raise StoreError(
             f"a stored event of student {shown(student)} is damaged: restore it from a backup"
         ) from None
+
+
+def _verdict(gained: Any = (), lost: Any = (), apart: Any = (), awaited: bool = False) -> Verdict:
+    return Verdict(tuple(starmap(Fact, gained)), tuple(starmap(Fact, lost)), tuple(apart), awaited)
 
 
 def seal(state: State) -> bytes:
@@ -84,15 +95,56 @@ def seal(state: State) -> bytes:
     return zlib.crc32(encoded).to_bytes(4) + encoded
 
 
-def unseal(sealed: bytes) -> State | None:
-    """None if it is damaged, or of another version. The events are all that this one needs."""
-    intact = sealed[4:] and sealed[:4] == zlib.crc32(sealed[4:]).to_bytes(4)
-    return decode_intact_state(sealed[4:]) if intact else None
+def unseal(sealed: bytes) -> bytes | None:
+    """The encoded state, unless it is damaged. The events can always make another."""
+    encoded = sealed[4:]
+    return encoded if encoded and sealed[:4] == zlib.crc32(encoded).to_bytes(4) else None
 
 
 def masked(data: bytes, secret: bytes | None) -> bytes:
     """The data made unreadable without the secret. Masking again undoes it."""
     if secret is None:
         return data
-    pad = hashlib.shake_128(secret).digest(len(data))
+    pad = _pad(secret, -(-len(data) // _PAD_STEP) * _PAD_STEP)[: len(data)]
     return (int.from_bytes(data) ^ int.from_bytes(pad)).to_bytes(len(data))
+
+
+@lru_cache(_REMEMBERED)
+def _pad(secret: bytes, size: int) -> bytes:
+    return hashlib.shake_128(secret).digest(size)
+
+
+class Snapshots:
+    """Decoding a state costs more than the query, so it is skipped for bytes seen lately."""
+
+    def __init__(self) -> None:
+        self.decoded: dict[str, tuple[bytes, State]] = {}
+
+    def of(self, student: str, fingerprint: str, rows: Sequence[Any]) -> Snapshot | None:
+        """What one student's rows from `sql.LOAD` hold, or None if the cached state is damaged."""
+        if not rows:
+            return Snapshot(0, None, (), None)
+        (_, version, secret, covered, stored), first = rows[0][_HEAD], rows[0][_FIRST]
+        pending = [record_of(student, *row[_PENDING]) for row in rows if any(row[_PENDING])]
+        state = self._state(student, stored, secret) if isinstance(stored, bytes) else None
+        whole = (covered or 0) + len(pending) == length(version)
+        if covered is None or (whole and state and state.fingerprint == fingerprint):
+            return Snapshot(version, state, pending, first[0] and record_of(student, *first))
+        return None
+
+    def keep(self, student: str, stored: bytes, state: State) -> None:
+        if len(self.decoded) >= _REMEMBERED:
+            self.decoded.clear()
+        self.decoded[student] = stored, state
+
+    def forget(self, student: str) -> None:
+        self.decoded.pop(student, None)
+        _pad.cache_clear()
+
+    def _state(self, student: str, stored: bytes, secret: bytes | None) -> State | None:
+        if (seen := self.decoded.get(student)) and seen[0] == stored:
+            return seen[1]
+        encoded = unseal(masked(stored, secret))
+        if state := decode_intact_state(encoded) if encoded else None:
+            self.keep(student, stored, state)
+        return state

@@ -1,4 +1,4 @@
-"""What each database must provide to the shared store, and the format of the tables."""
+"""What each database must provide to the shared store."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
@@ -6,16 +6,6 @@ from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 from ckt_adapters.stores.rows import Row
-from ckt_engine.errors import StoreError, shown
-from ckt_engine.store.enrolment import logger
-
-STORE_FORMAT = 2
-
-NOTICE = (
-    "this store has moved to format 2, so upgrade ckt-engine in this worker. Nothing was changed. "
-    "When no old worker is left, ckt store prune lifts this notice"
-)
-"""Every call of a format 1 worker begins at `ckt_students`, which is now a view that says this."""
 
 
 class Session(ABC):
@@ -83,44 +73,5 @@ class Session(ABC):
     def create(self) -> None: ...
 
     @abstractmethod
-    def migrate(self) -> None:
-        """From format 1. Its cached states go, since no fingerprint of today matches them."""
-
-    def format(self, place: str, create: bool) -> int | None:
-        """The store's format, if this version can use it; None if the store is yet to be made."""
-        if not self.has_store():
-            if create:
-                return None
-            raise no_store(place)
-        formats = [number for (number,) in self.rows("SELECT format FROM ckt_format")]
-        if formats not in ([1], [STORE_FORMAT]):
-            raise StoreError(
-                f"{place}: the store's format is {shown(max(formats, default=None))} and this "
-                f"version reads up to format {STORE_FORMAT}; upgrade ckt-engine. "
-                "Nothing was changed"
-            )
-        return int(formats[0])
-
-    def set_up(self, place: str, create: bool) -> None:
-        """Make the tables or bring them up to date, in one transaction."""
-        if self.format(place, create) == STORE_FORMAT:
-            return
-        with self.changing_tables():
-            found = self.format(place, create)
-            if found is None:
-                self.create()
-                self.change("INSERT INTO ckt_format (format) VALUES ($1)", STORE_FORMAT)
-            elif found < STORE_FORMAT:
-                logger.warning("Migrating the store to format %d", STORE_FORMAT)
-                self.change("ALTER TABLE ckt_format ADD COLUMN notice TEXT")
-                self.migrate()
-                self.change("UPDATE ckt_format SET format = $1, notice = $2", STORE_FORMAT, NOTICE)
-
-
-FORMAT_TABLE = "CREATE TABLE ckt_format (format INTEGER NOT NULL, notice TEXT)"
-COURSES_TABLE = """CREATE TABLE ckt_courses (
-    course TEXT NOT NULL PRIMARY KEY, stamps TEXT NOT NULL, curriculum TEXT NOT NULL)"""
-
-
-def no_store(place: str) -> StoreError:
-    return StoreError(f"{place}: there is no store here; check the name, or load answers into it")
+    def migrate(self, found: int) -> None:
+        """Lay out the tables of an earlier format as today's."""

@@ -1,42 +1,55 @@
 """What the SQLite and PostgreSQL stores share: all but their connections and their tables."""
 
 import copy
-import secrets
+import json
 import time
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Self, TypeVar
 
 import attrs
 
-from ckt_adapters.stores.rows import Row, masked, record_of, row_of, seal, storable
+from ckt_adapters.stores.rows import Row, Snapshots, masked, record_of, row_of, seal, storable
 from ckt_adapters.stores.session import Session
-from ckt_adapters.stores.snapshots import LOAD_MANY, LOAD_ONE, Snapshots
 from ckt_adapters.stores.turns import Turns
 from ckt_engine import State
-from ckt_engine.errors import StoreError
+from ckt_engine.errors import InputError, StoreError
 from ckt_engine.store import Record, Snapshot, Store, erasure
-from ckt_engine.store.protocol import EDITION_BITS, length, same_edition, version_of
+from ckt_engine.store.protocol import length, random_edition, same_edition, version_of
 
 T = TypeVar("T")
 
 _PAGE = 1000
 
+LOAD = """
+    SELECT s.student, s.version, {secret}, c.covered,
+        CASE WHEN e.position IS NULL OR e.position = c.covered THEN c.state END,
+        e.event, e.result, e.amendment, f.event, f.result, f.amendment
+    FROM ckt_learners s
+    LEFT JOIN ckt_states c ON c.student = s.student AND c.fingerprint = $2
+    LEFT JOIN {pending} e ON e.student = s.student AND e.position >= coalesce(c.covered, 0)
+    LEFT JOIN {records} f ON f.student = s.student AND f.event_id = $3
+    WHERE s.student TEST ORDER BY e.position"""
+LOAD_ONE, LOAD_MANY = LOAD.replace("TEST", "= $1"), LOAD.replace("TEST", "{among}")
 _HISTORY = """
-    SELECT s.version, e.event, e.result, e.amendment FROM ckt_roster s
-    LEFT JOIN {records} e ON e.student = $1 AND e.position >= $2
+    SELECT s.version, e.event, e.result, e.amendment FROM ckt_learners s
+    LEFT JOIN {records} e ON e.student = $1 AND e.position >= START
     WHERE s.student = $1 ORDER BY e.position"""
+_SINCE, _LATEST = _HISTORY.replace("START", "$2"), _HISTORY.replace("START", "({length}) - $2")
 _ROWS = "SELECT position, event, result, amendment FROM {records} WHERE student = $1"
-_NAMES = "SELECT {name} FROM ckt_roster WHERE {name} > $1 ORDER BY 1 LIMIT $2"
-CLAIM = "UPDATE ckt_roster SET version = $3 WHERE student = $1 AND version = $2"
+_NAMES = "SELECT {name} FROM ckt_learners WHERE {name} > $1 ORDER BY 1 LIMIT $2"
+CLAIM = "UPDATE ckt_learners SET version = $3 WHERE student = $1 AND version = $2"
 REPLACE_STATE = """
     ON CONFLICT (student, fingerprint)
     DO UPDATE SET covered = excluded.covered, state = excluded.state"""
 _CACHE = f"INSERT INTO ckt_states VALUES ($1, $2, $3, $4) {REPLACE_STATE}"
 _FORGET_STATES = "DELETE FROM ckt_states WHERE student = $1"
-_MARK = "INSERT INTO ckt_erased SELECT value FROM {listed} WHERE true ON CONFLICT DO NOTHING"
+_MARK = """
+    INSERT INTO ckt_erased SELECT key, CAST(value AS DOUBLE PRECISION) FROM {pairs} WHERE true
+    ON CONFLICT (mark) DO UPDATE SET time = excluded.time WHERE ckt_erased.time < excluded.time"""
+_MARKS = "SELECT mark, time FROM ckt_erased WHERE mark {among}"
 
 
 @attrs.frozen
@@ -71,7 +84,7 @@ class SQLStore(Store):
 
     @abstractmethod
     def _check_host(self, connection: object) -> None:
-        """Refuse a connection that the store cannot work through."""
+        """Raise `unusable` for a connection that the store cannot work through."""
 
     def __enter__(self) -> Self:
         return self
@@ -113,23 +126,26 @@ class SQLStore(Store):
 
     def commit(self, student: str, version: int, record: Record | None, state: State) -> bool:
         row = None if record is None else row_of(length(version), record)
-        mark = None if record is None else erasure.id_mark(student, record.event)
-        sealed = seal(state)
-        written = self._append(storable(student), version, row, mark, state.fingerprint, sealed)
-        if written:
-            self._snapshots.keep(student, sealed, state)
-        return written
+        marks = [] if record is None else erasure.id_marks(student, record.event)
+        if stored := self._append(storable(student), version, row, marks, state):
+            self._snapshots.keep(student, stored, state)
+        return stored is not None
 
     def history(self, student: str) -> tuple[int, Sequence[Record]]:
-        return self._from(student, 0)
+        return self._from(student, _SINCE, 0)
 
     def since(self, student: str, version: int) -> tuple[int, Sequence[Record]] | None:
-        now, added = self._from(student, length(version))
+        now, added = self._from(student, _SINCE, length(version))
         return (now, added) if same_edition(version, now) else None
+
+    def latest(self, student: str, count: int) -> Sequence[Record]:
+        return self._from(student, _LATEST, count)[1]
 
     def rewrite(self, student: str, version: int, records: Sequence[Record], state: State) -> bool:
         with self._transaction() as session:
-            if not _claim(session, storable(student), version, new_edition(len(records))):
+            if not _claim(
+                session, storable(student), version, version_of(random_edition(), len(records))
+            ):
                 return False
             key = session.key(student)
             stored = {position: tuple(rest) for position, *rest in session.rows(_ROWS, key)}
@@ -147,7 +163,7 @@ class SQLStore(Store):
             return True
 
     def erase(self, student: str) -> bool:
-        self._snapshots.decoded.pop(student, None)
+        self._snapshots.forget(student)
         with self._transaction() as session:
             # The roster comes first, as in every write, so that nobody can add to what is left.
             if not session.strike_off(storable(student)):
@@ -156,23 +172,22 @@ class SQLStore(Store):
             for _, event, *_ in rows:
                 with suppress(StoreError):  # Damage is no reason to keep a student.
                     events.append(record_of(student, event, None, None).event)
-            session.change(_MARK, session.many(erasure.marks(student, events)))
+            kept = dict(session.rows(_MARKS, session.many([erasure.student_mark(student)])))
+            session.change(_MARK, json.dumps(erasure.marks(student, events, self.clock(), kept)))
             session.drop(student, [position for position, *_ in rows])
             session.change(_FORGET_STATES, session.key(student))
             return True
 
-    def erased(self, among: Collection[str] | None = None) -> set[str]:
-        def read(session: Session) -> list[Any]:
-            if among is None:
-                return session.rows("SELECT mark FROM ckt_erased")
-            statement = "SELECT mark FROM ckt_erased WHERE mark {among}"
-            return session.rows(statement, session.many(list(among)))
+    def erased(self, among: Collection[str] | None = None) -> dict[str, float]:
+        if among is None:
+            return dict(
+                self._read(lambda session: session.rows("SELECT mark, time FROM ckt_erased"))
+            )
+        return dict(self._read(lambda session: session.rows(_MARKS, session.many(list(among)))))
 
-        return {mark for (mark,) in self._read(read)}
-
-    def add_erased(self, marks: Collection[str]) -> None:
+    def add_erased(self, marks: Mapping[str, float]) -> None:
         with self._transaction() as session:
-            session.change(_MARK, session.many(list(marks)))
+            session.change(_MARK, json.dumps(dict(marks)))
 
     def students(self) -> Iterator[str]:
         return self.students_after("")
@@ -192,6 +207,7 @@ class SQLStore(Store):
         statement = "DELETE FROM ckt_states WHERE NOT fingerprint {among}"
         with self._transaction() as session:
             session.change("UPDATE ckt_format SET notice = NULL WHERE notice IS NOT NULL")
+            session.change("DROP VIEW IF EXISTS ckt_roster")
             return session.change(statement, session.many(list(keep)))
 
     def courses(self) -> dict[str, Sequence[str]]:
@@ -221,7 +237,7 @@ class SQLStore(Store):
 
     def contents(self) -> Contents:
         def read(session: Session) -> Contents:
-            totals = "SELECT count(student), sum({length}) FROM ckt_roster"
+            totals = "SELECT count(student), sum({length}) FROM ckt_learners"
             [(students, events)] = session.rows(totals)
             each = "SELECT fingerprint, count(*) FROM ckt_states GROUP BY 1 ORDER BY 1"
             return Contents(students, int(events or 0), dict(session.rows(each)))
@@ -229,24 +245,18 @@ class SQLStore(Store):
         return self._read(read)
 
     def _append(
-        self,
-        student: str,
-        version: int,
-        row: Row | None,
-        mark: str | None,
-        stamp: str,
-        state: bytes,
-    ) -> bool:
-        new = (version or new_edition(0)) + (row is not None)
+        self, student: str, version: int, row: Row | None, marks: list[str], state: State
+    ) -> bytes | None:
+        """The state as it was stored, or None if the student is no longer at this version."""
+        new, sealed = (version or version_of(random_edition(), 0)) + (row is not None), seal(state)
         with self._transaction() as session:
             if not _claim(session, student, version, new):
-                return False
-            if mark and session.rows("SELECT 1 FROM ckt_erased WHERE mark = $1", mark):
+                return None
+            if marks and session.rows("SELECT 1 FROM ckt_erased WHERE mark IN ($1, $2)", *marks):
                 raise erasure.ErasedError
             if row is not None:
                 session.add(student, [row])
-            _cache(session, student, stamp, length(new), state)
-            return True
+            return _cache(session, student, state.fingerprint, length(new), sealed)
 
     def _snapshot(
         self, student: str, fingerprint: str, event_id: str | None, rows: Sequence[Any]
@@ -257,16 +267,21 @@ class SQLStore(Store):
         found = (record for record in records if event_id and record.event.event_id == event_id)
         return Snapshot(version, None, records, next(found, None))
 
-    def _from(self, student: str, position: int) -> tuple[int, list[Record]]:
+    def _from(self, student: str, statement: str, number: int) -> tuple[int, list[Record]]:
         storable(student)
-        rows = self._read(lambda session: session.rows(_HISTORY, session.key(student), position))
+        rows = self._read(lambda session: session.rows(statement, session.key(student), number))
         records = [record_of(student, *row[1:]) for row in rows if row[1] is not None]
         return rows[0][0] if rows else 0, records
 
 
-def new_edition(records: int) -> int:
-    """Random, as a counter would restart on erasure; and always eight bytes long."""
-    return version_of(1 << EDITION_BITS - 1 | secrets.randbits(EDITION_BITS - 1), records)
+def unusable(connection: object, wanted: str) -> InputError:
+    kind = type(connection)
+    return InputError(
+        f"this store works through a {wanted}, not a {kind.__module__}.{kind.__name__}. With "
+        "SQLAlchemy, pass session.connection().connection.driver_connection; with Django, "
+        "connection.connection inside transaction.atomic. An async connection or session cannot "
+        "be joined: run the whole transaction on a plain one, in asyncio.to_thread"
+    )
 
 
 def _claim(session: Session, student: str, version: int, new: int) -> bool:
@@ -276,6 +291,7 @@ def _claim(session: Session, student: str, version: int, new: int) -> bool:
     return bool(session.change(CLAIM, session.key(student), version, new))
 
 
-def _cache(session: Session, student: str, stamp: str, covered: int, state: bytes) -> None:
-    state = masked(state, session.secret(student))
-    session.change(_CACHE, session.key(student), stamp, covered, state)
+def _cache(session: Session, student: str, stamp: str, covered: int, sealed: bytes) -> bytes:
+    stored = masked(sealed, session.secret(student))
+    session.change(_CACHE, session.key(student), stamp, covered, stored)
+    return stored

@@ -1,23 +1,22 @@
 """Keeping SQLite safe across a fork.
 
-A child inherits SQLite's note that the process holds the file's locks, but not the locks. Every
-connection that it then opens takes none, so other processes delete the WAL that it writes to. Our
-own connections are therefore closed for the moment of a fork. The host's cannot be, and a child
-that has inherited one is refused.
+A child inherits SQLite's note that the process holds the file's locks, but not the locks. While an
+inherited connection is open, new ones take none, so other processes delete the WAL that the child
+writes to. Our own connections are therefore closed before a fork; or, since some servers run no
+fork hooks, as soon as the process id is seen to differ. The host's cannot be closed, so each
+process makes sure of the locks itself.
 """
 
 import os
 import sqlite3
-import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
-from ckt_engine.errors import StoreError
+from ckt_engine.errors import StoreError, StoreUnavailableError
 
 File: TypeAlias = tuple[int, int]
 """A device and an inode."""
@@ -25,31 +24,52 @@ File: TypeAlias = tuple[int, int]
 FORK_PATIENCE = 15.0
 """Seconds that a fork waits for calls under way. After that, its child is refused."""
 
+# The bytes that a connection in WAL mode holds read locks on, as (count, first). They are part of
+# SQLite's file format.
+_IN_DATABASE, _IN_WAL_INDEX = (510, 0x40000002), (1, 128)
+_MOST_DESCRIPTORS = 1 << 18
+
 
 class Connections:
     """Connections to one file, each lent to one thread at a time, and a lock for writers."""
 
-    def __init__(self, connect: Callable[[], sqlite3.Connection]) -> None:
-        self._connect = connect
+    def __init__(self, path: Path, connect: Callable[[str], sqlite3.Connection]) -> None:
+        self._path, self._connect = path, connect
         self._idle: list[sqlite3.Connection] = []
         self.writing = threading.Lock()
-        with _gate.changed:
-            _gate.pools.add(self)
+        with _process().changed:
+            _pools.add(self)
 
     @contextmanager
-    def lent(self) -> Iterator[sqlite3.Connection]:
-        with _gate.passed():
+    def lent(self, mode: str = "rw") -> Iterator[sqlite3.Connection]:
+        with _process().inside():
             try:
                 connection = self._idle.pop()
             except IndexError:
-                connection = self._connect()
+                connection = self._connect(mode)
             try:
                 yield connection
             finally:
                 self._idle.append(connection)
 
+    def secure(self, file: File | None) -> None:
+        """Take the locks that SQLite believes this process has, which does no harm if it has."""
+        if file in _process().secured or not hasattr(os, "fork"):
+            return
+        with self.lent() as connection:
+            connection.execute("PRAGMA schema_version")
+            index = Path(f"{self._path.resolve()}-shm")
+            if _lock(file, *_IN_DATABASE) and _lock(identity(index), *_IN_WAL_INDEX):
+                _process().secured.add(file)
+                return
+        self.discard()
+        raise StoreError(
+            f"{self._path}: this process inherited a connection through a fork, and its WAL has "
+            "gone, so answers would be lost: close your own connections to the file before forking"
+        )
+
     def close(self) -> None:
-        with _gate.passed():
+        with _process().inside():
             self.close_idle()
 
     def close_idle(self) -> None:
@@ -57,64 +77,72 @@ class Connections:
             while True:
                 self._idle.pop().close()
 
+    def discard(self) -> None:
+        """Close connections that may be out of date. A process's last one would delete the WAL,
+        though that may be a newer one than it knows, so let the last be one that cannot write."""
+        if self._idle and self._path.exists():
+            with closing(self._connect("ro")) as last:
+                with suppress(sqlite3.Error):
+                    last.execute("PRAGMA schema_version")
+                self.close_idle()
 
-class _Gate:
+
+class _Process:
     """Lets a fork happen only while no connection of ours is open."""
 
     def __init__(self) -> None:
-        self.pools: weakref.WeakSet[Connections] = weakref.WeakSet()
-        self.inherited: set[File] = set()
-        self._open()
+        self.changed, self.calls, self.forks = threading.Condition(), 0, 0
+        self.secured: set[File | None] = set()
+        self.ready = False
 
     @contextmanager
-    def passed(self) -> Iterator[None]:
+    def inside(self) -> Iterator[None]:
         with self.changed:
-            self.changed.wait_for(lambda: not self._forks)
-            self._inside += 1
+            while self.forks:
+                self.changed.wait()
+            self.calls += 1
         try:
             yield
         finally:
             with self.changed:
-                self._inside -= 1
-                if self._forks:
+                self.calls -= 1
+                if self.forks:
                     self.changed.notify_all()
 
-    def before_fork(self) -> None:
-        self.changed.acquire()
-        self._forks += 1
-        self.changed.wait_for(lambda: not self._inside, FORK_PATIENCE)
-        for pool in self.pools:
-            pool.close_idle()
 
-    def after_in_parent(self) -> None:
-        self._forks -= 1
-        self.changed.notify_all()
-        self.changed.release()
-
-    def after_in_child(self) -> None:
-        self._open()
-        self.inherited = set(_open_files().values())
-        for pool in self.pools:
-            pool.writing = threading.Lock()
-
-    def _open(self) -> None:
-        self.checked: set[File | None] = set()
-        self.changed, self._inside, self._forks = threading.Condition(), 0, 0
+def _process() -> _Process:
+    """This process. The first call in a child lets go of all that it has inherited."""
+    process = _processes.get(pid := os.getpid()) or _processes.setdefault(pid, _Process())
+    if not process.ready:
+        with process.changed:
+            if any(each.calls for each in _processes.values() if each is not process):
+                raise StoreError(
+                    "this process was forked in the middle of a call to a SQLite store, so it "
+                    "cannot use one safely: fork before starting threads, or run the fork hooks"
+                )
+            for pool in () if process.ready else _pools:
+                pool.writing = threading.Lock()
+                pool.discard()
+            for ancestor in _processes.keys() - {pid}:  # Its id may be given to a later child.
+                del _processes[ancestor]
+            process.ready = True
+    return process
 
 
-def check_locked(path: Path, file: File | None, read: Callable[[], object]) -> None:
-    """After `read`, on a connection in WAL mode, the process must hold a lock on the file."""
-    if file in _gate.checked or not hasattr(os, "fork"):
-        return
-    read()
-    locked = any(_shows_lock(each) for each, found in _open_files().items() if found == file)
-    if not locked and (_locks_are_shown() or file in _gate.inherited):
-        raise StoreError(
-            f"{path}: this process holds no lock on the file, so answers could be lost. Most "
-            "likely it inherited an open connection through a fork: close your own connections to "
-            "the file before forking"
-        )
-    _gate.checked.add(file)
+def _before_fork() -> None:
+    process = _process()
+    process.changed.acquire()
+    process.forks += 1
+    process.changed.wait_for(lambda: not process.calls, FORK_PATIENCE)
+    for pool in _pools:
+        pool.close_idle()
+
+
+def _after_fork() -> None:
+    process = _process()
+    process.forks -= 1
+    process.changed.notify_all()
+    process.changed.release()
 
 
 def identity(file: Path | int) -> File | None:
@@ -125,33 +153,21 @@ def identity(file: Path | int) -> File | None:
     return status.st_dev, status.st_ino
 
 
-def _open_files() -> dict[int, File]:
-    with suppress(OSError):
-        descriptors = [int(entry.name) for entry in Path("/dev/fd").iterdir()]
-        return {each: file for each in descriptors if (file := identity(each))}
-    return {}
+def _lock(file: File | None, count: int, first: int) -> bool:
+    """False if the file is not open. Closing a descriptor of our own would drop every lock."""
+    import fcntl  # Only where there are forks.
 
-
-def _shows_lock(descriptor: int) -> bool:
-    try:
-        return b"lock:" in Path(f"/proc/self/fdinfo/{descriptor}").read_bytes()
-    except OSError:
-        return False
-
-
-@cache
-def _locks_are_shown() -> bool:
-    """Linux shows them. Elsewhere we can only go by what was open at the fork."""
-    with suppress(OSError), tempfile.TemporaryFile() as file:
-        os.lockf(file.fileno(), os.F_LOCK, 0)
-        return file.fileno() in _open_files() and _shows_lock(file.fileno())
+    for descriptor in range(_MOST_DESCRIPTORS if file else 0):
+        if identity(descriptor) == file:
+            try:
+                fcntl.lockf(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB, count, first)
+            except OSError as error:
+                raise StoreUnavailableError(f"the database cannot be locked: {error}") from None
+            return True
     return False
 
 
-_gate = _Gate()
+_pools: weakref.WeakSet[Connections] = weakref.WeakSet()
+_processes: dict[int, _Process] = {}
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_gate.before_fork,
-        after_in_parent=_gate.after_in_parent,
-        after_in_child=_gate.after_in_child,
-    )
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork)

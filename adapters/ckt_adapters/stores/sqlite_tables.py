@@ -16,35 +16,46 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, ClassVar
 
+from ckt_adapters.stores.formats import COURSES_TABLE, ERASED_TIME, FORMAT_TABLE, NOTICE
 from ckt_adapters.stores.rows import Row
-from ckt_adapters.stores.session import COURSES_TABLE, FORMAT_TABLE, Session
-from ckt_adapters.stores.sql import new_edition
-from ckt_engine.store.protocol import MAX_LENGTH
+from ckt_adapters.stores.session import Session
+from ckt_engine.store.protocol import MAX_LENGTH, random_edition, version_of
 
 _TABLES = (
-    """CREATE TABLE ckt_roster (
+    """CREATE TABLE ckt_learners (
         id INTEGER PRIMARY KEY, student TEXT, name TEXT, secret BLOB, version INTEGER)""",
-    "CREATE UNIQUE INDEX ckt_roster_key ON ckt_roster (student) WHERE student IS NOT NULL",
+    "CREATE UNIQUE INDEX ckt_roster_key ON ckt_learners (student) WHERE student IS NOT NULL",
     """CREATE TABLE ckt_records (
         id INTEGER PRIMARY KEY, student TEXT, position INTEGER, event_id TEXT,
         event TEXT, result TEXT, amendment TEXT)""",
     """CREATE UNIQUE INDEX ckt_records_key ON ckt_records (student, position)
         WHERE student IS NOT NULL""",
     "CREATE UNIQUE INDEX ckt_records_id ON ckt_records (event_id) WHERE event_id IS NOT NULL",
-    "CREATE TABLE ckt_erased (mark TEXT NOT NULL PRIMARY KEY) WITHOUT ROWID",
+    f"CREATE TABLE ckt_erased (mark TEXT NOT NULL PRIMARY KEY, {ERASED_TIME}) WITHOUT ROWID",
     COURSES_TABLE,
 )
-_UNDER_FORMER_NAMES = (
-    """CREATE TABLE ckt_states (
-        student TEXT NOT NULL, fingerprint TEXT NOT NULL,
-        covered INTEGER NOT NULL, state BLOB NOT NULL, PRIMARY KEY (student, fingerprint))""",
+_STATES = """CREATE TABLE ckt_states (
+    student TEXT NOT NULL, fingerprint TEXT NOT NULL,
+    covered INTEGER NOT NULL, state BLOB NOT NULL, PRIMARY KEY (student, fingerprint))"""
+_VIEWS = (
     # A path that is no path is the one way for a query to fail with words of our own.
     """CREATE VIEW ckt_students AS SELECT name AS student, version, {length} AS events
-        FROM ckt_roster WHERE name IS NOT NULL
+        FROM ckt_learners WHERE name IS NOT NULL
         AND (SELECT json_extract('[]', notice) FROM ckt_format) IS NULL""",
     """CREATE VIEW ckt_events AS SELECT name AS student, position,
         json_extract(event, '$.event_id') AS event_id, event, result, amendment
-        FROM ckt_roster JOIN ckt_records USING (student)""",
+        FROM ckt_learners JOIN ckt_records USING (student)""",
+)
+_FROM_FORMAT_2 = (
+    "PRAGMA legacy_alter_table = ON",  # Else it would check, and might rewrite, the host's views.
+    "ALTER TABLE ckt_roster RENAME TO ckt_learners",
+    "PRAGMA legacy_alter_table = OFF",
+    f"ALTER TABLE ckt_erased ADD COLUMN {ERASED_TIME}",
+    "DROP VIEW ckt_students",
+    "DROP VIEW ckt_events",
+    *_VIEWS,
+    f"""CREATE VIEW ckt_roster AS SELECT * FROM ckt_learners
+        WHERE (SELECT json_extract('[]', '{NOTICE}') FROM ckt_format) IS NULL""",
 )
 _ADD = """
     INSERT INTO ckt_records (student, position, event_id, event, result, amendment)
@@ -54,7 +65,7 @@ _DROP = """
         event = NULL, result = NULL, amendment = NULL
     WHERE student = $2 AND position {among}"""
 _STRIKE_OFF = """
-    UPDATE ckt_roster SET student = NULL, name = NULL, secret = NULL, version = NULL
+    UPDATE ckt_learners SET student = NULL, name = NULL, secret = NULL, version = NULL
     WHERE student = $1"""
 
 
@@ -66,7 +77,7 @@ class SQLiteSession(Session):
         "secret": "s.secret",
         "length": f"version & {MAX_LENGTH}",
         "among": "IN (SELECT value FROM json_each($1))",
-        "listed": "json_each($1)",
+        "pairs": "json_each($1)",
     }
 
     def __init__(self, connection: sqlite3.Connection) -> None:
@@ -94,7 +105,7 @@ class SQLiteSession(Session):
         return spelled
 
     def enrol(self, student: str, version: int) -> bool:
-        statement = "INSERT OR IGNORE INTO ckt_roster VALUES (NULL, $1, $2, $3, $4)"
+        statement = "INSERT OR IGNORE INTO ckt_learners VALUES (NULL, $1, $2, $3, $4)"
         secret = secrets.token_bytes(16)
         return bool(self.change(statement, self.key(student), student, secret, version))
 
@@ -113,7 +124,7 @@ class SQLiteSession(Session):
         return bool(self.change(_STRIKE_OFF, self.key(student)))
 
     def secret(self, student: str) -> bytes:
-        statement = "SELECT secret FROM ckt_roster WHERE student = $1"
+        statement = "SELECT secret FROM ckt_learners WHERE student = $1"
         return bytes(self.rows(statement, self.key(student))[0][0])
 
     def reserve(self, course: str) -> bool:
@@ -135,22 +146,26 @@ class SQLiteSession(Session):
     changing_tables = transaction
 
     def create(self) -> None:
-        for statement in FORMAT_TABLE, *_TABLES, *_UNDER_FORMER_NAMES:
+        for statement in FORMAT_TABLE, *_TABLES, _STATES, *_VIEWS:
             self.change(statement)
 
-    def migrate(self) -> None:
-        for statement in _TABLES:
+    def migrate(self, found: int) -> None:
+        for statement in _FROM_FORMAT_2 if found == 2 else _TABLES:
             self.change(statement)
+        if found == 1:
+            self._move_rows()
+
+    def _move_rows(self) -> None:
         each = """
             SELECT position, event_id, event, result, amendment FROM ckt_events
             WHERE student = $1 ORDER BY position"""
         for student, events in self.rows("SELECT student, events FROM ckt_students"):
-            self.enrol(student, new_edition(events))
+            self.enrol(student, version_of(random_edition(), events))
             self.add(student, [Row(*row) for row in self.rows(each, student)])
         self._wipe_free_pages()
         for table in "ckt_students", "ckt_events", "ckt_states":
             self.change(f"DROP TABLE {table}")
-        for statement in _UNDER_FORMER_NAMES:
+        for statement in _STATES, *_VIEWS:
             self.change(statement)
 
     def _wipe_free_pages(self) -> None:

@@ -3,14 +3,13 @@
 import os
 import threading
 import time
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import attrs
 
 from ckt_engine.errors import StoreUnavailableError, shown
-from ckt_engine.store.enrolment import logger
+from ckt_engine.store.protocol import logger
 
 SHORT_QUEUE = 4
 STALLED = 1.0
@@ -29,17 +28,14 @@ class Turns:
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        self.start_afresh()
-        _all.add(self)
-
-    def start_afresh(self) -> None:
-        self._lock = threading.Lock()
-        self._queues: dict[str, _Queue] = {}
+        self._by_process: dict[int, tuple[threading.Lock, dict[str, _Queue]]] = {}
 
     @contextmanager
     def take(self, student: str) -> Iterator[None]:
-        with self._lock:
-            queue = self._queues.setdefault(student, _Queue())
+        # The threads that held turns at a fork do not exist in the child.
+        lock, queues = self._by_process.setdefault(os.getpid(), (threading.Lock(), {}))
+        with lock:
+            queue = queues.setdefault(student, _Queue())
             ahead, queue.length = queue.length, queue.length + 1
         try:
             self._wait(student, queue, ahead)
@@ -49,10 +45,10 @@ class Turns:
                 queue.moved = time.monotonic()
                 queue.lock.release()
         finally:
-            with self._lock:
+            with lock:
                 queue.length -= 1
                 if not queue.length:
-                    self._queues.pop(student, None)
+                    queues.pop(student, None)
 
     def _wait(self, student: str, queue: _Queue, ahead: int) -> None:
         deadline = time.monotonic() + self._timeout
@@ -66,16 +62,3 @@ class Turns:
                     f"student {shown(student)} is held up by another write; "
                     "nothing was stored, so try again"
                 )
-
-
-_all: weakref.WeakSet[Turns] = weakref.WeakSet()
-
-
-def _after_fork() -> None:
-    """The threads that held turns do not exist in the child."""
-    for turns in _all:
-        turns.start_afresh()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

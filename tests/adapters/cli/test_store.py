@@ -67,16 +67,21 @@ def test_a_change_of_model_is_previewed_rebuilt_and_pruned(ckt):
     assert ckt("diff", "model.json", "new.json", "--json").json() == {
         "students": 2,
         "gaining": 0,
-        "losing": 1,
+        "losing": 0,
+        "rejudged": {"students": 1, "kcs": 1, "by_student": {"ada": ["add"]}},
+        "due": {"students": 1, "kcs": 1, "by_student": {"ada": ["add"]}},
         "dropped": {"problems": [], "steps": {}, "lessons": [], "kcs": {}},
         "warnings": [],
-        "kcs": {"add": {"gained": 0, "lost": 1}},
-        "changes": {"ada": {"gained": [], "lost": ["add"]}},
+        "kcs": {},
+        "changes": {},
     }
-    assert "1 would lose" in ckt("diff", "model.json", "model.json", "--new-rule", "standard").out
+    told = ckt("diff", "model.json", "model.json", "--new-rule", "standard").out
+    assert "--rejudge, mastery would go from 1 KC of 1 student" in told
     assert ckt("store", "rebuild", "--model", "new.json", "--json").json() == {"rebuilt": 2}
     assert ckt("store", "prune", "--model", "new.json", "--json").json() == {"pruned": 2}
     assert list(ckt("store", "status", "--json").json()["states"].values()) == [2]
+    assert ckt("store", "rebuild", "--model", "new.json", "--rejudge").code == 0
+    assert ckt("diff", "new.json", "new.json", "--json").json()["due"]["kcs"] == 0
 
 
 def test_a_copy_makes_its_target(ckt):

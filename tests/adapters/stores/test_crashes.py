@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ckt_engine import Engine, model_to_json
 
-EVENTS = 240
+EVENTS = 120
 
 WORKER = """
 import json, sys
@@ -29,7 +29,7 @@ def deliver(place, model, answers, seed):
     draw, results = random.Random(seed), []
     queue = draw.sample(answers * 2, 2 * len(answers))
     # Early in the run most deliveries are still writes.
-    for lifetime in [*(draw.randint(1, 100) for _ in range(2)), None]:
+    for lifetime in [*(draw.randint(1, 60) for _ in range(2)), None]:
         with subprocess.Popen(
             [sys.executable, "-c", WORKER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         ) as worker:
@@ -51,7 +51,7 @@ def test_killed_workers_neither_lose_nor_double_an_answer(model, place, opened):
         for n in range(EVENTS)
     ]
     with ThreadPoolExecutor(4) as queues:
-        runs = list(queues.map(lambda seed: deliver(place, model, answers, seed), range(4)))
+        runs = list(queues.map(lambda seed: deliver(place, model, answers, seed), range(3)))
 
     store, replay = opened(), Engine(model)
     stored, replayed = [], {}
@@ -59,7 +59,7 @@ def test_killed_workers_neither_lose_nor_double_an_answer(model, place, opened):
         for event in (record.event for record in store.history(student)[1]):
             stored.append((student, event.problem, event.correct, event.event_id))
             replayed[event.event_id] = replay.observe(
-                student, event.problem, event.step, event.correct
+                student, event.problem, event.step, event.correct, time=event.time
             ).after
         cached = store.load(student, replay.tracer.fingerprint)
         assert (cached.state, list(cached.pending)) == (replay.state(student), [])

@@ -33,7 +33,7 @@ def test_no_table_names_an_erased_student(model, opened, sql):
     engine = Engine(model, store=opened())
     engine.observe("lovelace", "sum", "answer", True, event_id="lovelace-1")
     engine.erase("lovelace")
-    tables = ["ckt_roster", "ckt_events", "ckt_states", "ckt_erased", "ckt_courses"]
+    tables = ["ckt_learners", "ckt_events", "ckt_states", "ckt_erased", "ckt_courses"]
     assert "lovelace" not in str([sql(f"SELECT * FROM {table}") for table in tables])
     assert sql("SELECT count(*) FROM ckt_events") == [(0,)]
 

@@ -67,7 +67,7 @@ def test_a_running_worker_of_format_1_is_told_to_upgrade(place, opened, sql):
         "SELECT count(*), sum(events) FROM ckt_students",
     ]
     for statement in statements:
-        with pytest.raises((sqlite3.Error, psycopg.Error), match="format 2, so upgrade ckt-engine"):
+        with pytest.raises((sqlite3.Error, psycopg.Error), match="format 3, so upgrade ckt-engine"):
             sql(statement)
     assert sql("SELECT count(*) FROM ckt_events") == [(5,)]
     store.prune([])
@@ -76,24 +76,22 @@ def test_a_running_worker_of_format_1_is_told_to_upgrade(place, opened, sql):
         sql("UPDATE ckt_students SET version = 1, events = events + 1 WHERE student = 'ada'")
 
 
-def test_a_migration_that_is_killed_at_its_last_step_changes_nothing(place, opened, sql):
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_migration_that_is_killed_at_its_last_step_changes_nothing(format, place, opened, sql):
     script = """
 import os, sys
-from ckt_adapters.stores import open_store, postgres_tables, sqlite_tables
+from ckt_adapters.stores import formats, open_store
 
-def killed_after(migrate):
-    return lambda session: (migrate(session), os.kill(os.getpid(), 9))
-
-for kind in sqlite_tables.SQLiteSession, postgres_tables.PostgresSession:
-    kind.migrate = killed_after(kind.migrate)
+give = formats._give_verdicts
+formats._give_verdicts = lambda session: (give(session), os.kill(os.getpid(), 9))
 open_store(sys.argv[1])
 """
-    restore(place)
+    restore(place, format)
     tables = ["ckt_format", "ckt_students", "ckt_events", "ckt_states"]
     before = [sql(f"SELECT * FROM {table}") for table in tables]
     assert subprocess.run([sys.executable, "-c", script, place], check=False).returncode == -9
     assert [sql(f"SELECT * FROM {table}") for table in tables] == before
-    assert opened().contents().events == 5
+    assert opened().contents().events == {1: 5, 2: 3}[format]
 
 
 def test_a_postgres_migration_keeps_ids_in_another_encoding(new_database):

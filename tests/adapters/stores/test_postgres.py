@@ -19,7 +19,7 @@ from psycopg_pool import ConnectionPool
 from ckt_adapters.postgres import PostgresStore
 from ckt_adapters.stores import open_store
 from ckt_adapters.stores.postgres_tables import PostgresSession
-from ckt_adapters.stores.snapshots import LOAD_MANY
+from ckt_adapters.stores.sql import LOAD_MANY
 from ckt_engine import Engine, Standard
 from ckt_engine.errors import StoreError, StoreUnavailableError
 from ckt_engine.testing.stores import check_store

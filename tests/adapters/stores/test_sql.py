@@ -81,13 +81,13 @@ def test_a_corrupt_event_is_an_error_and_not_skipped_but_can_be_erased(model, pl
 
 def test_a_newer_format_is_refused_and_left_as_it_was(model, place, opened, sql):
     taught(model, opened())
-    sql("UPDATE ckt_format SET format = 3")
+    sql("UPDATE ckt_format SET format = 4")
     sql("DROP TABLE ckt_states")
     before = sql("SELECT * FROM ckt_events ORDER BY position")
-    with pytest.raises(StoreError, match=r"format is 3 .* upgrade"):
+    with pytest.raises(StoreError, match=r"format is 4 .* upgrade"):
         open_store(place)
     assert sql("SELECT * FROM ckt_events ORDER BY position") == before
-    assert sql("SELECT format FROM ckt_format") == [(3,)]
+    assert sql("SELECT format FROM ckt_format") == [(4,)]
     with pytest.raises(Exception, match="ckt_states"):
         sql("SELECT * FROM ckt_states")
 

@@ -165,7 +165,7 @@ def test_no_answer_is_accepted_into_a_deleted_file(model, path):
 
 def test_a_newer_file_keeps_every_byte(path):
     with closing(sqlite3.connect(path)) as newer:
-        newer.executescript("CREATE TABLE ckt_format (format); INSERT INTO ckt_format VALUES (3)")
+        newer.executescript("CREATE TABLE ckt_format (format); INSERT INTO ckt_format VALUES (4)")
     before = on_disk(path)
     with pytest.raises(StoreError, match="upgrade"):
         SQLiteStore(path)

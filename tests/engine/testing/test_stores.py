@@ -1,8 +1,7 @@
 import pytest
 
-from ckt_engine import Engine, Event, MemoryStore, Model, Params
-from ckt_engine.errors import StoreError
-from ckt_engine.maintenance import answers, copy_students, erase_student, rebuild_all
+from ckt_engine import Engine, MemoryStore, Model, Params, Store
+from ckt_engine.maintenance import answers, copy_students, erase_student
 from ckt_engine.testing.stores import check_store
 
 
@@ -28,6 +27,11 @@ class DropsRetractions(MemoryStore):
         return super().rewrite(student, version, kept, state)
 
 
+class DropsVerdicts(MemoryStore):
+    def commit(self, student, version, record, state):
+        return super().commit(student, version, record and record._replace(verdict=None), state)
+
+
 class CountsVersions(MemoryStore):
     def erase(self, student):
         self._editions = iter(range(1, 10**6))
@@ -43,6 +47,7 @@ def test_the_memory_store_conforms():
     [
         (IgnoresVersions, "stale_version"),
         (ForgetsIds, "come_back_exactly"),
+        (DropsVerdicts, "come_back_exactly"),
         (TrustsAnyState, "two_models"),
         (DropsRetractions, "survives_redelivery"),
         (CountsVersions, "not_used_again"),
@@ -61,7 +66,9 @@ def test_a_store_with_students_in_it_is_left_alone():
     assert engine.state("ada").servings == 1
 
 
-class SevenMethods:
+class SevenMethods(Store):
+    load = commit = history = rewrite = erase = students = prune = None
+
     def __init__(self):
         whole = MemoryStore()
         for name in "load", "commit", "history", "rewrite", "students", "prune":
@@ -77,39 +84,9 @@ def test_a_store_with_no_optional_method_conforms_and_keeps_courses_apart():
     algebra.observe_all([answer | {"student": "ada"}] * 2)
     algebra.retract("ada", "1")
     algebra.regrade("ada", "1", True)
-    assert algebra.records("ada")[0].amendment is None
+    assert algebra.progress("ada")["x"].attempts == 1
     assert (list(algebra.overview()), chemistry.overview(["ada"])) == (["ada"], {"ada": {}})
     assert [student for student, _ in answers(store)] == ["ada"]
     for target in SevenMethods(), MemoryStore():
         assert copy_students(store, Engine(model, store=target)) == 1
         assert erase_student(target, "ada")
-
-
-def with_columns_for_plain_answers():
-    def commit(student, version, record, state):
-        plain = record and record._replace(event=Event(*record.event[:8]))
-        return whole(student, version, plain, state)
-
-    store = SevenMethods()
-    whole, store.commit = store.commit, commit
-    return store
-
-
-def test_a_retry_stays_one_when_a_store_of_plain_answers_is_rebuilt():
-    engine = Engine(
-        Model(default=Params(0.3, 0.1, 0.2, 0.1)), store=with_columns_for_plain_answers()
-    )
-    first = engine.observe("ada", "p", "s", False, kcs=["x"])
-    assert engine.observe("ada", "p", "s", True, kcs=["x"]).retry
-    rebuild_all(engine, force=True)
-    assert engine.mastery("ada") == first.after
-
-
-def test_a_store_with_columns_for_plain_answers_only_conforms_and_loses_nothing_silently():
-    store = with_columns_for_plain_answers()
-    check_store(store)
-    engine = Engine(Model(default=Params(0.3, 0.1, 0.2, 0.1)), store=store)
-    first = engine.observe("ada", "p", "s", True, kcs=["x"])
-    with pytest.raises(StoreError, match="every field of an Event"):
-        engine.observe("ada", "p", "s", score=0.6, kcs=["x"])
-    assert (len(engine.records("ada")), engine.mastery("ada")) == (1, first.after)

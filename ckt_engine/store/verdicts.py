@@ -1,0 +1,248 @@
+"""What a model makes of stored records: K by its own tracing, and mastery by their verdicts too."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence, Set
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import attrs
+
+from ckt_engine import mastery
+from ckt_engine.declarations import calibration_for
+from ckt_engine.events import AnyEvent, Assignment, Credit, Event, heirs, split_off
+from ckt_engine.mastery import Earned, Fact
+from ckt_engine.state import State
+from ckt_engine.store.curriculum import Curriculum
+from ckt_engine.store.protocol import Record, Snapshot, Verdict, counted, logger
+from ckt_engine.tracer import Tracer
+
+
+class Traced(NamedTuple):
+    """A student's state, and the facts in it that no stored verdict holds yet.
+
+    Those come from the start, or from a new model's view of old answers. The next write puts them
+    on record, so a cached state never has any.
+    """
+
+    state: State
+    unrecorded: Set[Fact] = frozenset()
+
+    @property
+    def recorded(self) -> set[Fact]:
+        return self.state.earned.facts() - self.unrecorded
+
+
+@attrs.frozen
+class CourseTracer:
+    """A tracer, with the course's record as its model sees it."""
+
+    tracer: Tracer
+    curriculum: Curriculum
+
+    @classmethod
+    def after(cls, recorded: Curriculum, tracer: Tracer) -> Self:
+        return cls(tracer, recorded.after(tracer.model))
+
+    @cached_property
+    def stamp(self) -> str:
+        """What states are cached under: the fingerprint, and a digest of anything inherited."""
+        return "+".join(filter(None, [self.tracer.fingerprint, self.curriculum.inherited]))
+
+    def is_among(self, stamps: Iterable[str]) -> bool:
+        """Whether this model has written before, whatever it inherited then."""
+        return any(stamp.startswith(self.tracer.fingerprint) for stamp in stamps)
+
+    def stamped(self, state: State) -> State:
+        """The state as it is cached. A store files it under its fingerprint."""
+        return state._replace(fingerprint=self.stamp) if self.curriculum.inherited else state
+
+    def events(self, records: Iterable[Record]) -> list[AnyEvent]:
+        """The events that count, each with the KCs that it counts for."""
+        if self.curriculum.retired or self.curriculum.links:
+            return list(map(self.curriculum.applied, counted(records)))
+        return counted(records)
+
+    def start(self) -> Traced:
+        state = self.tracer.start()
+        return Traced(state, state.earned.facts())
+
+    def caught_up(self, snapshot: Snapshot) -> Traced:
+        """The cached state, if any, carried through the records that it does not cover."""
+        state = snapshot.state
+        if state is None:
+            if snapshot.pending:
+                logger.info("Rebuilding a state from %d events", len(snapshot.pending))
+            return self.traced(snapshot.pending)
+        if state.fingerprint != self.tracer.fingerprint:
+            state = state._replace(fingerprint=self.tracer.fingerprint)
+        return self.traced(snapshot.pending, Traced(state))
+
+    def traced(self, records: Sequence[Record], start: Traced | None = None) -> Traced:
+        """K by this model, and mastery by this model or by the verdicts of earlier ones."""
+        start = start or self.start()
+        if not records:
+            return start
+        state, facts = self.tracer.rebuild(self.events(records), start.state), start.recorded
+        for gained, lost in (self.facts(record) for record in records if record.verdict):
+            facts = (facts - lost) | gained
+        awaited = self.earned_by_known(records) if is_awaited(records) else set()
+        state = self.tracer.keeping(state, Earned.of(facts | awaited))
+        return Traced(state, state.earned.facts() - facts)
+
+    def facts(self, record: Record) -> tuple[set[Fact], set[Fact]]:
+        """What a record's verdict gained and lost, under today's names."""
+        verdict, links = record.verdict or Verdict(), self.curriculum.links
+        gained, lost = (
+            {
+                fact._replace(kc=kc)
+                for fact in facts
+                for kc in heirs([fact.kc], verdict.apart, links)
+            }
+            if links
+            else set(facts)
+            for facts in (verdict.gained, verdict.lost)
+        )
+        return gained, lost
+
+    def verdict(self, gained: Set[Fact], lost: Set[Fact]) -> Verdict | None:
+        apart = split_off({fact.kc for fact in gained | lost}, self.curriculum.links)
+        return (
+            Verdict(tuple(sorted(gained)), tuple(sorted(lost)), apart) if gained or lost else None
+        )
+
+    def verdict_between(self, before: Traced, after: State) -> Verdict | None:
+        """What takes the record from one state to the state after one more event."""
+        had, has, unrecorded = before.state.earned, after.earned, before.unrecorded
+        if has is had and not unrecorded:
+            return None
+        was, now = had.apart_from(has).facts(), has.apart_from(had).facts()
+        lost = was - now
+        return self.verdict((now - was).union(unrecorded - lost), lost - unrecorded)
+
+    def on_record(self, records: Sequence[Record], unrecorded: Set[Fact]) -> list[Record]:
+        """The records, with these facts added to the last one's verdict."""
+        if not records or not (unrecorded or is_awaited(records)):
+            return list(records)
+        gained, lost = self.facts(records[-1])
+        return [
+            *records[:-1],
+            records[-1]._replace(verdict=self.verdict(gained | unrecorded, lost)),
+        ]
+
+    def earned_by_known(self, records: Iterable[Record]) -> set[Fact]:
+        """What the records earned before format 3: mastery went by K, unless a layer doubted it."""
+        tracer, model = self.tracer, self.tracer.model
+        confirms = model.min_success and calibration_for(model, tracer.rule)
+        state, proven, vouched = tracer.start(), dict[str, float](), dict[str, float]()
+        for event in self.events(records):
+            state, update = tracer.retrace(state, event)
+            for kc, known in ({} if update.retry else update.after).items():
+                if not isinstance(event, Event):
+                    belief = state.beliefs.get(kc)
+                    proven[kc] = belief.proven if belief else model.prior(kc)
+                    vouched[kc] = belief.proven if belief else 0.0
+                    continue
+                was, promotes = (
+                    proven.get(kc, model.prior(kc)),
+                    event.correct or model.promote_on_error,
+                )
+                proven[kc] = mastery.proven_by_known(was, update.before[kc], known, promotes)
+                vouched[kc] = min(vouched.get(kc, 0.0), proven[kc])
+                judged = confirms and update.at_fault.get(kc, 1) > mastery.AT_FAULT
+                if judged and tracer.expected(state, kc) < model.min_success:
+                    proven[kc] = vouched[kc]
+        priors = {kc: model.prior(kc) for kc in self.curriculum.kcs}
+        return tracer.goals.settled(Earned(), priors | proven).facts()
+
+
+class Revision:
+    """Judges a student's records again, once some have been amended or others put among them.
+
+    Under one model the result is as if the records had always been so. What the student owes to
+    earlier models they keep, unless it came after a success on its KC that is now taken back, or
+    a new error loses it.
+    """
+
+    def __init__(self, tracing: CourseTracer) -> None:
+        self._tracing, self._now = tracing, tracing.start()
+        self._records: list[Record] = []
+        self._plain = self._now.state  # By this model alone, on the records as they were.
+        self._recorded, self._owed = set[Fact](), set[Fact]()
+        self._undermined, self._helped = set[str](), set[str]()
+        self._inserted = False  # Whether the latest record is a new one.
+
+    def extend(self, stored: Sequence[Record], changed: Sequence[Record]) -> None:
+        """Go on with these records. The events of `stored` are among `changed`, in order."""
+        waiting, tracing = deque(stored), self._tracing
+        for record in changed:
+            before = state = self._now.state
+            for event in tracing.events([record]):
+                state, update = tracing.tracer.retrace(state, event)
+                if record.update is None and event.event_id is not None:
+                    record = record._replace(update=update)
+            if waiting and waiting[0].event is record.event:
+                state, self._inserted = (
+                    self._upheld(waiting.popleft(), record, before, state),
+                    False,
+                )
+            else:
+                self._inserted = True
+            self._records.append(record._replace(verdict=tracing.verdict_between(self._now, state)))
+            self._now = Traced(state)
+
+    def result(self) -> tuple[list[Record], State]:
+        state = self._tracing.tracer.keeping(self._now.state, self._now.state.earned)
+        return self._tracing.on_record(
+            self._records, state.earned.facts() - self._now.recorded
+        ), state
+
+    def _upheld(self, earlier: Record, record: Record, before: State, state: State) -> State:
+        """The state after a record that was stored already, with what its verdict still gives."""
+        tracing, resting_on, plain = (
+            self._tracing,
+            self._tracing.tracer.goals.resting_on,
+            self._plain,
+        )
+        amended = record.amendment != earlier.amendment
+        if plain is before and not amended:
+            self._plain = state
+        else:
+            self._plain = tracing.tracer.rebuild(tracing.events([earlier]), plain)
+        if amended and (change := _worth(record) - _worth(earlier)):
+            kcs = tracing.curriculum.applied(record.event).kcs
+            (self._helped if change > 0 else self._undermined).update(kcs)
+        revoked = set[Fact]()
+        if earlier.verdict or self._plain.earned is not plain.earned:
+            gained, lost = tracing.facts(earlier)
+            revoked = set() if amended else (lost & self._owed) - resting_on(lost, self._helped)
+            self._recorded = (self._recorded - lost) | gained
+            self._owed = self._recorded - self._plain.earned.facts()
+        elif state.earned is before.earned and not self._inserted:
+            return state
+        if not (self._owed or revoked):
+            return state
+        kept = self._owed - resting_on(self._owed, self._undermined)
+        return state._replace(earned=Earned.of((state.earned.facts() - revoked) | kept))
+
+
+def is_awaited(records: Sequence[Record]) -> bool:
+    return bool(records and records[-1].verdict and records[-1].verdict.awaited)
+
+
+def unjudged(records: Iterable[Record]) -> list[Record]:
+    return [record._replace(verdict=None) for record in records]
+
+
+def _worth(record: Record) -> float:
+    """Above 0 for a success, below for a setback, and 0 for an event that was retracted."""
+    match counted([record]):
+        case []:
+            return 0
+        case [Event() as answer]:
+            return answer.credit if answer.correct else answer.credit - 1
+        case [Credit() | Assignment(mastered=True)]:
+            return 1
+        case [Assignment(known=float(known))]:
+            return known - 0.5
+        case _:
+            return -1

@@ -21,11 +21,12 @@ _MAX_SETTINGS_DEPTH = 8  # Also ends the walk through a rule that refers to itse
 
 
 class Declared(NamedTuple):
-    """A rule's declarations, checked. All are empty for a rule with only the two methods."""
+    """A rule's declarations, checked. A rule with only the two methods takes `arrays`."""
 
     parameters: Mapping[str, Parameter]
     memory: Mapping[str, float]
     reads: frozenset[str]
+    arrays: bool
 
     @classmethod
     def of(cls, rule: Rule) -> Self:
@@ -42,6 +43,7 @@ class Declared(NamedTuple):
                 {name: _parameter(name, value) for name, value in parameters.items()},
                 {name: validation.number(memory[name], f"memory {shown(name)}") for name in memory},
                 frozenset(reads),
+                validation.flag(getattr(rule, "arrays", True), "arrays"),
             )
         except InputError as error:
             raise RuleError(f"the rule {type(rule).__name__} is misdeclared: {error}") from None
@@ -133,7 +135,10 @@ def rule_identity(rule: Rule) -> str:
 
 def fingerprint(model: Model, rule: Rule) -> str:
     """A stamp of all that shapes a student's state: the whole model, and the rule."""
-    content = model.to_dict() | {"rule": [rule_identity(rule), _spelled(Declared.of(rule))]}
+    parameters, memory, reads, _ = Declared.of(rule)
+    content = model.to_dict() | {
+        "rule": [rule_identity(rule), _spelled([parameters, memory, reads])]
+    }
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
 
 

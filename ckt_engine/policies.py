@@ -63,17 +63,19 @@ class Policies:
 
     @property
     def summary(self) -> str:
-        default, chosen = self.policies[0], self.chosen
+        (default, skippable, *_), chosen = self.policies, self.chosen
         if chosen["success"] is None:
             return "None of these settings would have skipped any practice in this log."
         settings = f"threshold {chosen['threshold']:g} and min_success {chosen['min_success']:g}"
         advice = f"Keep {settings}" if chosen is default else f"Use {settings}"
         if chosen["success"] < self.wanted:
             advice = f"No settings reach {self.wanted:.0%} success. The nearest are {settings}"
-        return (
-            f"{advice}: a tutor would have skipped {chosen['share']:.1%} of first attempts, and "
-            f"{chosen['success']:.1%} of those were right."
-        )
+            if (skippable["success"] or 0) >= self.wanted:
+                return (
+                    f"No settings reach {self.wanted:.0%} success, but skipping only what is "
+                    f"skippable does: {_outcome(skippable)}. The nearest settings are {settings}."
+                )
+        return f"{advice}: {_outcome(chosen)}."
 
     def to_dict(self) -> Record:
         fields = attrs.asdict(self, recurse=False)
@@ -205,6 +207,13 @@ def _chosen(records: list[Record], wanted: float) -> Record:
     if enough := [record for record in usable if record["success"] >= wanted]:
         return max(enough, key=lambda it: it["share"] + _NEGLIGIBLE_SHARE * (it is default))
     return max(usable, key=lambda it: it["success"], default=default)
+
+
+def _outcome(record: Record) -> str:
+    return (
+        f"a tutor would have skipped {record['share']:.1%} of first attempts, and "
+        f"{record['success']:.1%} of those were right"
+    )
 
 
 def _seconds(log: Log, rows: Flags) -> float | None:

@@ -67,6 +67,7 @@ class Rule(Protocol):
         reads: "elapsed", the days since the last answer on the KC, and "score", from 0 to 1.
             `predict` is never shown the score.
         settings: What tells it from other rules of its class; by default, what it was made from.
+        arrays: False, if it runs on floats alone. It is then replayed slowly, and not fitted.
         claims: The names of the optional laws that `ckt check` should hold it to.
     """
 

@@ -13,7 +13,7 @@ import attrs
 from ckt_engine.declarations import Declared, calibration_for, compared_rules
 from ckt_engine.errors import ModelError
 from ckt_engine.evaluate.folds import Folds
-from ckt_engine.fit import UNFITTED, Fit, calibrate, fit
+from ckt_engine.fit import UNFITTED, Fit, calibrate, fit, unfitted
 from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards, sample_of, sharded
@@ -161,5 +161,4 @@ def _judge(others: Log, model: Model) -> Model:
     if model.rule is None and model.calibration is None:  # The tutor's own values, never fitted.
         return calibrate(others, model, Conjunctive())
     # The values may have come from this very log, so not even the search starts from them.
-    blank = model.evolve(kcs={}, default=UNFITTED.default, forget_speed=UNFITTED.forget_speed)
-    return fit(others, Conjunctive(), start=blank, max_iterations=_ITERATIONS).model
+    return fit(others, Conjunctive(), start=unfitted(model), max_iterations=_ITERATIONS).model

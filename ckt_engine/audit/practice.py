@@ -1,22 +1,21 @@
 """The audit's definitions: practice that was unnecessary or skippable, and what was lacking."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
-from typing import NamedTuple, Self, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
 
 from ckt_engine.audit.judges import Account
-from ckt_engine.log import Coded, Log, ProblemName
+from ckt_engine.log import Log
+from ckt_engine.log.columns import unfolded
 from ckt_engine.model import Model
-from ckt_engine.numeric.arrays import Codes, Flags, Floats, offsets, pairs, run_starts, spans
+from ckt_engine.numeric.arrays import Codes, Flags, Floats, pairs, run_starts
 from ckt_engine.replay import Planned, Replay
-from ckt_engine.replay.forecast import Step, forecast
+from ckt_engine.replay.forecast import Step, forecast, listed_steps
 
 MOVED_ON_AFTER = 50
 """A student who has made this many first attempts since their last on a KC has left it behind."""
-
-T = TypeVar("T", bound=Hashable)
 
 
 @attrs.frozen(eq=False)
@@ -40,7 +39,7 @@ class Servings:
     @classmethod
     def of(cls, log: Log, model: Model, more_kcs: Sequence[str] = ()) -> Self:
         listed = [
-            {kc for step in _listed_steps(model, problem) for kc in step.kcs}
+            {kc for step in listed_steps(model, problem) for kc in step.kcs}
             for problem in log.problem.values
         ]
         kcs = sorted({*log.kc_names, *more_kcs}.union(*listed))
@@ -49,7 +48,7 @@ class Servings:
         first_row = np.full(log.servings, len(log), np.int32)
         np.minimum.at(first_row, log.serving, np.arange(len(log), dtype=np.int32))
 
-        extra_serving, extra = _unfolded(listed, log.problem.codes[first_row])
+        extra_serving, extra = unfolded(listed, log.problem.codes[first_row])
         extra_kc = np.array([entries.code[kc] for kc in extra.values], np.int32)[extra.codes]
         kc, serving, need = pairs(
             np.concatenate([entries.kc, extra_kc]),
@@ -89,9 +88,9 @@ class Servings:
         ids = log.problem.map(lambda problem: problem.id)
         steps = ids.beside(log.step).take(rows).beside(log.kcs.take(rows))
         logged = steps.map(lambda pair: Step(*pair[0], kcs=pair[1]))
-        listed = [_listed_steps(model, problem) for problem in log.problem.values]
+        listed = [listed_steps(model, problem) for problem in log.problem.values]
         chosen = np.flatnonzero(skippable)
-        owner, more = _unfolded(listed, log.problem.codes[self.first_row[chosen]])
+        owner, more = unfolded(listed, log.problem.codes[self.first_row[chosen]])
         for serving, asked in (log.serving[rows], logged), (chosen[owner], more):
             chances = forecast(judged, asked, self.first_row[serving])
             skippable[serving[chances < model.min_success]] = False
@@ -158,17 +157,3 @@ def relapses(replay: Replay) -> Codes:
     errors = np.flatnonzero(shared_errors(replay.log)[entries.row])
     kc, previous = entries.kc[errors], entries.previous[errors]
     return errors[replay.mastered_at(previous, kc) & ~replay.mastered_at(errors, kc)]
-
-
-def _listed_steps(model: Model, problem: ProblemName) -> list[Step]:
-    listed = model.listed_as(*problem)
-    return [Step(problem.id, *step) for step in model.problems[listed].items()] if listed else []
-
-
-def _unfolded(lists: Sequence[Collection[T]], chosen: Codes) -> tuple[Codes, Coded[T]]:
-    """The members of the chosen lists, end to end, and the place in `chosen` that each is from."""
-    members = Coded.of(member for one in lists for member in one)
-    sizes = np.array(list(map(len, lists)), np.int32)
-    owner = np.repeat(np.arange(len(chosen), dtype=np.int32), sizes[chosen])
-    at = spans(offsets(sizes)[chosen], sizes[chosen])
-    return owner, Coded(members.codes[at], members.values)

@@ -6,24 +6,22 @@ log is replayed, and the choices that follow are the next guess. Each round is r
 point than the last, and a student whose choices agree with the guess is done.
 """
 
-from collections.abc import Collection, Hashable, Sequence
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
 
 from ckt_engine.log import Coded, Log
+from ckt_engine.log.columns import unfolded
 from ckt_engine.model import Model
-from ckt_engine.numeric.arrays import Codes, Flags, offsets, pairs, place_in_run, run_starts, spans
+from ckt_engine.numeric.arrays import Codes, Flags, pairs, place_in_run, run_starts
 from ckt_engine.replay import Planned
 from ckt_engine.replay.entries import Entries
-from ckt_engine.replay.forecast import Step, forecast
+from ckt_engine.replay.forecast import Step, forecast, listed_steps
 from ckt_engine.rules import Rule
 
 SAMPLE = 100_000
 """The steps on which stopping is tried by default. A larger log gives a sample of its students."""
-
-T = TypeVar("T", bound=Hashable)
 
 
 class Policy(NamedTuple):
@@ -61,16 +59,10 @@ class Practice:
     def of(cls, log: Log, model: Model) -> Self:
         first_row = np.unique(log.serving, return_index=True)[1]
         logged = log.items().beside(log.kcs).map(lambda it: Step(it[0][0].id, it[0][1], it[1]))
-        listed = [
-            [
-                Step(problem.id, *step)
-                for step in model.problems.get(model.listed_as(*problem) or "", {}).items()
-            ]
-            for problem in log.problem.values
-        ]
-        owner, more = _unfolded(listed, log.problem.codes[first_row])
+        listed = [listed_steps(model, problem) for problem in log.problem.values]
+        owner, more = unfolded(listed, log.problem.codes[first_row])
         step, serving = Coded.concatenate([logged, more]), np.concatenate([log.serving, owner])
-        owner, needed = _unfolded([each.kcs for each in step.values], step.codes)
+        owner, needed = unfolded([each.kcs for each in step.values], step.codes)
         kc, kc_serving, _ = pairs(needed.codes, serving[owner])
         return cls(log, list(needed.values), first_row, step, serving, kc, kc_serving)
 
@@ -128,11 +120,3 @@ def _ever(entries: Entries, flags: Flags) -> Flags:
     opens, own = entries.previous[order] < 0, flags[order]
     ever[order] = own[np.arange(len(own)) - place_in_run(opens | own)]
     return ever
-
-
-def _unfolded(lists: Sequence[Collection[T]], chosen: Codes) -> tuple[Codes, Coded[T]]:
-    """The members of the chosen lists, end to end, and the place in `chosen` that each is from."""
-    members = Coded.of(member for one in lists for member in one)
-    sizes = np.array(list(map(len, lists)), np.int32)
-    at = spans(offsets(sizes)[chosen], sizes[chosen])
-    return np.arange(len(chosen)).repeat(sizes[chosen]), Coded(members.codes[at], members.values)

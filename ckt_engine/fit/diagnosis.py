@@ -13,7 +13,7 @@ from ckt_engine.fit.space import settling_point
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Floats
 from ckt_engine.replay import Planned
-from ckt_engine.replay.parameters import FORGET, SHARED
+from ckt_engine.replay.trace import FORGET, SHARED
 from ckt_engine.rules import Rule
 
 FEWEST_STEPS = 50
@@ -33,6 +33,7 @@ ON_A_BOUND = "on a bound"
 NO_LEARNING = "no sign of learning"
 UNSAFE = "unsafe as bounded"
 SELDOM_CONFIRMED = "seldom confirmed"
+SELDOM_REACHED = "threshold seldom reached"
 NEW_KC = "new to the model"
 
 Concerns = Iterator[tuple[str, str]]
@@ -44,7 +45,7 @@ def diagnose(
     """A record for each KC, and one for each warning."""
     space, rule, kcs = search.objective.space, search.objective.rule.rule, samples.census.kcs
     counts = sum(samples.whole.pieces.each(_evidence), np.zeros((len(kcs), 3)))
-    masters = np.zeros((len(kcs), 2), int)
+    masters = np.zeros((len(kcs), 3), int)
     if model.min_success and calibration_for(model, rule):
         count = partial(_masters, model=model, rule=rule, thresholds=space.thresholds)
         masters = sum(samples.handy.pieces.each(count), masters)
@@ -79,12 +80,16 @@ def _evidence(planned: Planned) -> Floats:
 
 
 def _masters(planned: Planned, model: Model, rule: Rule, thresholds: Floats) -> Codes:
-    """For each KC, the students whose K ever reaches its threshold, and those ever confirmed."""
+    """For each KC, the students whose K ever comes near its threshold, those in whom it gets
+    there, and those who are ever confirmed."""
     replay, entries = planned.replay(model, rule), planned.entries
     opens = np.flatnonzero(entries.previous[entries.by_cell] < 0)
     kc = entries.kc[entries.by_cell[opens]]
-    best = (np.maximum.reduceat(x[entries.by_cell], opens) for x in (replay.after, replay.proven))
-    return np.array([np.bincount(kc[x >= thresholds[kc]], None, len(entries.kcs)) for x in best]).T
+    known, proven = (
+        np.maximum.reduceat(x[entries.by_cell], opens) for x in (replay.after, replay.proven)
+    )
+    stages = known >= LOW_THRESHOLD, known >= thresholds[kc], proven >= thresholds[kc]
+    return np.array([np.bincount(kc[cells], None, len(entries.kcs)) for cells in stages]).T
 
 
 def _about_data(
@@ -116,7 +121,9 @@ def _about_values(
         yield UNSAFE, f"with learn at {kc['learn']:.3f}, no run of errors undoes mastery"
 
 
-def _about_masters(reached: int, confirmed: int) -> Concerns:
+def _about_masters(near: int, reached: int, confirmed: int) -> Concerns:
+    if near >= FEWEST_STUDENTS and reached < FEW * near:
+        yield SELDOM_REACHED, f"{reached} of the {near} students at {LOW_THRESHOLD}: {OUT_OF_REACH}"
     if reached >= FEWEST_STUDENTS and confirmed < FEW * reached:
         found = f"for {confirmed} of {reached} students at the threshold"
         yield SELDOM_CONFIRMED, f"{found}: it may hide several KCs"

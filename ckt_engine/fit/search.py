@@ -15,7 +15,7 @@ from ckt_engine.numeric.descent import Descent, promised
 from ckt_engine.numeric.intervals import Z
 from ckt_engine.progress import Progress
 from ckt_engine.replay.arrays import ArrayRule
-from ckt_engine.replay.parameters import SHARED, Parameters
+from ckt_engine.replay.trace import SHARED, Parameters
 
 SPREAD = 1.25
 """How far KCs are expected to differ, in log-odds between a parameter's bounds."""

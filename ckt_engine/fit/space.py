@@ -11,7 +11,7 @@ from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.model import PARAMETERS
 from ckt_engine.numeric.arrays import Floats, log_odds, logistic
 from ckt_engine.numeric.autodiff import Var, gradients
-from ckt_engine.replay.parameters import FORGET, SHARED, SPACING, SPEED
+from ckt_engine.replay.trace import FORGET, SHARED, SPACING, SPEED
 from ckt_engine.rules import Number, Parameter
 
 Target: TypeAlias = str | tuple[str, str]

@@ -1,12 +1,12 @@
 """Columns of repeated values, held as small integer codes."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Generic, TypeVar
 
 import attrs
 import numpy as np
 
-from ckt_engine.numeric.arrays import Codes, Flags, Floats, narrowed, pairs
+from ckt_engine.numeric.arrays import Codes, Flags, Floats, narrowed, offsets, pairs, spans
 
 T = TypeVar("T", bound=Hashable)
 U = TypeVar("U", bound=Hashable)
@@ -77,6 +77,15 @@ class Coded(Generic[T]):
         if isinstance(self.values, np.ndarray):
             return Coded(renumbered[codes], self.values[used])
         return Coded(renumbered[codes], [self.values[at] for at in np.flatnonzero(used).tolist()])
+
+
+def unfolded(lists: Sequence[Collection[T]], chosen: Codes) -> tuple[Codes, Coded[T]]:
+    """The place in `chosen` of each member of the chosen lists, and those members end to end."""
+    members = Coded.of(member for one in lists for member in one)
+    sizes = np.array(list(map(len, lists)), np.int32)
+    owner = np.arange(len(chosen), dtype=np.int32).repeat(sizes[chosen])
+    at = spans(offsets(sizes)[chosen], sizes[chosen])
+    return owner, Coded(members.codes[at], members.values)
 
 
 def known(column: Floats | None) -> Floats | None:

@@ -1,6 +1,10 @@
-"""Giving a rule many steps at once, and finding out whether it can take them."""
+"""Giving a rule many steps at once, as arrays.
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+A rule takes arrays unless it declares `arrays = False`. One of a user's that raises on them, or
+gives other values than on floats, is traced a step at a time too, and cannot be fitted.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -8,7 +12,7 @@ import numpy as np
 from ckt_engine.checked_rule import CheckedRule, check_count, within_margin
 from ckt_engine.model import Model
 from ckt_engine.numeric.autodiff import value_of
-from ckt_engine.rules import BUILT_IN_RULES, KC, Conjunctive, Number, Rule, Standard
+from ckt_engine.rules import KC, Conjunctive, Number, Rule, Standard
 from ckt_engine.safeguards import held
 
 NOT_FOR_ARRAYS = (TypeError, ValueError)
@@ -16,9 +20,6 @@ NOT_FOR_ARRAYS = (TypeError, ValueError)
 
 MAIN_RULES = (Standard, Conjunctive)
 """They treat each KC of a step alike, which allows short cuts."""
-
-_TRIAL_STEPS = 8
-_TRIAL_RANGES = (0.02, 0.98), (0.05, 0.4), (0.05, 0.4), (0.05, 0.4)  # Of a `KC`'s fields.
 
 
 class ArrayRule(CheckedRule):
@@ -38,49 +39,13 @@ class ArrayRule(CheckedRule):
         remembered = ([each[name] for each in memories] for name in memory)
         return [self.update(kcs, correct, score), *remembered]
 
-    def fault(self, widths: Iterable[int]) -> str | None:
-        """Why the rule cannot take steps of these widths as arrays, or None if it can.
-
-        It is tried on a few made-up steps, since the worst fault raises nothing: `np.mean` over
-        the KCs also averages over students, and lets their outcomes leak in.
-        """
-        if type(self.rule) in BUILT_IN_RULES.values():
-            return None
-        scores = np.linspace(0.1, 0.4, _TRIAL_STEPS)
-        for kcs in map(self.made_up, widths):
-            steps = zip(as_floats(kcs), scores.tolist(), strict=True)
-            expected = [_results(self.on_floats, step, score) for step, score in steps]
-            try:
-                found = [np.broadcast_to(x, _TRIAL_STEPS) for x in _results(self, kcs, scores)]
-            except NOT_FOR_ARRAYS as error:
-                return str(error)
-            if not np.allclose(np.transpose(found), expected, rtol=0, atol=1e-9):
-                return "it gives other values than on floats, as np.mean, np.sum or np.prod would"
-        return None
-
-    def made_up(self, width: int) -> list[KC]:
-        """Some steps of this width, as arrays in which every number varies as it might in use."""
-        draw, declared = np.random.default_rng(0).uniform, self.declared
-
-        def step(correct: bool) -> list[KC]:
-            kcs = [KC(*(draw(*ends) for ends in _TRIAL_RANGES)) for _ in range(width)]
-            for fields in map(vars, kcs):
-                for name, own in declared.parameters.items():
-                    fields[name] = own.start + (draw(own.low, own.high) - own.start) / 10
-                fields |= declared.memory
-                fields |= {"elapsed": draw(0, 3)} if "elapsed" in declared.reads else {}
-            if not declared.memory:
-                return kcs
-            memories = self.on_floats.remember(kcs, correct, None)
-            return [kc.replace(**memory) for kc, memory in zip(kcs, memories, strict=True)]
-
-        positions = zip(*(step(at % 2 == 0) for at in range(_TRIAL_STEPS)), strict=True)
-        return [
-            sealed(
-                KC(**{name: np.array([getattr(kc, name) for kc in kcs]) for name in vars(kcs[0])})
-            )
-            for kcs in positions
-        ]
+    def agrees(self, kcs: list[KC]) -> bool:
+        """Whether these steps come out as they do one at a time. The worst fault raises nothing:
+        `np.mean` over the KCs also averages over students, and lets their outcomes leak in."""
+        size = len(kcs[0].known)
+        found = [np.broadcast_to(x, size) for x in _results(self, kcs)]
+        expected = [_results(self.on_floats, step) for step in as_floats(kcs)]
+        return np.allclose(np.transpose(found), expected, rtol=0, atol=1e-9)
 
     def _update(self, kcs: Sequence[KC], correct: bool) -> list[Number]:
         values = self.rule.update(kcs, correct)
@@ -124,9 +89,9 @@ def as_floats(kcs: list[KC]) -> Iterator[list[KC]]:
     return map(list, zip(*map(singly, kcs), strict=True))
 
 
-def _results(rule: CheckedRule, kcs: list[KC], score: Number) -> list[Number]:
+def _results(rule: CheckedRule, kcs: list[KC]) -> list[Number]:
     results = [rule.predict(kcs)]
-    for outcome in (True, None), (False, None), (False, score):
+    for outcome in (True, None), (False, None), (False, 0.25):
         results += rule.update(kcs, *outcome)
         for memory in rule.remember(kcs, *outcome) if rule.declared.memory else ():
             results += [memory[name] for name in rule.declared.memory]

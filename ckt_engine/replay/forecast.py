@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckt_engine.log import Coded
+from ckt_engine.log import Coded, ProblemName
+from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Floats
-from ckt_engine.replay.arrays import ArrayRule, as_floats
 from ckt_engine.replay.calibrated import familiarity
 from ckt_engine.replay.replaying import Replay
 
@@ -19,6 +19,12 @@ class Step(NamedTuple):
     kcs: tuple[str, ...]
 
 
+def listed_steps(model: Model, problem: ProblemName) -> list[Step]:
+    """The steps that the model gives a problem, whether or not a log has them."""
+    listed = model.listed_as(*problem)
+    return [Step(problem.id, *step) for step in model.problems[listed].items()] if listed else []
+
+
 def forecast(
     replay: Replay, steps: Coded[Step], rows: Codes, times: Floats | None = None
 ) -> Floats:
@@ -26,7 +32,7 @@ def forecast(
 
     `times` take the place of the rows' own.
     """
-    entries, effects, rule = replay.entries, replay.effects, ArrayRule(replay.rule, replay.model)
+    entries, effects = replay.entries, replay.effects
     widths = np.array([len(step.kcs) for step in steps.values], int)[steps.codes]
     predicted, added = np.empty(len(rows)), np.empty(len(rows))
     for width in np.unique(widths).tolist():
@@ -37,8 +43,7 @@ def forecast(
         kcs = [
             replay.kc_at(kc, before, None if times is None else times[chosen]) for kc in positions
         ]
-        singly = map(rule.on_floats.predict, as_floats(kcs)) if rule.fault([width]) else None
-        predicted[chosen] = rule.predict(kcs) if singly is None else list(singly)
+        predicted[chosen] = replay.predict(kcs)
         if effects is not None:
             latest = entries.latest(positions, before)
             added[chosen] = np.where(latest < 0, 0, effects.kc[latest]).mean(axis=0)
@@ -46,9 +51,8 @@ def forecast(
         return predicted
 
     layer, student = effects.layer, entries.student
-    offsets = [
-        (layer.offset(s.problem, s.step) or 0) + layer.kc_offset(s.kcs) for s in steps.values
-    ]
+    by_kcs = {kcs: layer.kc_offset(kcs) for kcs in {step.kcs for step in steps.values}}
+    offsets = [(layer.offset(name, step) or 0) + by_kcs[kcs] for name, step, kcs in steps.values]
     form = np.where((rows > 0) & (student[rows - 1] == student[rows]), effects.student[rows - 1], 0)
     added += layer.step_effect(familiarity(replay.log, steps.map(lambda step: step[:2]), rows))
     return effects.chance(predicted, added + form + np.array(offsets)[steps.codes])

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckt_engine.log import Log
+from ckt_engine.log.columns import unfolded
 from ckt_engine.mastery import RECORD_LENGTH
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import (
@@ -17,10 +18,8 @@ from ckt_engine.numeric.arrays import (
     Floats,
     clipped_along,
     first_alike,
-    offsets,
     place_in_run,
     run_starts,
-    spans,
 )
 from ckt_engine.replay.entries import Entries
 
@@ -79,9 +78,8 @@ def nothing_new_left(log: Log, entries: Entries, model: Model) -> Flags:
     totals = Counter(kc for problem in model.problems for kc in model.practised([problem]))
     student, size = log.student.codes.astype(np.int64), len(entries.kcs)
     rows = np.flatnonzero(first_alike(student, listed.codes) == np.arange(len(log)))
-    widths, problem = np.array(list(map(len, needs))), listed.codes[rows]
-    kc = np.concatenate(needs).astype(int)[spans(offsets(widths)[problem], widths[problem])]
-    rows = rows.repeat(widths[problem])
+    owner, needed = unfolded(needs, listed.codes[rows])
+    kc, rows = np.array(needed.values)[needed.codes], rows[owner]
     meetings = np.sort((student[rows] * size + kc) * len(log) + rows)
     cell = (student[entries.row] * size + entries.kc) * len(log)
     met = np.searchsorted(meetings, cell + entries.row, "right") - np.searchsorted(meetings, cell)

@@ -18,14 +18,16 @@ from ckt_engine.numeric.arrays import Codes, Flags, Floats
 from ckt_engine.replay.arrays import ArrayRule
 from ckt_engine.replay.calibrated import Effects
 from ckt_engine.replay.entries import Entries, days_between
-from ckt_engine.replay.forward import Trace
 from ckt_engine.replay.judging import nothing_new_left, of_records, proven_along, records
-from ckt_engine.replay.parameters import FORGET, Parameters
 from ckt_engine.replay.plan import SMALLEST_BLOCK, Plan
+from ckt_engine.replay.trace import FORGET, Parameters, Trace
 from ckt_engine.rules import KC, Rule
 from ckt_engine.safeguards import GAP
 
-COLUMNS = ("student", "problem", "step", "kc", "correct", "predicted", "before", "after")
+COLUMNS = (
+    *("student", "problem", "step", "kc", "correct"),
+    *("predicted", "before", "after", "calibrated", "mastered"),
+)
 PIECE = 500_000
 """The steps, or their KCs, that are worked on at once. Memory follows this, not the log."""
 
@@ -101,8 +103,8 @@ class Planned:
 class Replay:
     """Every value that a live engine would have had. Columns are computed on first use.
 
-    `predicted` and `calibrated` have a value for each row of `log`. `before`, `after`, `proven` and
-    `expected` have one for each of `entries`: a row's KCs, side by side.
+    `predicted` and `calibrated` have a value for each row of `log`. The other columns
+    have one for each of `entries`: a row's KCs, side by side.
     """
 
     log: Log
@@ -204,7 +206,7 @@ class Replay:
             blamed &= log.learn[entries.row]
         right = log.correct[entries.row]
         struggling = of_records(mastery.is_struggling, records(entries, right, right | blamed))
-        return np.asarray(struggling & (self.proven < self.model.threshold))
+        return np.asarray(struggling & ~self.mastered)
 
     def by_known(self) -> "Replay":
         """The same trace, with mastery as a tutor that goes by K alone would judge it."""
@@ -240,18 +242,26 @@ class Replay:
         """Whether the KC is mastered after each entry, or from the start where the entry is -1."""
         return self.proven_at(entry, kc) >= self.model.threshold
 
+    @property
+    def mastered(self) -> Flags:
+        """Whether the KC is mastered after the step."""
+        return self.proven >= self.model.threshold
+
+    @property
+    def kept(self) -> dict[str, Coded[str]]:
+        """The log's tags. One that has the name of one of `COLUMNS` gets `meta.` in front."""
+        return {"meta." * (name in COLUMNS) + name: tag for name, tag in self.log.tags.items()}
+
     def records(self) -> list[dict[str, Any]]:
-        """A plain record of `COLUMNS` for each step and KC, for a data frame."""
-        log, row = self.log, self.entries.row
-        columns = [
-            Coded(log.student.codes[row], log.student.values),
-            Coded(log.problem.codes[row], [problem.id for problem in log.problem.values]),
-            Coded(log.step.codes[row], log.step.values),
-            Coded(self.entries.kc, self.entries.kcs),
-        ]
-        numbers = log.correct[row].astype(int), self.predicted[row], self.before, self.after
-        rows = zip(*(c.tolist() for c in columns), *(n.tolist() for n in numbers), strict=True)
-        return [dict(zip(COLUMNS, values, strict=True)) for values in rows]
+        """A plain record of `COLUMNS` and `kept` for each step and KC, for a data frame."""
+        log, row, kept = self.log, self.entries.row, self.kept
+        names = log.student, log.problem.map(lambda problem: problem.id), log.step
+        columns: list[Any] = [name.take(row) for name in names]
+        columns += Coded(self.entries.kc, self.entries.kcs), log.correct[row].astype(int)
+        columns += self.predicted[row], self.before, self.after, self.calibrated[row]
+        columns += self.mastered.astype(int), *(tag.take(row) for tag in kept.values())
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        return [dict(zip([*COLUMNS, *kept], values, strict=True)) for values in rows]
 
     @cached_property
     def _in_plan(self) -> Codes:

@@ -18,6 +18,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Output, required=True, metavar="FILE", help="the CSV file to write"
     )
+    parser.add_argument(
+        "--keep", action="append", default=[], metavar="NAME", help="a column of the log to copy"
+    )
     add_json_option(parser)
 
 
@@ -25,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
     model = model_from(args)
     assert model is not None
     rule = rule_from(args, model)
-    traced, census = replays(log_from(args, model), model, rule)
+    traced, census = replays(log_from(args, model, keep=args.keep), model, rule)
     rows = write_replays(traced, args.out)
     result = {"rule": rule_name(rule), "students": census.students, "steps": census.steps}
     emit(

@@ -89,6 +89,7 @@ def test_a_threshold_that_a_logistic_rule_seldom_reaches_is_said_with_the_way_ou
     fitted = fit(log, Counts(), bounds={"gain": (0, 0.2)})
     [note] = evaluate(log, fitted.model, Counts()).notes
     assert "--threshold 0.8" in note
+    assert any("--threshold 0.8" in warning["detail"] for warning in fitted.warnings)
     assert not evaluate(log, fitted.model.evolve(threshold=0.8), Counts()).notes
     assert not evaluate(LOG, TRUTH).notes
 

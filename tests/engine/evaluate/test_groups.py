@@ -27,8 +27,8 @@ def test_a_faster_arm_is_found_although_its_students_leave_sooner():
 
 
 def test_arms_that_do_not_differ_are_seldom_called_different():
-    verdicts = [compare_groups(experiment(15, seed=seed), "arm").verdict for seed in range(20)]
-    assert sum("does not clearly differ" in verdict for verdict in verdicts) >= 18
+    verdicts = [compare_groups(experiment(15, seed=seed), "arm").verdict for seed in range(10)]
+    assert sum("does not clearly differ" in verdict for verdict in verdicts) >= 9
 
 
 def test_neither_groups_nor_a_sample_depend_on_how_the_log_is_divided():

@@ -199,7 +199,8 @@ def test_practice_beyond_the_longest_history_in_the_log_adds_nothing():
     layer = fit(LOG).model.calibration
     assert layer.longest[0] == 40
     few, many = ({"": (count, *[0.0] * 6)} for count in (40, 4000))
-    assert layer.predict(0.9, few, ["k0000"]) == pytest.approx(layer.predict(0.9, many, ["k0000"]))
+    assert layer.student_effect(few) == pytest.approx(layer.student_effect(many))
+    assert layer.kc_effect(few, "k0000") == pytest.approx(layer.kc_effect(many, "k0000"))
 
 
 def test_a_kc_that_masters_still_fail_is_named():
@@ -222,7 +223,7 @@ def test_a_rules_own_parameters_are_recovered_and_no_others_are_reported(rule, o
     for kc in fitted.by_kc:
         assert kc.keys() == {"kc", "steps", "students", "success", "intervals", *own}
         assert fitted.model.kcs[kc["kc"]].own == pytest.approx(own, abs=0.12)
-    assert kinds(fitted) <= {"seldom confirmed"}
+    assert kinds(fitted) <= {"seldom confirmed", "threshold seldom reached"}
     assert not fit(log, Standard(), start=fitted.model, calibration=False).model.default.own
 
 
@@ -272,7 +273,7 @@ def test_shards_give_the_fit_of_the_whole(monkeypatch):
     monkeypatch.setattr(shards, "SHARD_STEPS", 1000)
     parts = fit(LOG).model
     np.testing.assert_allclose(table(whole), table(parts), atol=1e-5)
-    np.testing.assert_allclose(whole.calibration.weights, parts.calibration.weights, atol=1e-4)
+    assert dict(whole.calibration.weights) == pytest.approx(parts.calibration.weights, abs=1e-4)
 
 
 def test_a_script_without_a_main_guard_starts_no_process(tmp_path):

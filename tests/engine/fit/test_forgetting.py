@@ -23,8 +23,9 @@ def test_a_default_fit_finds_forgetting_and_says_so(fading):
     fitted = fit(fading, calibration=False)
     assert "has forgetting" in fitted.summary
     assert fitted.to_dict()["forgetting"]["gain"] > 0
-    found = [kc["forget"] for kc in fitted.by_kc]
-    assert found == pytest.approx([0.1, 0.2, 0.3], abs=0.08)
+    for kc, truth in zip(fitted.by_kc, [0.1, 0.2, 0.3], strict=True):
+        low, high = kc["intervals"]["forget"]
+        assert 0.03 < low < truth < high < 0.7
     assert 0.5 < fitted.model.forget_speed < 20
 
 

@@ -4,8 +4,7 @@ import pytest
 from ckt_engine import Conjunctive, Standard
 from ckt_engine.errors import RuleError
 from ckt_engine.fit import fit
-from ckt_engine.fit.derivatives import Local, used_parameters
-from ckt_engine.fit.likelihood import terms
+from ckt_engine.fit.likelihood import Local, terms
 from ckt_engine.fit.samples import Samples
 from ckt_engine.fit.search import Objective
 from ckt_engine.fit.space import FORGETTING, USUAL, Space
@@ -13,9 +12,9 @@ from ckt_engine.log import log_of_events
 from ckt_engine.progress import silent
 from ckt_engine.replay import Planned, replay
 from ckt_engine.replay.arrays import ArrayRule
-from ckt_engine.replay.parameters import Parameters
+from ckt_engine.replay.trace import Parameters
 from ckt_engine.rules import BUILT_IN_RULES, Forgets
-from tests.builders import forgetful, uneven_answers
+from tests.builders import forgetful, one_kc_log, uneven_answers
 from tests.declared_rules import DECLARED_RULES, Counts, Rusty
 from tests.synthetic import mixed_log
 
@@ -115,8 +114,25 @@ def test_on_single_kc_steps_the_curvature_is_the_fisher_information():
 
 
 def test_the_parameters_in_use_are_found_from_the_rules_own_code():
-    assert used_parameters(ArrayRule(Counts(), MODEL)) == ["ease", "gain", "loss"]
-    assert used_parameters(ArrayRule(Rusty(), MODEL)) == [*USUAL, "rust"]
+    log = one_kc_log([0, 1, 1])
+    assert list(fit(log, Counts()).pooled) == ["ease", "gain", "loss"]
+    assert list(fit(log, Rusty()).pooled) == [*USUAL, "rust"]
+
+
+def test_a_rule_that_declares_no_arrays_is_never_given_one():
+    class OnFloats(Standard):
+        arrays = False
+
+        def update(self, kcs, correct):
+            assert type(kcs[0].known) is float
+            return super().update(kcs, correct)
+
+    log, truth = mixed_log([10] * 40, kcs=3, items=9)
+    assert replay(log, truth, OnFloats()).after == pytest.approx(
+        replay(log, truth, Standard()).after
+    )
+    with pytest.raises(RuleError, match="declares `arrays = False`"):
+        fit(log, OnFloats())
 
 
 def test_a_rule_that_branches_with_if_is_told_to_use_where():

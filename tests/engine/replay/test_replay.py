@@ -159,6 +159,8 @@ def test_the_models_mapping_wins_and_records_name_each_step_and_kc():
         **{"student": "ada", "problem": "u / 3*4+5", "step": "answer", "kc": "add", "correct": 0},
         **{
             "predicted": pytest.approx(0.391),
+            "calibrated": pytest.approx(0.391),
+            "mastered": 1,
             "before": 0.96,
             "after": pytest.approx(0.955, abs=5e-4),
         },

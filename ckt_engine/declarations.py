@@ -99,7 +99,12 @@ def compared_rules(more: Iterable[Rule] = ()) -> dict[str, Rule]:
 def calibration_for(model: Model, rule: Rule) -> Calibration | None:
     """The model's calibration layer, if it was fitted under this rule."""
     layer = model.calibration
-    return layer if layer and layer.rule == rule_identity(rule) else None
+    if layer is None or layer.rule == rule_identity(rule):
+        return layer
+    # A layer from a model file of format 1 or 2 names its rule by all its attributes.
+    return (
+        layer if layer.rule == f"{rule_name(rule)}({_spelled_by_name(_attributes(rule))})" else None
+    )
 
 
 def unfitted_rules(model: Model, rules: Mapping[str, Rule]) -> Iterator[str]:

@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 
 from ckt_engine import (
+    Conjunctive,
     Engine,
+    Model,
     Standard,
     Tracer,
     decode_state,
@@ -15,7 +17,7 @@ from ckt_engine.evaluate import evaluate
 from ckt_engine.fit import fit
 from ckt_engine.log import log_of_events
 from ckt_engine.replay import replay
-from tests.builders import random_answers
+from tests.builders import PUBLISHED, random_answers
 from tests.synthetic import mixed_log
 
 CURRICULUM, TRAINING = random_answers(0, students=60, units=("u", "v"))
@@ -68,3 +70,15 @@ def test_the_layer_finds_a_hard_step_and_invents_none():
         gains.append(scored.tracer.log_loss - scored.calibrated.log_loss)
     assert gains[0] > -0.002
     assert gains[1] > 0.1
+
+
+def test_a_layer_of_format_2_still_applies_to_a_rule_that_derives_attributes():
+    class Halving(Conjunctive):
+        def __init__(self, rate):
+            vars(self).update(rate=rate, half=rate / 2)
+
+    name = f"{Halving.__module__}:{Halving.__qualname__}(half=0.5, rate=1)"
+    layer = {"rule": name, "weights": [0.0] * 14, "kcs": {}, "steps": {}}
+    model = Model.from_dict({**PUBLISHED.to_dict(), "format": 2, "calibration": layer})
+    predicted = [Engine(model, Halving(rate)).predict("ada", "4*8", "answer") for rate in (1, 2)]
+    assert predicted[0] == 0.5 != predicted[1]

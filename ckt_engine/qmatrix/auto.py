@@ -1,8 +1,8 @@
 """The default refiner: change a cell only when it is probably wrong.
 
-The posterior of a matrix combines what the answers say (`pooled`), how much they are to be
-believed when DINA does not fit them (`screen.misfit`), and how plausible the matrix was beforehand
-(`plausibility`). `search` climbs it, and `checks` adds the evidence that a person would ask for.
+The posterior of a matrix combines what the answers say (`pooled`), how much they are to be believed
+when DINA does not fit them (`misfit`), and how plausible the matrix was beforehand
+(`plausibility`). A `Walk` climbs it, and held-out students then check the result.
 """
 
 from collections.abc import Iterator
@@ -11,18 +11,11 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
-from ckt_engine.errors import InputError
+from ckt_engine import validation
 from ckt_engine.numeric.arrays import Codes, Flags, Floats
+from ckt_engine.qmatrix.dina import Classes, require_enumerable
 from ckt_engine.qmatrix.plausibility import RowPrior, log_chance_of_faults
-from ckt_engine.qmatrix.pooled import (
-    Estimate,
-    Expectation,
-    Fit,
-    PooledDina,
-    misfit,
-    quick_likelihoods,
-)
-from ckt_engine.qmatrix.profiles import Classes, require_enumerable
+from ckt_engine.qmatrix.pooled import Expectation, PooledDina, PooledFit, misfit, quick_likelihoods
 from ckt_engine.qmatrix.protocol import Proposal, Task
 
 _REFITS = 12
@@ -48,47 +41,38 @@ class Auto:
     """
 
     name: ClassVar[str] = "auto"
-    min_confidence: float = attrs.field(default=0.7)
+    min_confidence: float = 0.7
 
-    @min_confidence.validator
-    def _is_a_chance(self, _: object, value: float) -> None:
-        if not 0 <= value <= 1:
-            raise InputError(f"min_confidence is {value!r}, but must lie between 0 and 1")
+    def __attrs_post_init__(self) -> None:
+        validation.probability(self.min_confidence, "the least confidence")
 
     def propose(self, task: Task) -> Proposal:
         require_enumerable(self.name, task.answers, task.cells)
         items, kcs = task.cells.shape
         landscape = Landscape(task, PooledDina.of(task.answers, kcs), RowPrior.of(items, kcs))
-        temperature = _temperature(landscape)
-        walk = Walk(landscape, temperature)
+        # As in a quasi-likelihood, so many students count as one. Wrong cells cause misfit too, so
+        # it is measured on the matrix that fits best. That flatters the model, so the excess over 1
+        # is doubled; and up to 1.5 it is put down to chance.
+        best = Walk(landscape, temperature=1).climb()
+        walk = Walk(landscape, max(1, 2 * (misfit(landscape.expect(best), best) - 1)))
         found = walk.climb()
         confidence = walk.confidence(found)
-        cells = _keeping_kcs(np.where(confidence >= self.min_confidence, found, task.cells), found)
-        gains = held_out_gains(task, cells)
-        return Proposal(
-            cells,
-            confidence=confidence,
-            held_out_gain=np.broadcast_to(gains[:, None], cells.shape),
-            undecided=undecided_cells(landscape, cells),
-            notes=_notes(temperature, withheld=int((found != cells).sum())),
-        )
+        cells = np.where(confidence >= self.min_confidence, found, task.cells)
+        # Half of a swap must not leave an item without a KC.
+        cells = np.where(cells.any(axis=1, keepdims=True), cells, found)
+        gains = np.broadcast_to(_held_out_gains(task, cells)[:, None], cells.shape)
+        notes = tuple(_notes(walk.temperature, withheld=int((found != cells).sum())))
+        return Proposal(cells, confidence, gains, _undecided_cells(landscape, cells), notes)
 
 
-def _keeping_kcs(confident: Flags, found: Flags) -> Flags:
-    """Fall back on the best matrix where half of a swap would leave an item without a KC."""
-    return np.where(confident.any(axis=1, keepdims=True), confident, found)
-
-
-def _notes(temperature: float, withheld: int) -> tuple[str, ...]:
-    notes = []
+def _notes(temperature: float, withheld: int) -> Iterator[str]:
     if temperature >= 2:
-        notes.append(
+        yield (
             "These answers depend on more than the listed KCs, so their evidence was "
             f"discounted {temperature:.1f} times."
         )
     if withheld:
-        notes.append(f"Changes that were found but are too doubtful to propose: {withheld}.")
-    return tuple(notes)
+        yield f"Changes that were found but are too doubtful to propose: {withheld}."
 
 
 @attrs.frozen(eq=False)
@@ -114,10 +98,10 @@ class Landscape:
     task: Task
     model: PooledDina
     row_prior: RowPrior
-    _fits: dict[bytes, Fit] = attrs.field(factory=dict, init=False)
+    _fits: dict[bytes, PooledFit] = attrs.field(factory=dict, init=False)
     _moves: dict[bytes, Moves] = attrs.field(factory=dict, init=False)
 
-    def fit(self, cells: Flags, start: Estimate | None = None) -> Fit:
+    def fit(self, cells: Flags, start: PooledFit | None = None) -> PooledFit:
         key = cells.tobytes()
         if key not in self._fits:
             self._fits[key] = self.model.fit(cells, start)
@@ -125,7 +109,7 @@ class Landscape:
         return self._fits[key]
 
     def expect(self, cells: Flags) -> Expectation:
-        return self.model.expect(Classes.of(cells), self.fit(cells).estimate.weights)
+        return self.model.expect(Classes.of(cells), self.fit(cells).weights)
 
     def start(self) -> Flags:
         """Return the given matrix, with a first KC for each item that has none."""
@@ -188,7 +172,7 @@ class Walk:
         given = self.landscape.task.cells
         changed = np.flatnonzero((found != given).any(axis=1))
         undone = [np.where(np.arange(len(given))[:, None] == row, given, found) for row in changed]
-        start = self.landscape.fit(found).estimate
+        start = self.landscape.fit(found)
         undone.sort(key=lambda cells: -self._score(cells, start))
         for cells in undone[:_RIVALLED_ROWS]:
             self._best_near(cells)
@@ -201,7 +185,7 @@ class Walk:
         return wrong / total
 
     def _best_near(self, cells: Flags) -> Flags:
-        start = self.landscape.fit(cells).estimate
+        start = self.landscape.fit(cells)
         return max([cells, *self._promising(cells)], key=lambda each: self._score(each, start))
 
     def _promising(self, cells: Flags) -> Iterator[Flags]:
@@ -217,7 +201,7 @@ class Walk:
         if (together.any(axis=0) >= cells.any(axis=0)).all():
             yield together
 
-    def _score(self, cells: Flags, start: Estimate) -> float:
+    def _score(self, cells: Flags, start: PooledFit) -> float:
         key = cells.tobytes()
         if key not in self._met:
             evidence = self.landscape.fit(cells, start).evidence / self.temperature
@@ -225,17 +209,7 @@ class Walk:
         return self._met[key][1]
 
 
-def _temperature(landscape: Landscape) -> float:
-    """Return how many students count as one, as in a quasi-likelihood.
-
-    Wrong cells cause misfit too, so it is measured on the matrix that fits best. That flatters
-    the model, so the excess over 1 is doubled; and up to 1.5 it is put down to chance.
-    """
-    best = Walk(landscape, temperature=1).climb()
-    return max(1, 2 * (misfit(landscape.expect(best), best) - 1))
-
-
-def held_out_gains(task: Task, refined: Flags) -> Floats:
+def _held_out_gains(task: Task, refined: Flags) -> Floats:
     """Return, per item, the cross-validated log-likelihood that undoing its changes would lose."""
     changed = np.flatnonzero((refined != task.cells).any(axis=1))
     gains = np.zeros(len(refined))
@@ -247,19 +221,19 @@ def held_out_gains(task: Task, refined: Flags) -> Floats:
             PooledDina.of(task.answers[students], refined.shape[1])
             for students in (folds != fold, folds == fold)
         )
-        start = training.fit(refined).estimate
+        start = training.fit(refined)
         with_changes = held_out.expect(Classes.of(refined), start.weights).log_likelihood
         for done, item in enumerate(changed, start=fold * len(changed) + 1):
             undone = refined.copy()
             undone[item] = task.cells[item]
-            weights = training.fit(undone, start).estimate.weights
+            weights = training.fit(undone, start).weights
             without = held_out.expect(Classes.of(undone), weights).log_likelihood
             gains[item] += with_changes - without
             task.progress("checking on held-out students", done, _FOLDS * len(changed))
     return gains
 
 
-def undecided_cells(landscape: Landscape, refined: Flags) -> Flags:
+def _undecided_cells(landscape: Landscape, refined: Flags) -> Flags:
     """Mark the cells whose flip the answers do not clearly speak against."""
     moves, here = landscape.moves(refined), landscape.fit(refined)
     flips = moves.rows != refined[moves.items]
@@ -268,7 +242,7 @@ def undecided_cells(landscape: Landscape, refined: Flags) -> Flags:
     # The quick estimate holds the other items still, so it overstates what a flip would lose.
     doubtful = np.flatnonzero((gains < -_CLOSE / 2) & (gains > -_WORTH_A_REFIT))
     for single in doubtful[np.argsort(-gains[doubtful])][:_MOST_REFITS]:
-        other = landscape.fit(moves.applied(refined, singles[single]), here.estimate)
+        other = landscape.fit(moves.applied(refined, singles[single]), here)
         gains[single] = other.evidence - here.evidence
     close = singles[gains > -_CLOSE]
     undecided = np.zeros_like(refined)

@@ -6,8 +6,15 @@ import attrs
 import numpy as np
 
 from ckt_engine.numeric.arrays import Flags, Floats
-from ckt_engine.qmatrix.dina import TINY, run_em
-from ckt_engine.qmatrix.profiles import Classes, Patterns, all_sets, numbered, require_enumerable
+from ckt_engine.qmatrix.dina import (
+    TINY,
+    Classes,
+    Patterns,
+    all_sets,
+    numbered,
+    require_enumerable,
+    run_em,
+)
 from ckt_engine.qmatrix.protocol import Proposal, Task
 
 _TIE = 1e-6

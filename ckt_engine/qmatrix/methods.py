@@ -1,6 +1,7 @@
 """Running a method on a test: to refine its Q-matrix, or to score the method itself."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import cycle
 from types import MappingProxyType
 
 import attrs
@@ -8,7 +9,7 @@ import numpy as np
 
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.mapping import (
-    TRACER,
+    Action,
     Ambiguity,
     Evidence,
     Lock,
@@ -23,8 +24,7 @@ from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.progress import Progress, silent
 from ckt_engine.qmatrix.auto import Auto
 from ckt_engine.qmatrix.classics import Alsc
-from ckt_engine.qmatrix.dina import simulate_dina
-from ckt_engine.qmatrix.profiles import can_enumerate, irrefutable_flips
+from ckt_engine.qmatrix.dina import can_enumerate, irrefutable_flips, simulate_dina
 from ckt_engine.qmatrix.protocol import Proposal, Refiner, Task, ask
 from ckt_engine.qmatrix.trees import CLASSICS, Boosted, Tree, flipped
 
@@ -51,16 +51,10 @@ def refine(
     """
     check_seed(seed)
     if not isinstance(responses, Responses):
-        raise InputError(
-            f"expected Responses, not {shown(responses)}: ckt_engine.refinement takes logs"
-        )
-    refiner, locks, mapping = (
-        find_refiner(method or Auto.name, min_confidence),
-        Locks.of(locked, q),
-        q,
-    )
-    whole = isinstance(mapping, QMatrix) or len(mapping.items) == len(responses.items)
-    q = mapping if whole else mapping.only(responses.items)
+        raise InputError(f"expected Responses, not {shown(responses)}: see ckt_engine.refinement")
+    refiner, given = _refiner(method or Auto.name, min_confidence), q
+    whole = isinstance(q, QMatrix) or len(q.items) == len(responses.items)
+    q, locks = q if whole else q.only(responses.items), Locks.of(locked, given)
     answers = responses.aligned_with(q)
     unanswered = np.asarray(np.isnan(answers).all(axis=0))
     task = Task(answers, q.cells, locks.cells(q) | unanswered[:, None], seed, progress)
@@ -73,11 +67,9 @@ def refine(
     notes = proposal.notes
     if unanswered.any():
         notes += (f"Left as given, since nobody answered: {listed(_items(q, unanswered))}.",)
-    changes, ambiguities = _changes(q, task, proposal), _ambiguities(q, task, proposal)
-    students, steps = len(answers), int(np.isfinite(answers).sum())
-    return Refinement(
-        refiner.name, mapping, changes, ambiguities, notes, students=students, steps=steps
-    )
+    found = tuple(_changes(q, task, proposal)), tuple(_ambiguities(q, task, proposal)), notes
+    steps = int(np.isfinite(answers).sum())
+    return Refinement(refiner.name, given, *found, students=len(answers), steps=steps)
 
 
 def check_seed(seed: object) -> None:
@@ -85,13 +77,11 @@ def check_seed(seed: object) -> None:
         raise InputError(f"the seed must be a whole number from 0 to 2**32 - 1, not {shown(seed)}")
 
 
-def find_refiner(method: str | Refiner, min_confidence: float | None = None) -> Refiner:
+def _refiner(method: str | Refiner, min_confidence: float | None = None) -> Refiner:
     """Return the refiner of that name, or the refiner itself."""
     if min_confidence is not None:
         if method != Auto.name:
-            raise InputError(
-                f"a least confidence is for {Auto.name} and {TRACER} alone", option="min_confidence"
-            )
+            raise InputError("a least confidence is for auto and tracer", option="min_confidence")
         return Auto(min_confidence)
     if isinstance(method, str) and method in METHODS:
         return METHODS[method]
@@ -103,26 +93,18 @@ def find_refiner(method: str | Refiner, min_confidence: float | None = None) -> 
     )
 
 
-def _changes(q: StepMap, task: Task, proposal: Proposal) -> tuple[MapChange, ...]:
-    changed = proposal.cells != q.cells
-    if not changed.any():
-        return ()
+def _changes(q: StepMap, task: Task, proposal: Proposal) -> Iterator[MapChange]:
+    changed = np.argwhere(proposal.cells != q.cells)
     voters = CLASSICS if can_enumerate(task.answers, q.cells) else (Alsc(),)
-    votes = {voter.name: ask(voter, task).cells != q.cells for voter in voters}
-    return tuple(
-        MapChange(
-            q.items[item],
-            q.kcs[kc],
-            "drop" if q.cells[item, kc] else "add",
-            Evidence(
-                confidence=_figure(proposal.confidence, item, kc),
-                votes={name: bool(vote[item, kc]) for name, vote in votes.items()},
-                held_out_gain=_figure(proposal.held_out_gain, item, kc),
-                reason=_reason(task.answers, proposal.cells, item, kc),
-            ),
+    votes = {voter.name: ask(voter, task).cells != q.cells for voter in voters if len(changed)}
+    for item, kc in changed:
+        figures = proposal.confidence, proposal.held_out_gain
+        confidence, gain = (None if each is None else float(each[item, kc]) for each in figures)
+        agreeing = {name: bool(vote[item, kc]) for name, vote in votes.items()}
+        evidence = Evidence(
+            confidence, agreeing, gain, _reason(task.answers, proposal.cells, item, kc)
         )
-        for item, kc in np.argwhere(changed)
-    )
+        yield MapChange(q.items[item], q.kcs[kc], "drop" if q.cells[item, kc] else "add", evidence)
 
 
 def _reason(answers: Floats, cells: Flags, item: int, kc: int) -> str | None:
@@ -140,25 +122,13 @@ def _reason(answers: Floats, cells: Flags, item: int, kc: int) -> str | None:
     )
 
 
-def _ambiguities(q: StepMap, task: Task, proposal: Proposal) -> tuple[Ambiguity, ...]:
+def _ambiguities(q: StepMap, task: Task, proposal: Proposal) -> Iterator[Ambiguity]:
     cells = proposal.cells
-    structural = np.zeros_like(cells)
-    if can_enumerate(task.answers, cells):
-        structural = irrefutable_flips(cells)
+    structural = irrefutable_flips(cells) if can_enumerate(task.answers, cells) else cells & False
     undecided = structural if proposal.undecided is None else structural | proposal.undecided
-    return tuple(
-        Ambiguity(
-            q.items[item],
-            q.kcs[kc],
-            "drop" if cells[item, kc] else "add",
-            bool(structural[item, kc]),
-        )
-        for item, kc in np.argwhere(undecided & ~task.locked)
-    )
-
-
-def _figure(figures: Floats | None, item: int, kc: int) -> float | None:
-    return None if figures is None else float(figures[item, kc])
+    for item, kc in np.argwhere(undecided & ~task.locked):
+        action: Action = "drop" if cells[item, kc] else "add"
+        yield Ambiguity(q.items[item], q.kcs[kc], action, bool(structural[item, kc]))
 
 
 def _items(q: StepMap, chosen: Flags) -> list[str]:
@@ -193,26 +163,20 @@ def score_refiner(
 
     A run's task holds the answers and the flipped matrix, and nothing that tells which cell it was.
     """
-    refiner, truth = find_refiner(method), trusted.cells
+    refiner, truth = _refiner(method), trusted.cells
     random = np.random.default_rng(seed)
     flips = random.permutation(truth.size).tolist()
-    classes = [responses] if responses else []
-    classes = classes or [
-        simulate_dina(trusted, _SIMULATED_STUDENTS, seed=each)
-        for each in random.integers(2**32, size=truth.size).tolist()
-    ]
+    seeds = random.integers(2**32, size=truth.size).tolist()
+    simulated = (simulate_dina(trusted, _SIMULATED_STUDENTS, seed=each) for each in seeds)
+    classes = [responses] if responses else list(simulated)
 
-    def faults(answers: Floats, cells: Flags) -> Flags:
-        return np.asarray(ask(refiner, Task(answers, cells, seed=seed)).cells != truth).ravel()
+    def faults(answered: Responses, cells: Flags) -> Flags:
+        task = Task(answered.aligned_with(trusted), cells, seed=seed)
+        return np.asarray(ask(refiner, task).cells != truth).ravel()
 
-    left = np.array(
-        [
-            faults(classes[run % len(classes)].aligned_with(trusted), flipped(truth, flip))
-            for run, flip in enumerate(flips)
-        ]
-    )
+    left = np.array([faults(each, flipped(truth, at)) for at, each in zip(flips, cycle(classes))])
     # These runs show the refiner the trusted matrix, so they come last.
-    spoilt = np.array([faults(each.aligned_with(trusted), truth.copy()).sum() for each in classes])
+    spoilt = np.array([faults(each, truth.copy()).sum() for each in classes])
     missed = left[np.arange(truth.size), flips]
     return Score(
         recall=float(1 - missed.mean()),

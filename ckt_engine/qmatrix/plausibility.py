@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from ckt_engine.numeric.arrays import Flags, Floats
-from ckt_engine.qmatrix.profiles import numbered
+from ckt_engine.qmatrix.dina import numbered
 
 _RIGHT_PER_WRONG = 19
 _NOVELTIES = 3.0 ** np.arange(8)

@@ -12,8 +12,16 @@ import attrs
 import numpy as np
 
 from ckt_engine.numeric.arrays import Codes, Flags, Floats
-from ckt_engine.qmatrix.dina import TINY, posterior, success_chance
-from ckt_engine.qmatrix.profiles import Classes, Patterns, all_sets, ideal_answers, numbered
+from ckt_engine.qmatrix.dina import (
+    TINY,
+    Classes,
+    Patterns,
+    all_sets,
+    ideal_answers,
+    numbered,
+    posterior,
+    success_chance,
+)
 
 _KIND_MEANS = np.array([-1.4, -1.4, 0.0, 0.0])
 """Prior means, as log odds, of the guesses, the slips, the KC terms and the pair terms."""
@@ -22,24 +30,19 @@ _SPREAD_SCALE = 0.3
 """A spread has a scaled inverse chi-squared prior of one degree: heavy-tailed, and never zero."""
 _MOST_KCS_WITH_OWN_PAIRS = 10
 """Beyond this, all pairs of KCs share one term: their own would be slow, and barely determined."""
-_TOLERANCE = 0.1
-_SPREAD_TOLERANCE = 0.15
+_TOLERANCE, _SPREAD_TOLERANCE = 0.1, 0.15
 _MAX_ITERATIONS = 60
 _LONGEST_STEP = 1.5
+_QUICK_ITERATIONS = 6
 
 
 @attrs.frozen(eq=False)
-class Estimate:
-    """Parameters, as log odds in the order of the four kinds, and the variance of each kind."""
-
+class PooledFit:
     weights: Floats
+    """The parameters, as log odds, in the order of the four kinds."""
     variances: Floats
-
-
-@attrs.frozen(eq=False)
-class Fit:
-    estimate: Estimate
-    evidence: float
+    """Of each kind."""
+    evidence: float = 0.0
     """The log of the marginal likelihood, by Laplace's approximation, up to a constant."""
 
 
@@ -79,11 +82,11 @@ class PooledDina:
         kinds = np.repeat(np.arange(4), [items, items, kcs, pairs.shape[1]])
         return cls(Patterns.of(answers), np.hstack([centred, pairs]), kinds)
 
-    def fit(self, cells: Flags, start: Estimate | None = None) -> Fit:
+    def fit(self, cells: Flags, start: PooledFit | None = None) -> PooledFit:
         """Climb by Fisher scoring, re-estimating the spreads at each step (MacKay's update)."""
-        start = start or Estimate(_KIND_MEANS[self.kinds], np.full(4, 0.25))
+        start = start or PooledFit(_KIND_MEANS[self.kinds], np.full(4, 0.25))
         weights, classes = start.weights, Classes.of(cells)
-        prior = _Prior.of(self.kinds, start.variances)
+        prior = _Prior.of(np.eye(4)[self.kinds], start.variances)
         now = self.expect(classes, weights)
         for _ in range(_MAX_ITERATIONS):
             scores = self._scores(now)
@@ -99,7 +102,7 @@ class PooledDina:
             prior = prior.relearnt(weights, covariance)
         volume = -np.linalg.slogdet(information + prior.precision)[1] / 2
         evidence = now.log_likelihood + prior.log_density(weights) + volume
-        return Fit(Estimate(weights, prior.variances), float(evidence))
+        return PooledFit(weights, prior.variances, float(evidence))
 
     def expect(self, classes: Classes, weights: Floats) -> Expectation:
         items = classes.ideal.shape[1]
@@ -109,10 +112,8 @@ class PooledDina:
         shares /= shares.sum()
         class_shares = classes.sum(shares)
         membership, each = posterior(self.patterns, classes.ideal, guess, slip, class_shares)
-        total = float(self.patterns.counts @ each)
-        return Expectation(
-            self.patterns, classes, guess, slip, shares, class_shares, membership, total
-        )
+        found = guess, slip, shares, class_shares, membership, float(self.patterns.counts @ each)
+        return Expectation(self.patterns, classes, *found)
 
     def _scores(self, now: Expectation) -> Floats:
         """Return patterns by parameters: the gradient of each pattern's log-likelihood."""
@@ -149,12 +150,8 @@ class _Prior:
     precision: Floats
 
     @classmethod
-    def of(cls, kinds: Codes, variances: Floats) -> Self:
-        members = np.eye(4)[kinds]
-        return cls._build(members, np.maximum(members.sum(axis=0), 1), variances)
-
-    @classmethod
-    def _build(cls, members: Floats, sizes: Floats, variances: Floats) -> Self:
+    def of(cls, members: Floats, variances: Floats) -> Self:
+        sizes = np.maximum(members.sum(axis=0), 1)
         shared = 1 / (sizes**2 * _MEAN_VARIANCE) - 1 / (sizes * variances)
         precision = np.diag(members @ (1 / variances)) + (members * shared) @ members.T
         return cls(members, sizes, variances, precision)
@@ -173,10 +170,7 @@ class _Prior:
         squares = weights**2 @ members - (weights @ members) ** 2 / sizes
         unsure = np.diag(covariance) @ members - np.diag(members.T @ covariance @ members) / sizes
         determined = np.maximum(sizes - 1 - unsure / self.variances, 0)
-        return self._build(members, sizes, (squares + _SPREAD_SCALE**2) / (determined + 1))
-
-
-_ITERATIONS = 6
+        return self.of(members, (squares + _SPREAD_SCALE**2) / (determined + 1))
 
 
 def quick_likelihoods(now: Expectation, item: int, rows: Flags) -> Floats:
@@ -188,7 +182,7 @@ def quick_likelihoods(now: Expectation, item: int, rows: Flags) -> Floats:
     wrong = now.patterns.counts * now.patterns.wrong[:, item]
     able = _able_by_other_items(now, item, rows)
     guess, slip = np.full(len(rows), now.guess[item]), np.full(len(rows), now.slip[item])
-    for _ in range(_ITERATIONS):
+    for _ in range(_QUICK_ITERATIONS):
         success = success_chance(able, guess, slip)
         earned = (1 - slip) * (right @ (able / success))
         slipped = slip * (wrong @ (able / (1 - success)))

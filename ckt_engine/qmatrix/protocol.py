@@ -18,14 +18,10 @@ class Task:
     """Students by items: 1, 0, or NaN where missing."""
     cells: Flags
     """Items by KCs: the matrix to refine."""
-    locked: Flags = attrs.field()
+    locked: Flags = attrs.Factory(lambda task: np.zeros_like(task.cells), takes_self=True)
     """Items by KCs: true where a cell must keep its value."""
     seed: int = 0
     progress: Progress = silent
-
-    @locked.default
-    def _nothing_locked(self) -> Flags:
-        return np.zeros_like(self.cells)
 
     def allows(self, item: int, rows: Flags) -> Flags:
         """Tell which of the rows an item may take: those with a KC that respect its locks."""

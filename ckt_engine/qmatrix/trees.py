@@ -8,16 +8,16 @@ import numpy as np
 
 from ckt_engine.errors import InputError, needs_extra
 from ckt_engine.numeric.arrays import Flags, Floats
-from ckt_engine.progress import Progress
 from ckt_engine.qmatrix.classics import Alsc, MaxDiff, MinRss
-from ckt_engine.qmatrix.dina import success_chance
+from ckt_engine.qmatrix.dina import Classes, require_enumerable, success_chance
 from ckt_engine.qmatrix.plausibility import RowPrior
 from ckt_engine.qmatrix.pooled import PooledDina, quick_likelihoods
-from ckt_engine.qmatrix.profiles import Classes, require_enumerable
 from ckt_engine.qmatrix.protocol import Proposal, Refiner, Task, ask
 
 CLASSICS: tuple[Refiner, ...] = (MinRss(), MaxDiff(), Alsc())
 MAX_KCS = 10
+_STUDENTS = 400
+_FLIPS_PER_PERMUTATION = 4
 
 
 @attrs.frozen(eq=False)
@@ -59,9 +59,7 @@ class Tree:
         """Learn from simulations alone: of the matrix they take the shape and rough density."""
         self._check(task)
         classifier = self._classifier(task.seed)
-        features, wrong = training_set(
-            self.inputs, task.cells, self.permutations, task.seed, task.progress
-        )
+        features, wrong = _training_set(self.inputs, task, self.permutations)
         # The paper's F weighs the one wrong cell as much as all the right ones; so does training.
         weights = np.where(wrong, max(task.cells.size - 1, 1), 1)
         try:
@@ -104,10 +102,6 @@ class Boosted(Tree):
         return AdaBoostClassifier(tree, n_estimators=self.rounds, random_state=seed)
 
 
-_STUDENTS = 400
-_FLIPS_PER_PERMUTATION = 4
-
-
 @attrs.define(eq=False)
 class Trials:
     """Runs the refiners on one set of answers, once for each matrix."""
@@ -146,7 +140,7 @@ class Trials:
         """Return cells by the log odds for flipping each: by the answers, the matrix, and both."""
         items, kcs = cells.shape
         dina, prior = PooledDina.of(self.answers, kcs), RowPrior.of(items, kcs)
-        now = dina.expect(Classes.of(cells), dina.fit(cells).estimate.weights)
+        now = dina.expect(Classes.of(cells), dina.fit(cells).weights)
         # For each item, its own row and then that row with each cell flipped.
         options = list(enumerate(cells[:, None] ^ np.eye(kcs + 1, kcs, -1, dtype=bool)))
         by_answers, by_matrix = (
@@ -169,27 +163,27 @@ def kcs_per_item(cells: Flags) -> int:
     return max(round(cells.sum() / len(cells)), 1)
 
 
-def training_set(
-    refiners: Sequence[Refiner], cells: Flags, permutations: int, seed: int, progress: Progress
+def _training_set(
+    refiners: Sequence[Refiner], task: Task, permutations: int
 ) -> tuple[Floats, Flags]:
     """Return features of cells of simulated matrices, and whether each cell was made wrong.
 
     Each example's stickiness comes from its own perturbed matrix, as it must in use. It is taken
     over the sample of flips that makes the examples, so that they can share their runs.
     """
-    random = np.random.default_rng(seed)
-    items, kcs = cells.shape
+    random = np.random.default_rng(task.seed)
     features, wrong = [], []
     for done in range(permutations):
-        truth = draw_matrix(items, kcs, kcs_per_item(cells) + random.uniform(-0.5, 0.5), random)
+        density = kcs_per_item(task.cells) + random.uniform(-0.5, 0.5)
+        truth = draw_matrix(len(task.cells), task.cells.shape[1], density, random)
         answers = WORLDS[done % len(WORLDS)].answers(truth, _STUDENTS, random)
-        trials = Trials(refiners, answers, seed)
+        trials = Trials(refiners, answers, task.seed)
         sample = random.permutation(truth.size)[:_FLIPS_PER_PERMUTATION].tolist()
         for flip in sample:
             perturbed = flipped(truth, flip)
             features.append(trials.features(perturbed, (each for each in sample if each != flip)))
             wrong.append((perturbed != truth).ravel())
-        progress("training on simulated matrices", done + 1, permutations)
+        task.progress("training on simulated matrices", done + 1, permutations)
     return np.vstack(features), np.concatenate(wrong)
 
 

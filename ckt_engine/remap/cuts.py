@@ -18,7 +18,7 @@ from typing import NamedTuple, Self
 import attrs
 import numpy as np
 
-from ckt_engine.mapping.changes import SplitKind
+from ckt_engine.mapping import SplitKind
 from ckt_engine.numeric.arrays import Codes, Flags, Floats, place_in_run, run_starts, stable_order
 from ckt_engine.remap.factors import Question
 
@@ -161,14 +161,15 @@ class Cutter:
 
     answers: Answers
     steps: int
+    questions: Sequence[Question]
     kind: SplitKind
-    first: bool
+    first: bool = True
 
-    def best(self, questions: Sequence[Question]) -> Cut | None:
+    def best(self) -> Cut | None:
         """The best cut that other students bear out, by a factor if one does nearly as well."""
         if not len(self.answers.step):
             return None
-        explained = self._best_of([each.yes for each in questions], questions)
+        explained = self._best_of([each.yes for each in self.questions], self.questions)
         tried = [explained, self._tried(self._by_gap)]
         if self.kind == "transfer":
             tried += [self._tried(self._by_divide), self._best_of(self._turns())]

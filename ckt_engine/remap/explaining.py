@@ -7,9 +7,7 @@ import numpy as np
 
 from ckt_engine.audit import curves
 from ckt_engine.log import Log
-from ckt_engine.mapping import MapChange, Refinement
-from ckt_engine.mapping.result import CurvePair
-from ckt_engine.mapping.step_map import heirs
+from ckt_engine.mapping import CurvePair, MapChange, Refinement, heirs
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Flags, clipped_along, run_starts
 from ckt_engine.remap.refitting import Refitter

@@ -63,14 +63,13 @@ def _text(value: object) -> str:
 def questions(factors: Mapping[str, Coded[str]], steps: Codes) -> Iterator[Question]:
     """The ways in which one factor divides these steps: by one value, or at one number."""
     for name, whole in factors.items():
-        column = Coded(whole.codes[steps], whole.values)
-        counts = np.bincount(column.codes)
+        column = Coded(codes := whole.codes[steps], whole.values)
+        counts = np.bincount(codes)
         used = [at for at in np.argsort(-counts, kind="stable").tolist() if counts[at]]
         values = [column.values[at] for at in used]
         if len(used) == 2 and all(values):
-            yield Question(
-                name, f"{name} = {values[1]}", f"{name} = {values[0]}", column.codes == used[1]
-            )
+            if_no, if_yes = (f"{name} = {value}" for value in values)
+            yield Question(name, if_yes, if_no, codes == used[1])
         elif (numbers := _numbers(column, used)) is not None:
             bounds = np.unique(numbers[np.isfinite(numbers)])[:-1]
             for bound in bounds[:: len(bounds) // _MOST_VALUES + 1].tolist():
@@ -78,9 +77,7 @@ def questions(factors: Mapping[str, Coded[str]], steps: Codes) -> Iterator[Quest
         elif len(used) > 1:
             for at, value in zip(used[:_MOST_VALUES], values, strict=False):
                 if value:
-                    yield Question(
-                        name, f"{name} = {value}", f"{name} != {value}", column.codes == at
-                    )
+                    yield Question(name, f"{name} = {value}", f"{name} != {value}", codes == at)
 
 
 def _numbers(column: Coded[str], used: Sequence[int]) -> Floats | None:

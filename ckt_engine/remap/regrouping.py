@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import count
+from itertools import compress, count
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -10,14 +10,13 @@ import attrs
 import numpy as np
 
 from ckt_engine.log import Coded
-from ckt_engine.mapping import Evidence, MapChange, Side
-from ckt_engine.mapping.changes import SplitKind
+from ckt_engine.mapping import Evidence, MapChange, Side, SplitKind
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Flags, Floats
 from ckt_engine.remap.background import Background
 from ckt_engine.remap.cuts import FOLDS, Answers, Cut, Cutter
 from ckt_engine.remap.explaining import reason_to_merge, reason_to_split
-from ckt_engine.remap.factors import Question, questions
+from ckt_engine.remap.factors import questions
 from ckt_engine.remap.refitting import Refitter, log_likelihoods
 from ckt_engine.remap.step_log import StepLog
 from ckt_engine.remap.weighing import kindred
@@ -28,10 +27,15 @@ _LEAST_GAIN = 2.0  # Nats: a likelihood ratio under about 7 decides nothing.
 _LONGEST_CONDITION = 48  # In a KC's name. A side with a longer one gets a number.
 
 
-class _Part(NamedTuple):
-    """What cuts leave of a KC. `path` has each cut, and whether this is the side cut off."""
+class Part(NamedTuple):
+    """What cuts leave `of` a KC's steps. `path` has each, and whether this is the side cut off."""
 
-    path: tuple[tuple[Cut, bool], ...]
+    of: Codes
+    path: tuple[tuple[Cut, bool], ...] = ()
+
+    @property
+    def first_cut(self) -> Cut:
+        return self.path[0][0]
 
     @property
     def steps(self) -> Flags:
@@ -50,18 +54,6 @@ class _Part(NamedTuple):
                 said = [(factor, text) for factor, text in said if factor != question.factor]
             said.append((question.factor, answer))
         return ", ".join(text for _, text in said)
-
-
-class Partition(NamedTuple):
-    """A KC, the numbers of its steps, and the parts that they fall into."""
-
-    kc: str
-    steps: Codes
-    parts: list[_Part]
-
-    @property
-    def first_cut(self) -> Cut:
-        return self.parts[0].path[0][0]
 
 
 @attrs.define(eq=False)
@@ -105,35 +97,34 @@ class Regrouper:
         if merges:  # A wrong cell makes two KCs look akin too. One fit weeds most of those out.
             everyone = self.fold >= 0
             gains = self._gains(merges, everyone, everyone).sum(axis=1)
-            self._vet(
-                [[each] * (FOLDS + 1) for each, gain in zip(merges, gains, strict=True) if gain > 0]
-            )
+            self._vet([[merge] * (FOLDS + 1) for merge in compress(merges, gains > 0)])
 
     def split(self, kcs: Collection[str], kind: SplitKind) -> None:
         """Try the likeliest splits of this kind that there is room for."""
-        found = list(self.partitions(set(kcs).difference(*(each.kcs for each in self.found)), kind))
-        found.sort(key=lambda each: -each.first_cut.signs.gain(kind))
+        found = self.parts(set(kcs).difference(*(each.kcs for each in self.found)), kind)
+        best = sorted(found, key=lambda kc: -found[kc][0].first_cut.signs.gain(kind))
         room = _MOST_SPLITS - sum(each.action == "split" for each in self.found)
         self.crowded |= len(found) > room
-        self._vet([self._splits(each, kind) for each in found[:room]])
+        self._vet([self._splits(kc, found[kc], kind) for kc in best[:room]])
 
-    def partitions(self, kcs: Collection[str], kind: SplitKind) -> Iterator[Partition]:
-        """Those of these KCs that can be cut."""
+    def parts(self, kcs: Collection[str], kind: SplitKind) -> dict[str, list[Part]]:
+        """The parts of those of these KCs that can be cut."""
         data, log, predicted = self.data, self.data.log, self.background.traced.predicted
         who = data.number, log.problem.codes, log.student.codes, self.fold
         expected = self.background.expected.clip(1e-4, 1 - 1e-4)
+        found: dict[str, list[Part]] = {}
         every = Answers(*who, predicted, log.credit - predicted, expected, log.correct - expected)
         for done, (kc, steps) in enumerate(data.steps_needing(kcs).items(), 1):
             self.refitter.progress("Looking for splits, KC", done, len(kcs))
             answers = every.take(data.rows_of(*steps[~data.loose[steps]]))
             answers = attrs.evolve(answers, step=np.searchsorted(steps, answers.step))
-            parts = list(_parts(answers, len(steps), list(questions(self.factors, steps)), kind))
-            if len(parts) > 1:
-                yield Partition(kc, steps, parts)
+            cutter = Cutter(answers, len(steps), list(questions(self.factors, steps)), kind)
+            found[kc] = list(_parts(cutter, Part(steps)))
+        return {kc: parts for kc, parts in found.items() if len(parts) > 1}
 
-    def _splits(self, partition: Partition, kind: SplitKind) -> list[MapChange]:
+    def _splits(self, kc: str, parts: Sequence[Part], kind: SplitKind) -> list[MapChange]:
         """The split as it was chosen without each fold and, last, by all students."""
-        (kc, steps, parts), data, cut = partition, self.data, partition.first_cut
+        data, steps, cut = self.data, parts[0].of, parts[0].first_cut
         items = np.array([data.steps[step].item for step in steps.tolist()], object)
         sides, side = [], np.full(len(data.log), -1)
         for at, part in enumerate(parts):
@@ -164,10 +155,8 @@ class Regrouper:
         for change, gain in zip(changes, gains, strict=True):
             error = gain.std(ddof=1) / len(gain) ** 0.5
             confidence = NormalDist().cdf(gain.mean() / (error + 1e-12))
-            if gain.sum() >= _LEAST_GAIN and confidence >= self.min_confidence:
-                passed[change.supported(confidence=confidence, held_out_gain=float(gain.sum()))] = (
-                    gain
-                )
+            if (total := float(gain.sum())) >= _LEAST_GAIN and confidence >= self.min_confidence:
+                passed[change.supported(confidence=confidence, held_out_gain=total)] = gain
         if passed:
             self.found |= passed
             self.take_up(self.data.changed(passed), _inherited(self.model, passed))
@@ -193,21 +182,15 @@ class Regrouper:
         return name
 
 
-def _parts(
-    answers: Answers,
-    steps: int,
-    asked: Sequence[Question],
-    kind: SplitKind,
-    *path: tuple[Cut, bool],
-) -> Iterator[_Part]:
-    """Cut the answers in two, and then each half, for as long as other students bear that out."""
-    cut = Cutter(answers, steps, kind, not path).best(asked) if len(path) < _MOST_CUTS else None
-    if cut is None:
-        yield _Part(path)
-    else:
+def _parts(cutter: Cutter, part: Part) -> Iterator[Part]:
+    """Cut a part in two, and then each half, for as long as other students bear that out."""
+    if len(part.path) < _MOST_CUTS and (cut := cutter.best()):
         for off in True, False:
-            half = answers.take(cut.sides[-1][answers.step] == off)
-            yield from _parts(half, steps, asked, kind, *path, (cut, off))
+            half = cutter.answers.take(cut.sides[-1][cutter.answers.step] == off)
+            further = attrs.evolve(cutter, answers=half, first=False)
+            yield from _parts(further, Part(part.of, (*part.path, (cut, off))))
+    else:
+        yield part
 
 
 def _inherited(model: Model, changes: Collection[MapChange]) -> Model:

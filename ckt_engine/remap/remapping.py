@@ -105,7 +105,7 @@ def _edit(search: Regrouper, free: set[str], weighed: Flags, locks: Locks) -> Ed
     if edited.changes:
         patched.take_up(search.data.changed(edited.changes), edited.model)
         touched = free.intersection(change.kc for change in edited.changes)
-        search.split([each.kc for each in patched.partitions(touched, "transfer")], "transfer")
+        search.split(patched.parts(touched, "transfer"), "transfer")
         edited = edit() if len(search.found) > found else edited
         search.take_up(search.data.changed(edited.changes), edited.model)
     return edited

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import compress
 from typing import Self, TypeAlias
 
 import attrs
@@ -9,7 +10,7 @@ import numpy as np
 
 from ckt_engine.errors import InputError, UnknownIdError, listed, shown
 from ckt_engine.fit import UNFITTED
-from ckt_engine.log import Coded, Log, ProblemName
+from ckt_engine.log import Coded, Log
 from ckt_engine.log.shards import sharded
 from ckt_engine.mapping import MAX_CELLS, MapChange, Responses, Step, StepMap
 from ckt_engine.model import Model
@@ -100,10 +101,8 @@ class StepLog:
         for edit in (each for each in changes if not each.regroups):
             step = self.numbers[edit.item]
             edits[step] = edits.get(step, self.given[step]) ^ {edit.kc}
-        log, given = (
-            self.under(edits),
-            Coded.of(tuple(sorted(edits.get(step, kcs))) for step, kcs in enumerate(self.given)),
-        )
+        log, edited = self.under(edits), {**dict(enumerate(self.given)), **edits}
+        given = Coded.of(tuple(sorted(kcs)) for kcs in edited.values())
         for change in (each for each in changes if each.regroups):
             place = np.full(len(self.steps), len(change.sides) - 1)
             for at, side in enumerate(change.sides):
@@ -125,9 +124,7 @@ class StepLog:
         entries = Entries.of(self.log, self.log.kc_names)
         loose = self.loose[self.number[entries.row]]
         shares = np.bincount(entries.kc, loose) / np.bincount(entries.kc)
-        return {
-            kc for kc, own in zip(entries.kcs, shares.tolist(), strict=True) if own > _MOST_NOVEL
-        }
+        return set(compress(entries.kcs, shares > _MOST_NOVEL))
 
     def covering(self, mapping: StepMap) -> Self:
         """With the mapping's steps that nobody answered. Steps that it lacks count as mixed."""
@@ -141,12 +138,10 @@ class StepLog:
     def mapping(self, model: Model) -> StepMap:
         """The model's steps, then the log's. A model's catalogue does not grow without cause."""
         known = StepMap.of_model(model).needs
-        logged = {
-            step: tuple(sorted(kcs)) for step, kcs in zip(self.steps, self.given, strict=True)
-        }
-        loose = (self.steps[at] for at in np.flatnonzero(self.mixed | self._optional()).tolist())
-        mixed = frozenset(self.steps[at] for at in np.flatnonzero(self.mixed).tolist())
-        unlisted = frozenset(logged.keys() - known.keys() if known else loose)
+        logged = dict(zip(self.steps, map(tuple, map(sorted, self.given)), strict=True))
+        varying = compress(self.steps, self.mixed | self._optional())
+        unlisted = frozenset(logged.keys() - known.keys() if known else varying)
+        mixed = frozenset(compress(self.steps, self.mixed))
         return StepMap({**known, **logged}, unlisted=unlisted, mixed=mixed)
 
     def _optional(self) -> Flags:
@@ -167,9 +162,7 @@ class StepLog:
         return stable_order(self.number), offsets(np.bincount(self.number, None, len(self.steps)))
 
 
-def _replaced(
-    old: Collection[str], pair: tuple[tuple[str, ...], tuple[str, ...]]
-) -> tuple[str, ...]:
+def _replaced(old: Collection[str], pair: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
     """Given a step's KCs, and what it gains if it has one of the `old` ones."""
     kcs, gained = pair
     kept = [kc for kc in kcs if kc not in old]
@@ -178,12 +171,8 @@ def _replaced(
 
 def steps_of(log: Log, model: Model) -> Coded[Step]:
     """Each row's step. Problems that the model lists under one bare name are one problem."""
-
-    def as_listed(item: tuple[ProblemName, str]) -> Step:
-        problem, step = item
-        return Step(model.listed_as(*problem) or problem.id, step)
-
-    return log.items().map(as_listed)
+    problem = log.problem.map(lambda name: model.listed_as(*name) or name.id)
+    return problem.beside(log.step).map(Step._make)
 
 
 def mapping_of(log: Log, model: Model | None = None, q: StepMap | None = None) -> StepMap:
@@ -250,8 +239,7 @@ def as_test(
     if not len(part.log):
         raise InputError("every step's KCs differ between its rows: map the steps in a model")
     steps, column = np.unique(part.number, return_inverse=True)
-    students = part.log.student
-    kcs = len(part.log.kc_names)
+    students, kcs = part.log.student, len(part.log.kc_names)
     if len(steps) * max(len(students.values), kcs) > MAX_CELLS:
         raise InputError(
             f"{len(students.values):,} students, {len(steps):,} steps and {kcs:,} KCs make a table "
@@ -261,8 +249,5 @@ def as_test(
     answers = np.full((len(students.values), len(steps)), np.nan)
     answers.flat[cells] = part.log.correct[first]
     items = [whole.steps[at].item for at in steps]
-    skipped = {
-        **whole.log.skipped,
-        "not an earliest answer in the unit": len(whole.log) - len(cells),
-    }
-    return Responses(students.values, items, answers), mapping, skipped
+    later = {"not an earliest answer in the unit": len(whole.log) - len(cells)}
+    return Responses(students.values, items, answers), mapping, {**whole.log.skipped, **later}

@@ -21,8 +21,6 @@ _SWAPPED_IN = 3
 _BLOCK = 2**20
 _SHORTLIST = 6
 _SURE_KINSHIP, _MUTUAL = 4.0, 1.0  # As z-scores. The first is high, since there are many pairs.
-
-
 _USUAL = 0.02
 """The share of steps taken to lack a KC, to have one too many, or to be hard for other reasons."""
 _RATES = (0.01, 0.1)

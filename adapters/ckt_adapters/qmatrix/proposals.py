@@ -12,8 +12,7 @@ from ckt_adapters.readers.tables import Table, at_line, error_at, open_table
 from ckt_adapters.writers import KC_SEPARATOR, csv_lines
 from ckt_engine.errors import InputError, UnknownIdError, listed, shown
 from ckt_engine.log.rows import RIGHT
-from ckt_engine.mapping import Cell, Evidence, Lock, Locks, MapChange, Side, StepMap
-from ckt_engine.mapping.changes import Action
+from ckt_engine.mapping import Action, Cell, Evidence, Lock, Locks, MapChange, Side, StepMap
 from ckt_engine.remap.factors import MAX_FACTORS
 
 _NEEDED = ("accept", "action", "item", "kc")

@@ -6,9 +6,9 @@ import pytest
 from ckt_engine.errors import InputError
 from ckt_engine.mapping import Ambiguity
 from ckt_engine.qmatrix import Auto, QMatrix, Responses, refine, simulate_dina
+from ckt_engine.qmatrix.dina import Classes, all_sets
 from ckt_engine.qmatrix.plausibility import RowPrior
 from ckt_engine.qmatrix.pooled import PooledDina, misfit
-from ckt_engine.qmatrix.profiles import Classes, all_sets
 from ckt_engine.qmatrix.trees import WORLDS, World
 
 
@@ -59,7 +59,7 @@ def test_a_kc_keeps_its_last_item(truth, simulated):
 def test_misfit_is_near_one_under_dina_and_grows_without_it(truth):
     def measured(world):
         model = PooledDina.of(answered_in(world, truth, 3000).answers, 3)
-        weights = model.fit(truth.cells).estimate.weights
+        weights = model.fit(truth.cells).weights
         return misfit(model.expect(Classes.of(truth.cells), weights), truth.cells)
 
     assert 0.3 < measured(World("DINA", correlated=True)) < 2

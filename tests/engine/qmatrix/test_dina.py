@@ -6,7 +6,7 @@ import pytest
 from benchmarks.qmatrix_data import load, read_table
 from ckt_engine.errors import InputError
 from ckt_engine.qmatrix import fit_dina, simulate_dina
-from ckt_engine.qmatrix.profiles import all_sets
+from ckt_engine.qmatrix.dina import all_sets
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from ckt_engine.qmatrix import (
     simulate_dina,
 )
 from ckt_engine.qmatrix.classics import hamming_distances
-from ckt_engine.qmatrix.profiles import Classes, Patterns
+from ckt_engine.qmatrix.dina import Classes, Patterns
 
 NUMPY_ONLY = ["auto", "minrss", "maxdiff", "alsc"]
 EVERY_METHOD = [

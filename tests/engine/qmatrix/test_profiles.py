@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.qmatrix_data import load
-from ckt_engine.qmatrix.profiles import Classes, Patterns, all_sets, irrefutable_flips
+from ckt_engine.qmatrix.dina import Classes, Patterns, all_sets, irrefutable_flips
 from ckt_engine.qmatrix.trees import flipped
 
 

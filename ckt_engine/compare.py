@@ -149,10 +149,8 @@ def compare(
         for trial, scores in zip(trials, _paired(trials), strict=True)
         for at, name in enumerate(trial.names)
     ]
-    students, skipped = len(log.student.values), dict(log.skipped)
-    return Comparison(
-        rule_name(rule), folds, students, items, len(log), models, [*notes, _FLATTERED], skipped
-    )
+    sizes = folds, len(log.student.values), items, len(log)
+    return Comparison(rule_name(rule), *sizes, models, [*notes, _FLATTERED], dict(log.skipped))
 
 
 def _answers(kc_models: Mapping[str, KCModel]) -> Log:

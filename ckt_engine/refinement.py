@@ -59,9 +59,7 @@ def refine(
     if not isinstance(q, StepMap | None):
         raise InputError(f"expected a mapping, not {shown(q)}: pass a model as model=")
     if isinstance(responses, Log) and unit is None and method in (None, TRACER):
-        return remap(
-            responses, model, q, rule, factors or {}, locked, min_confidence, seed, progress
-        )
+        return remap(responses, model, q, rule, factors, locked, min_confidence, seed, progress)
     if method == TRACER:
         raise InputError(f"{TRACER} follows a whole log, not a test or one unit", option="method")
     if factors:

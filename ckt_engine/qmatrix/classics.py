@@ -6,15 +6,8 @@ import attrs
 import numpy as np
 
 from ckt_engine.numeric.arrays import Flags, Floats
-from ckt_engine.qmatrix.dina import (
-    TINY,
-    Classes,
-    Patterns,
-    all_sets,
-    numbered,
-    require_enumerable,
-    run_em,
-)
+from ckt_engine.qmatrix import dina
+from ckt_engine.qmatrix.dina import Classes, Patterns, all_sets, numbered
 from ckt_engine.qmatrix.protocol import Proposal, Task
 
 _TIE = 1e-6
@@ -33,7 +26,7 @@ class MinRss:
     name: ClassVar[str] = "minrss"
 
     def propose(self, task: Task) -> Proposal:
-        require_enumerable(self.name, task.answers, task.cells)
+        dina.require_enumerable(self.name, task.answers, task.cells)
         patterns, rows = Patterns.of(task.answers), all_sets(task.cells.shape[1])
         cells = task.cells.copy()
         items = np.arange(len(cells))
@@ -66,9 +59,9 @@ def _residuals(patterns: Patterns, cells: Flags) -> Floats:
     """Classify the students, and return each item's residual under each set of KCs."""
     classes = Classes.of(cells)
     right, wrong = patterns.counts @ patterns.right, patterns.counts @ patterns.wrong
-    success = (right + TINY) / (right + wrong + 2 * TINY)
+    success = (right + dina.TINY) / (right + wrong + 2 * dina.TINY)
     # An item that everyone gets right, or wrong, has no variance and tells no students apart.
-    weights = np.where(right * wrong > 0, 1 / np.maximum(success * (1 - success), TINY), 0)
+    weights = np.where(right * wrong > 0, 1 / np.maximum(success * (1 - success), dina.TINY), 0)
     distances = hamming_distances(patterns, classes, weights)
     nearest = distances < distances.min(axis=1, keepdims=True) + _TIE
     students = np.multiply(nearest, classes.sizes, out=distances)
@@ -88,7 +81,7 @@ class MaxDiff:
     """How much a further KC must add to delta."""
 
     def propose(self, task: Task) -> Proposal:
-        require_enumerable(self.name, task.answers, task.cells)
+        dina.require_enumerable(self.name, task.answers, task.cells)
         deltas = _deltas(Patterns.of(task.answers), Classes.of(task.cells))
         rows = all_sets(task.cells.shape[1])
         required, free = numbered(task.cells & task.locked), ~task.locked
@@ -110,12 +103,12 @@ class MaxDiff:
 def _deltas(patterns: Patterns, classes: Classes) -> Floats:
     """Return sets of KCs by items."""
     # Only the order of the deltas matters, and that settles long before the likelihood does.
-    _, students = run_em(patterns, classes, tolerance=0.05, max_iterations=200)
+    _, students = dina.run_em(patterns, classes, tolerance=0.05, max_iterations=200)
     right = classes.totals_with(students.T @ patterns.right)
     answered = classes.totals_with(students.T @ (patterns.right + patterns.wrong))
     # Everyone has the empty set, so row 0 holds the totals.
-    others = (right[0] - right) / np.maximum(answered[0] - answered, TINY)
-    return np.asarray(right / np.maximum(answered, TINY) - others)
+    others = (right[0] - right) / np.maximum(answered[0] - answered, dina.TINY)
+    return np.asarray(right / np.maximum(answered, dina.TINY) - others)
 
 
 @attrs.frozen

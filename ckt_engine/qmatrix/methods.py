@@ -101,9 +101,8 @@ def _changes(q: StepMap, task: Task, proposal: Proposal) -> Iterator[MapChange]:
         figures = proposal.confidence, proposal.held_out_gain
         confidence, gain = (None if each is None else float(each[item, kc]) for each in figures)
         agreeing = {name: bool(vote[item, kc]) for name, vote in votes.items()}
-        evidence = Evidence(
-            confidence, agreeing, gain, _reason(task.answers, proposal.cells, item, kc)
-        )
+        reason = _reason(task.answers, proposal.cells, item, kc)
+        evidence = Evidence(confidence, agreeing, gain, reason)
         yield MapChange(q.items[item], q.kcs[kc], "drop" if q.cells[item, kc] else "add", evidence)
 
 

@@ -12,16 +12,8 @@ import attrs
 import numpy as np
 
 from ckt_engine.numeric.arrays import Codes, Flags, Floats
-from ckt_engine.qmatrix.dina import (
-    TINY,
-    Classes,
-    Patterns,
-    all_sets,
-    ideal_answers,
-    numbered,
-    posterior,
-    success_chance,
-)
+from ckt_engine.qmatrix import dina
+from ckt_engine.qmatrix.dina import Classes, Patterns, all_sets, numbered
 
 _KIND_MEANS = np.array([-1.4, -1.4, 0.0, 0.0])
 """Prior means, as log odds, of the guesses, the slips, the KC terms and the pair terms."""
@@ -111,7 +103,7 @@ class PooledDina:
         shares = np.maximum(np.exp(energy - energy.max()), 1e-200)
         shares /= shares.sum()
         class_shares = classes.sum(shares)
-        membership, each = posterior(self.patterns, classes.ideal, guess, slip, class_shares)
+        membership, each = dina.posterior(self.patterns, classes.ideal, guess, slip, class_shares)
         found = guess, slip, shares, class_shares, membership, float(self.patterns.counts @ each)
         return Expectation(self.patterns, classes, *found)
 
@@ -183,14 +175,14 @@ def quick_likelihoods(now: Expectation, item: int, rows: Flags) -> Floats:
     able = _able_by_other_items(now, item, rows)
     guess, slip = np.full(len(rows), now.guess[item]), np.full(len(rows), now.slip[item])
     for _ in range(_QUICK_ITERATIONS):
-        success = success_chance(able, guess, slip)
+        success = dina.success_chance(able, guess, slip)
         earned = (1 - slip) * (right @ (able / success))
         slipped = slip * (wrong @ (able / (1 - success)))
         unable = right.sum() + wrong.sum() - earned - slipped
         # One imaginary student at the present rates keeps them off 0 and 1.
         guess = (right.sum() - earned + now.guess[item]) / (unable + 1)
         slip = (slipped + now.slip[item]) / (earned + slipped + 1)
-    success = success_chance(able, guess, slip)
+    success = dina.success_chance(able, guess, slip)
     return np.asarray(right @ np.log(success) + wrong @ np.log1p(-success))
 
 
@@ -202,13 +194,13 @@ def misfit(now: Expectation, cells: Flags) -> float:
     """
     patterns = now.patterns
     answered = patterns.right + patterns.wrong
-    usual = patterns.counts @ patterns.right / (patterns.counts @ answered + TINY)
+    usual = patterns.counts @ patterns.right / (patterns.counts @ answered + dina.TINY)
     surplus = patterns.right - answered * usual
     score = surplus.sum(axis=1)
     statistics = []
     for item in np.flatnonzero(usual * (1 - usual) > 1e-6).tolist():
         able = _able_by_other_items(now, item, cells[[item]])[:, 0]
-        success = success_chance(able, now.guess[item], now.slip[item])
+        success = dina.success_chance(able, now.guess[item], now.slip[item])
         students, variance = patterns.counts * answered[:, item], success * (1 - success)
         # Take out of the score whatever a better guess and slip would explain.
         scale = np.sqrt(students * variance)
@@ -216,14 +208,14 @@ def misfit(now: Expectation, cells: Flags) -> float:
         rest = (score - surplus[:, item]) * scale
         rest -= fitted @ np.linalg.lstsq(fitted, rest)[0]
         residuals = (patterns.right[:, item] - success) * scale / variance
-        statistics.append((residuals @ rest) ** 2 / (rest @ rest + TINY))
+        statistics.append((residuals @ rest) ** 2 / (rest @ rest + dina.TINY))
     return float(np.mean(statistics)) if statistics else 1.0
 
 
 def _able_by_other_items(now: Expectation, item: int, rows: Flags) -> Floats:
     """Return patterns by rows: the chance of having the row's KCs, the item's answer unseen."""
     # Everyone has the empty set: its column is what the others are divided by.
-    has = ideal_answers(np.arange(len(now.profile_shares)), np.append(numbered(rows), 0))
+    has = dina.ideal_answers(np.arange(len(now.profile_shares)), np.append(numbered(rows), 0))
     by_class = now.classes.sum(now.profile_shares[:, None] * has) / now.class_shares[:, None]
     ideal = now.classes.ideal[:, [item]]
     right, wrong = now.patterns.right[:, [item]], now.patterns.wrong[:, [item]]

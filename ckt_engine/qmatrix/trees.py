@@ -1,6 +1,6 @@
 """The tree and the boosted tree of Xu and Desmarais (2016), which learn when to trust a refiner."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import attrs
@@ -29,12 +29,11 @@ class TrainedEnsemble:
     classifier: Any
 
     def propose(self, task: Task) -> Proposal:
-        def every_flip() -> Iterator[int]:
-            for flip in range(task.cells.size):
-                yield flip
-                task.progress("measuring stickiness", flip + 1, task.cells.size)
-
-        features = Trials(self.inputs, task.answers, task.seed).features(task.cells, every_flip())
+        trials, flips = Trials(self.inputs, task.answers, task.seed), range(task.cells.size)
+        for flip in flips:  # The trials remember these runs.
+            trials.votes(flipped(task.cells, flip))
+            task.progress("measuring stickiness", flip + 1, len(flips))
+        features = trials.features(task.cells, flips)
         wrong = self.classifier.predict_proba(features)[:, -1].reshape(task.cells.shape)
         cells = task.cells ^ ((wrong > 0.5) & ~task.locked)
         needed = np.where(task.locked, -1, np.where(task.cells, 1 - wrong, wrong))
@@ -59,7 +58,7 @@ class Tree:
         """Learn from simulations alone: of the matrix they take the shape and rough density."""
         self._check(task)
         classifier = self._classifier(task.seed)
-        features, wrong = _training_set(self.inputs, task, self.permutations)
+        features, wrong = _examples(self.inputs, task, self.permutations)
         # The paper's F weighs the one wrong cell as much as all the right ones; so does training.
         weights = np.where(wrong, max(task.cells.size - 1, 1), 1)
         try:
@@ -120,7 +119,7 @@ class Trials:
             self._votes[key] = proposed.astype(float) - cells.reshape(-1, 1)
         return self._votes[key]
 
-    def stickiness(self, cells: Flags, flips: Iterator[int]) -> Floats:
+    def stickiness(self, cells: Flags, flips: Iterable[int]) -> Floats:
         """Return cells by refiners: the share of other cells' flips after which it is changed."""
         changed, runs = np.zeros((cells.size, len(self.refiners))), np.zeros((cells.size, 1))
         for flip in flips:
@@ -129,7 +128,7 @@ class Trials:
             runs += others
         return changed / np.maximum(runs, 1)
 
-    def features(self, cells: Flags, flips: Iterator[int]) -> Floats:
+    def features(self, cells: Flags, flips: Iterable[int]) -> Floats:
         """Return a row per cell."""
         items, kcs = np.indices(cells.shape).reshape(2, -1)
         margins = cells.sum(axis=1)[items], cells.sum(axis=0)[kcs]
@@ -143,13 +142,9 @@ class Trials:
         now = dina.expect(Classes.of(cells), dina.fit(cells).weights)
         # For each item, its own row and then that row with each cell flipped.
         options = list(enumerate(cells[:, None] ^ np.eye(kcs + 1, kcs, -1, dtype=bool)))
-        by_answers, by_matrix = (
-            (found[:, 1:] - found[:, :1]).ravel()
-            for found in (
-                np.array([quick_likelihoods(now, item, rows) for item, rows in options]),
-                np.array([prior.log_chances(cells, item, rows) for item, rows in options]),
-            )
-        )
+        fits = np.array([quick_likelihoods(now, item, rows) for item, rows in options])
+        priors = np.array([prior.log_chances(cells, item, rows) for item, rows in options])
+        by_answers, by_matrix = ((each[:, 1:] - each[:, :1]).ravel() for each in (fits, priors))
         return np.column_stack([by_answers, by_matrix, by_answers + by_matrix])
 
 
@@ -163,9 +158,7 @@ def kcs_per_item(cells: Flags) -> int:
     return max(round(cells.sum() / len(cells)), 1)
 
 
-def _training_set(
-    refiners: Sequence[Refiner], task: Task, permutations: int
-) -> tuple[Floats, Flags]:
+def _examples(refiners: Sequence[Refiner], task: Task, permutations: int) -> tuple[Floats, Flags]:
     """Return features of cells of simulated matrices, and whether each cell was made wrong.
 
     Each example's stickiness comes from its own perturbed matrix, as it must in use. It is taken

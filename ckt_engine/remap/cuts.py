@@ -95,12 +95,9 @@ class Answers:
     def transfer(self, group: Codes) -> Floats:
         """[j, i, fold]: how the surprises on group i of steps follow earlier ones on j."""
         group, groups = group[self.step], group.max() + 1
-        terms = (
-            self._left_over * self._earlier(self.surprise * (group == j)) for j in range(groups)
-        )
-        return _sums(group * FOLDS + self.fold, terms, groups * FOLDS).reshape(
-            groups, groups, FOLDS
-        )
+        earlier = (self._earlier(self.surprise * (group == j)) for j in range(groups))
+        cell, terms = group * FOLDS + self.fold, (self._left_over * each for each in earlier)
+        return _sums(cell, terms, groups * FOLDS).reshape(groups, groups, FOLDS)
 
     @cached_property
     def _history(self) -> Floats:
@@ -177,9 +174,8 @@ class Cutter:
         best = max(cuts, key=lambda cut: cut.held_out.gain(self.kind), default=None)
         if best is None or explained is None:
             return best
-        enough = (
-            _EXPLAINS * best.held_out.gain(self.kind) if self.kind == "transfer" else _SURE_GAIN
-        )
+        nearly = _EXPLAINS * best.held_out.gain(self.kind)
+        enough = nearly if self.kind == "transfer" else _SURE_GAIN
         return explained if explained.held_out.gain(self.kind) >= enough else best
 
     def _borne_out(self, cut: Cut) -> bool:
@@ -192,9 +188,8 @@ class Cutter:
 
     def _best_of(self, sides: Sequence[Flags], asked: Sequence[Question] = ()) -> Cut | None:
         """Choose among ready-made sides, which may be the answers to these questions."""
-        signs = {
-            at: self.answers.signs(side) for at, side in enumerate(sides) if self._allows(side)
-        }
+        allowed = [at for at, side in enumerate(sides) if self._allows(side)]
+        signs = {at: self.answers.signs(sides[at]) for at in allowed}
 
         def chosen(folds: Flags) -> int:
             return max(signs, key=lambda at: signs[at].gain(self.kind, folds))
@@ -219,10 +214,8 @@ class Cutter:
         return Cut(np.array([*by_fold, side]), Signs(*held_out), whole)
 
     def _allows(self, side: Flags) -> bool:
-        return all(
-            np.count_nonzero(counts) >= _FEWEST_STEPS and counts.sum() >= _FEWEST_ANSWERS
-            for counts in (self._counts[side], self._counts[~side])
-        )
+        both = self._counts[side], self._counts[~side]
+        return all((n > 0).sum() >= _FEWEST_STEPS and n.sum() >= _FEWEST_ANSWERS for n in both)
 
     def _by_gap(self, folds: Flags) -> Flags:
         """The hardest steps, as many of them as make the widest gap."""

@@ -99,12 +99,10 @@ def with_practice(
     few, rows = data.take(sample), (concerned | met)[sample]
     made = given.evolve(kcs={**given.kcs, **{kc: refitted.params(kc) for kc in change.into}})
     names = [*data.log.kc_names, *change.into]
-    before = refitter.replay(few.log, given, names)
-    after = refitter.replay(few.changed([change]).log, made, names)
-    return change.supported(
-        practice_before=_practice(before, rows, change.kcs),
-        practice_after=_practice(after, rows, change.into or change.kcs),
-    )
+    changed, kcs = few.changed([change]).log, change.into or change.kcs
+    before = _practice(refitter.replay(few.log, given, names), rows, change.kcs)
+    after = _practice(refitter.replay(changed, made, names), rows, kcs)
+    return change.supported(practice_before=before, practice_after=after)
 
 
 def _practice(traced: Replay, rows: Flags, kcs: Sequence[str]) -> float:

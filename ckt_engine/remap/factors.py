@@ -51,13 +51,10 @@ def factors_of(
                 f"the factor {shown(name)} names {listed(strays)}, which the mapping does not "
                 f"have: its items are such as {listed(mapping.items, 3)}"
             )
-        columns[name] = Coded.of(_text(values.get(step.item)) for step in data.steps)
+        # A data frame has None or NaN for a missing value, and numbers for numbers.
+        cells = (values.get(step.item) for step in data.steps)
+        columns[name] = Coded.of("" if x is None or x != x else str(x) for x in cells)
     return columns, varying
-
-
-def _text(value: object) -> str:
-    """A data frame has None or NaN for a missing value, and numbers for numbers."""
-    return "" if value is None or value != value else str(value)
 
 
 def questions(factors: Mapping[str, Coded[str]], steps: Codes) -> Iterator[Question]:

@@ -1,6 +1,6 @@
 """Fits under a changed mapping: those of a search, and that of the model to use after it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
@@ -58,32 +58,22 @@ def refined_model(
     A refit makes a calibration layer, unless `start` has KCs of its own and no layer.
     """
     start = start or UNFITTED
-    model = with_mapping(start, mapping)
+    model, notes = with_mapping(start, mapping), []
     if log is not None:
         layer = not start.kcs or start.calibration is not None
         model = fit(log, rule, start=model, calibration=layer, progress=progress).model
-    return model, list(_notes(mapping, start, model, refitted=log is not None))
-
-
-def _notes(mapping: StepMap, start: Model, model: Model, *, refitted: bool) -> Iterator[str]:
-    if refitted:
-        yield "The model's parameters were refitted to all students, under the new mapping."
+        notes.append("The model's parameters were refitted to all students, under the new mapping.")
     elif model.default == UNFITTED.default and not model.kcs.keys() >= set(mapping.kcs):
-        yield (
-            "KCs without parameters of their own got typical ones in the model, not estimates: "
-            "fit it to a log."
-        )
-    if mapping.renamed:
-        yield (
-            f"The model records what became of {listed(mapping.renamed)}, so that students keep "
-            "their evidence."
-        )
+        notes.append("KCs without parameters of their own got typical ones: fit them to a log.")
+    if renamed := listed(mapping.renamed):
+        notes.append(f"Students keep their evidence on {renamed}: the model records the heirs.")
     if start.calibration and not model.calibration:
-        yield "The calibration layer belongs to the old mapping, and is left out of the model."
+        notes.append("The model has no calibration layer, since that belonged to the old mapping.")
     if mapping.unlisted:
-        yield (
+        notes.append(
             f"The model leaves {len(mapping.unlisted):,} steps to the log's own KCs, so that it "
             "audits as before. The model that an audit saves lists them all."
         )
     if bare := [step.item for step, kcs in mapping.needs.items() if not kcs]:
-        yield f"Left out of the model, since they have no KC: {listed(bare, 40)}."
+        notes.append(f"Left out of the model, since they have no KC: {listed(bare, 40)}.")
+    return model, notes

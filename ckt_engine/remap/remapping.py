@@ -26,7 +26,7 @@ from ckt_engine.remap.regrouping import Regrouper
 from ckt_engine.remap.step_log import StepLog, in_question
 from ckt_engine.rules import Rule
 
-MIN_CONFIDENCE = 0.75
+_MIN_CONFIDENCE = 0.75
 _MIN_STUDENTS = 20  # A step that fewer have answered is not weighed.
 _MOST_GROUPS = 10
 
@@ -36,19 +36,19 @@ def remap(
     model: Model | None,
     q: StepMap | None,
     rule: Rule | None,
-    factors: Factors,
+    factors: Factors | None,
     locked: Iterable[Lock],
     min_confidence: float | None,
     seed: int,
     progress: Progress,
 ) -> Refinement:
     """The method "tracer" of `refine`, which describes the arguments."""
-    least = MIN_CONFIDENCE if min_confidence is None else min_confidence
+    least = _MIN_CONFIDENCE if min_confidence is None else min_confidence
     validation.probability(least, "the least confidence")
     data, original, model = in_question(log, model, q)
     data, locks = data.covering(original), Locks.of(locked, original)
     log, refitter = data.log, Refitter(rule_for(model, rule), progress)
-    features, varying = factors_of(data, factors, original)
+    features, varying = factors_of(data, factors or {}, original)
     weighed = (data.students >= _MIN_STUDENTS) & ~data.mixed
     notes = tuple(_on_inputs(data, weighed, features, varying))
     result = Refinement(TRACER, original, (), notes=notes, weighed=int(weighed.sum()))

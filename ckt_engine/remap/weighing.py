@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 
 import attrs
 import numpy as np
@@ -137,12 +137,8 @@ class Weigher:
         stand_ins = self._stand_ins(predicted(bases), rows, correct)
         size = max(1, _BLOCK // len(rows))
         blocks = (predicted(options[at : at + size]) for at in range(0, len(options), size))
-        evidence = np.concatenate(
-            [
-                *(self.background.evidence(block, rows) for block in blocks),
-                self.background.evidence(stand_ins, rows),
-            ]
-        )
+        tried = chain(blocks, [stand_ins])
+        evidence = np.concatenate([self.background.evidence(block, rows) for block in tried])
         evidence /= self.background.discount * self._repetition(rows, correct)
 
         rivals = [base or given for base in bases for _ in range(len(stand_ins) // len(bases))]
@@ -158,11 +154,8 @@ class Weigher:
     def _shown(self, kcs: Sequence[str], rows: Codes) -> dict[str, KC]:
         """What the rule would be shown of each KC just before each row."""
         codes = np.array([self.background.traced.entries.code[kc] for kc in kcs])[:, None]
-        together = vars(self.background.traced.kc_at(codes, rows))
-        return {
-            kc: KC(**{name: values[at] for name, values in together.items()})
-            for at, kc in enumerate(kcs)
-        }
+        together = vars(self.background.traced.kc_at(codes, rows)).items()
+        return {kc: KC(**{name: each[at] for name, each in together}) for at, kc in enumerate(kcs)}
 
     def _stand_ins(self, predicted: Floats, rows: Codes, correct: Flags) -> Floats:
         """Each prediction times a factor that is no KC, scaled to the step's success rate."""

@@ -378,7 +378,7 @@ class StepMap:
         for name in change.into:
             self._check_name(name, change.kcs if change.action == "merge" else ())
             if name in self.kcs and (change.action == "split" or name not in change.kcs):
-                raise InputError(f"{what} into {shown(name)}, a KC already: use a new name")
+                raise InputError(f"{what} into {shown(name)}, which is a KC already: rename it")
         if twice := _repeated(self.step(i).item for side in change.sides for i in set(side.items)):
             raise InputError(f"{what}: {twice} would be on two sides")
 
@@ -706,9 +706,7 @@ class Refinement:
             what = "no change to"
         ending = f", from {basis}" if self.steps else ""
         if leads := len(self.changes) - made:
-            ending += (
-                f". It has {counted(leads, 'lead')} to look at, where steps may only be harder"
-            )
+            ending += f". It has {counted(leads, 'lead')} to look at: steps that may just be harder"
         return f"{verb} {what} {counted(items, 'item')} with {kcs}{ending}."
 
     @cached_property

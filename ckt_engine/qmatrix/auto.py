@@ -11,7 +11,7 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
-from ckt_engine import validation
+from ckt_engine.errors import InputError
 from ckt_engine.numeric.arrays import Codes, Flags, Floats
 from ckt_engine.qmatrix.dina import Classes, require_enumerable
 from ckt_engine.qmatrix.plausibility import RowPrior, log_chance_of_faults
@@ -44,7 +44,8 @@ class Auto:
     min_confidence: float = 0.7
 
     def __attrs_post_init__(self) -> None:
-        validation.probability(self.min_confidence, "the least confidence")
+        if not 0 <= self.min_confidence <= 1:
+            raise InputError(f"min_confidence must lie between 0 and 1, not {self.min_confidence}")
 
     def propose(self, task: Task) -> Proposal:
         require_enumerable(self.name, task.answers, task.cells)

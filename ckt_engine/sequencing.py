@@ -8,7 +8,7 @@ import attrs
 
 from ckt_engine import validation
 from ckt_engine.errors import InputError, UnknownIdError, shown
-from ckt_engine.mastery import WRONG
+from ckt_engine.mastery import REST_PROBLEMS, WRONG
 from ckt_engine.model import IN_UNIT, Model
 from ckt_engine.placement import Placement
 from ckt_engine.selection import (
@@ -105,6 +105,11 @@ class Sequencer:
         decision = decision or self._first_lesson(state, student, request)
         if review_waits and decision.problem is None:
             decision = self._review(state, student, request) or decision
+        # With over ten stuck KCs, some rest is always over, and they would take turns for ever.
+        failed = {state.rests[kc].serving for kc in student.resting}
+        if len(failed) >= REST_PROBLEMS and decision.problem and decision.kcs & decision.stuck:
+            stop = resting_decision(decision.stuck)
+            return attrs.evolve(stop, stuck=decision.stuck, lesson=decision.lesson)
         return decision
 
     def lessons(self, state: State) -> dict[str, LessonStatus]:

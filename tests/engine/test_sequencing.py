@@ -43,6 +43,17 @@ def test_a_stuck_kc_rests_for_six_hours_unless_the_host_persists():
     assert teach(engine, True, time=DAY, lesson="a")[1].status == "mastered"
 
 
+@pytest.mark.parametrize("selector", BUILT_IN_SELECTORS.values())
+@pytest.mark.parametrize("in_lessons", [False, True])
+def test_many_stuck_kcs_do_not_take_turns_for_ever(selector, in_lessons):
+    engine = Engine(course("abcdefghijklm", drills=2), selector=selector(), repeats=True)
+    lessons = engine.model.lessons if in_lessons else None
+    served, decision = teach(engine, False, most=200, lessons=lessons)
+    assert (decision.status, len(served) < 200) == ("stuck", True)
+    assert engine.select("ada", lessons=lessons, time=0, persist=True).problem
+    assert teach(engine, True, most=200, time=DAY, lessons=lessons)[1].status == "mastered"
+
+
 def test_a_rest_also_ends_after_ten_other_problems():
     engine = Engine(course())
     teach(engine, False, lesson="a")

@@ -24,6 +24,7 @@ from ckt_engine import Conjunctive, Model, Params, Tracer
 from ckt_engine.exact import drift
 from ckt_engine.fit import fit
 from ckt_engine.log import log_of_events
+from ckt_engine.maintenance.coverage import unfinishable
 from ckt_engine.rules import BUILT_IN_RULES
 from ckt_engine.selectors import BUILT_IN_SELECTORS, ExpectedGain, FewestUnmastered, Random
 from ckt_engine.simulate import LEARNERS, Classroom, Run, Simulation, demo_model, simulate
@@ -71,31 +72,37 @@ def curricula(model: Model, students: int) -> None:
     rows = []
     for learner in LEARNERS:
         pairs = [_rivals(generated_curriculum(seed), learner, students // 10) for seed in CURRICULA]
-        problems = [new.problems.mean / old.problems.mean for old, new in pairs]
-        steps = [new.steps.mean / old.steps.mean for old, new in pairs]
-        false = [[run.false_mastery.mean for run in runs] for runs in zip(*pairs, strict=True)]
-        rows.append(
-            [
-                *(learner, f"{fmean(problems):.2f}", f"{max(problems):.2f}", f"{fmean(steps):.2f}"),
-                *(" / ".join(f"{over(shares):.1%}" for shares in false) for over in (fmean, max)),
-            ]
-        )
+        answers = [new.answers.mean / old.answers.mean for old, new in pairs]
+        shares = [
+            " / ".join(
+                f"{fmean(getattr(run, name).mean for run in runs):.1%}"
+                for runs in zip(*pairs, strict=True)
+            )
+            for name in ("false_mastery", "unfinished")
+        ]
+        rows.append([learner, f"{fmean(answers):.2f}", f"{max(answers):.2f}", *shares])
     _show(
         f"Expected-gain as a share of fewest-unmastered, on {len(CURRICULA)} generated curricula",
-        ["learner", "problems", "worst", "steps", "false mastery, fewest / gain", "worst"],
+        ["learner", "answers", "worst", "false mastery, fewest / gain", "unfinished"],
         rows,
     )
 
 
 def confirmation(model: Model, students: int) -> None:
-    """What confirming mastery costs a model that was fitted to an earlier class."""
+    """What confirming mastery costs and prevents, before a fit and after one."""
     earlier = Classroom(model, students=students // 2, seed=1).answers(Conjunctive(), Random())
     fitted = fit(log_of_events(earlier)).model.evolve(problems=model.problems)
-    for title, tutor in ("unconfirmed", fitted.evolve(min_success=0)), ("confirmed", fitted):
-        simulation = simulate(
-            tutor, [Conjunctive()], RIVALS, baseline=False, students=students // 2, truth=model
-        )
-        _show_runs(f"A fitted model, {title}", simulation)
+    for title, tutor in ("The true model", model), ("A fitted model", fitted):
+        for min_success in 0, model.min_success:
+            simulation = simulate(
+                tutor.evolve(min_success=min_success),
+                [Conjunctive()],
+                [ExpectedGain()],
+                baseline=False,
+                students=students // 2,
+                truth=model,
+            )
+            _show_runs(f"{title}, with min_success {min_success}", simulation)
 
 
 def catalogue(model: Model, students: int) -> None:
@@ -112,8 +119,9 @@ def catalogue(model: Model, students: int) -> None:
             select = functools.partial(tracer.select, state, selector=selector())
             seconds = min(timeit.repeat(select, "gc.enable()", time.process_time, number=1))
             row.append(f"{1000 * seconds:.1f}")
-        rows.append(row)
-    _show("select, in CPU ms", ["problems", *BUILT_IN_SELECTORS], rows)
+        check = functools.partial(unfinishable, tracer.model)
+        rows.append([*row, f"{1000 * timeit.timeit(check, timer=time.process_time, number=1):.0f}"])
+    _show("select, in CPU ms", ["problems", *BUILT_IN_SELECTORS, "unfinishable"], rows)
 
 
 def exactness(model: Model, students: int) -> None:
@@ -140,7 +148,8 @@ def _rivals(model: Model, learner: str, students: int) -> Sequence[Run]:
 
 
 def _show_runs(title: str, simulation: Simulation) -> None:
-    counts, shares = ["problems", "steps", "wasted"], ["success", "false_mastery", "unfinished"]
+    counts = ["answers", "problems", "wasted", "twice_running", "most_of_one", "errors_running"]
+    shares = ["success", "stuck", "false_mastery", "unfinished"]
     rows = [
         [
             *(run["learner"], run["selector"], run["rule"]),
@@ -160,7 +169,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}")
     parser.add_argument("--model", metavar="FILE")
-    parser.add_argument("--students", type=int, default=1000)
+    parser.add_argument("--students", type=int, default=100)
     args = parser.parse_args()
     model = demo_model() if args.model is None else load_model(args.model)
     for name in args.parts or PARTS:

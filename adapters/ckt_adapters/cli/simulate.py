@@ -109,7 +109,7 @@ def _add_plug_ins(
 
 def _text(simulation: Simulation, args: argparse.Namespace) -> str:
     room, first = simulation.classroom, simulation.runs[0]
-    lessons = f", lesson by lesson: {listed(room.course)}" if room.course else ""
+    lessons = f" (lessons: {listed(room.course)})" if room.course else ""
     parts = [
         f"Simulated students: {room.students:,} of each kind (seed {room.seed}), "
         f"on {args.model or 'the demo curriculum'}{lessons}, for up to {room.limit:,} problems, "

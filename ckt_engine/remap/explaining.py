@@ -51,7 +51,7 @@ def reason_to_split(traced: Replay, split: MapChange, side: Codes) -> str:
         f"and {max(successes):.0%} on the easiest."
     ]
     if split.is_lead:
-        sentences.append("The answers show only that some steps are harder, not a hidden skill.")
+        sentences.append("The answers show that some steps are harder, but no hidden skill.")
     else:
         rows, last = _in_turn(traced, split.kcs)
         failed, same = ~traced.log.correct[last], side[rows] == side[last]

@@ -60,6 +60,67 @@ def test_a_second_subject_without_a_course_is_refused_by_that_name(store):
     assert len(algebra.records("ada")) == 3
 
 
+def test_two_subjects_that_share_a_welcome_step_are_not_mixed(store):
+    maths = taught(model("intro add", {"welcome": "intro", "q1": "add"}), store, "q1")
+    grammar = model("intro verbs", {"welcome": "intro", "q1": "verbs"})
+    with pytest.raises(ModelError, match="problem 'q1' is of 'add', which the model lacks"):
+        Engine(grammar, store=store).mastered("ada")
+    assert Engine(grammar.evolve(course="grammar"), store=store).mastered("ada") == set()
+    assert maths.mastered("ada") == {"add"}
+
+
+def test_a_second_subject_cannot_come_in_by_stages(store):
+    taught(model("add", {"q1": "add"}), store, "q1")
+    taught(model("verbs", {"g1": "verbs"}), store, "g1", student="bob")
+    with pytest.raises(ModelError, match="'q1'"):
+        Engine(model("verbs", {"g1": "verbs", "q1": "verbs"}), store=store).mastered("ada")
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+@pytest.mark.parametrize("renamings", [[["b"]], [["b"], ["c"]], [["a", "b"]]])
+def test_a_rollback_keeps_what_was_stored_under_the_new_names(renamings, restarted, store):
+    old = taught(model("a", {"p": "a"}), store, "p", student="bob")
+    name = "a"
+    for names in renamings:
+        later = model(" ".join(names), {"p": names[-1]}, renamed={name: names})
+        new, name = taught(later, store, "p", student="bob"), names[-1]
+    taught(new.model, store, "free", kcs=[name]).assign("cy", name, mastered=True)
+    old = Engine(old.model, store=store) if restarted else old
+    assert old.mastery("ada") == {"a": THRICE_RIGHT}
+    assert old.mastered("ada") == old.mastered("cy") == {"a"}
+
+    rebuild_all(old)
+    old.observe("ada", "p", "s", True)
+    assert {event.kcs for _, event in answers(store)} == {("a",)}
+    assert Engine(new.model, store=store).progress("ada")[name].attempts == 4
+
+
+def test_a_split_shares_out_only_what_came_before_it(store):
+    def attempts(engine):
+        return {kc: standing.attempts for kc, standing in engine.progress("ada").items()}
+
+    taught(model("a", {}), store, "free", kcs=["a"])
+    split = Engine(model("a b", {}, renamed={"a": ["a", "b"]}), store=store)
+    assert list(split.reset("ada", ["a"]).after) == ["a"]
+    assert list(split.observe("ada", "free", "s", False, kcs=["a"]).after) == ["a"]
+    assert (attempts(split), split.mastered("ada")) == ({"a": 1, "b": 3}, {"b"})
+    for renamed in {"a": ["a", "c"]}, {"a": ["a", "b", "c"]}, {}:
+        again = taught(model("a b c", {}, renamed=renamed), store, "free", "bob", kcs=["c"])
+        assert (attempts(again), again.mastered("ada")) == ({"a": 1, "b": 3, "c": 1}, {"b"})
+
+
+def test_the_record_survives_an_old_worker_and_bare_parameters_and_follows_a_rebuild(store):
+    old, new = subject("x"), subject("x").evolve(threshold=0.9)
+    taught(old, store, "q0"), taught(new, store, "q1", event_id="e")
+    taught(old, store, "q2")
+    bare = Engine(Model(default=P), store=store)
+    bare.regrade("ada", "e", False)
+    bare.observe("ada", "free", "s", True, kcs=["x"])
+    assert latest_model(store) == new
+    rebuild_all(Engine(old, store=store))
+    assert latest_model(store) == old
+
+
 def test_a_renamed_kc_keeps_its_evidence_after_its_problems_and_the_renaming_are_gone(store):
     old = taught(model("frac", {"p": "frac", "q": "frac"}), store, "p")
     taught(old.model, store, "free", student="cy", kcs=["frac"])
@@ -108,7 +169,7 @@ def test_the_kcs_that_a_host_gives_for_a_retired_step_are_kept(store):
     assert (list(first.after), later.state("ada")) == (["b"], live)
 
 
-def test_the_store_remembers_the_model_that_wrote_last_and_none_that_only_read(store):
+def test_the_store_remembers_the_newest_model_to_write_and_none_that_only_read(store):
     first = subject("x")
     second = first.evolve(lessons={"one": Lesson(("q0",), {})})
     taught(first, store, "q0")

@@ -7,8 +7,10 @@ import pytest
 from ckt_adapters.sqlite import SQLiteStore
 from ckt_adapters.stores import open_store
 from ckt_adapters.stores import sql as sql_module
-from ckt_engine import Engine, MemoryStore, Standard
-from ckt_engine.errors import InputError, StoreError
+from ckt_engine import Engine, Event, MemoryStore, Standard
+from ckt_engine.errors import InputError, LogError, StoreError
+from ckt_engine.loading import load_log
+from ckt_engine.log import log_of_events
 from ckt_engine.maintenance import copy_students
 from ckt_engine.testing.stores import STORE_CHECKS
 
@@ -77,6 +79,24 @@ def test_a_corrupt_event_is_an_error_and_not_skipped_but_can_be_erased(model, pl
     with pytest.raises(StoreError, match="event of student 'ada' is damaged"):
         Engine(model, Standard(), store=store).mastery("ada")
     assert store.erase("ada")
+
+
+def test_an_event_of_an_unknown_kind_asks_for_an_upgrade(model, place, opened, sql):
+    store = taught(model, opened()).store
+    table = "ckt_events" if place.startswith("postgres") else "ckt_records"
+    sql(f"UPDATE {table} SET event = replace(event, ?, ?)", '"kind": "answer"', '"kind": "hint"')
+    with pytest.raises(StoreError, match=r"kind 'hint'.*upgrade"):
+        Engine(model, Standard(), store=store).mastery("ada")
+
+
+def test_an_answer_from_a_clock_that_is_decades_ahead_is_refused_live_and_in_a_log(model, store):
+    engine, far = Engine(model, store=store), time.time() + 70 * 365 * 86_400
+    with pytest.raises(InputError, match="check the clock"):
+        engine.observe("ada", "sum", "answer", True, time=far)
+    log = log_of_events(("ada", Event("sum", "answer", True, (), time=at)) for at in (5, far))
+    with pytest.raises(LogError, match=r"line 2: .*check the clock"):
+        load_log(engine, log)
+    assert engine.students() == []
 
 
 def test_a_newer_format_is_refused_and_left_as_it_was(model, place, opened, sql):

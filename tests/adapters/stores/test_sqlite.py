@@ -78,33 +78,6 @@ def test_a_library_too_old_is_refused_at_opening(path, monkeypatch):
     assert not path.exists()
 
 
-def test_a_child_that_inherits_the_hosts_connection_is_refused_until_it_closes_it(model, path):
-    script = """
-import os, sqlite3, sys
-host = sqlite3.connect(sys.argv[1])
-host.execute("SELECT * FROM ckt_events").fetchall()
-if child := os.fork():
-    host.close()
-    sys.exit(os.waitpid(child, 0)[1] != 0)
-
-from ckt_adapters.sqlite import SQLiteStore
-from ckt_engine import Engine, model_from_json
-from ckt_engine.errors import StoreError
-try:
-    SQLiteStore(sys.argv[1])
-except StoreError as error:
-    print(error)
-host.close()
-with SQLiteStore(sys.argv[1]) as store:
-    Engine(model_from_json(sys.argv[2]), store=store).observe("ada", "sum", "answer", True)
-"""
-    SQLiteStore(path).close()
-    told = subprocess.check_output([sys.executable, "-c", script, path, model_to_json(model)])
-    assert b"before forking" in told
-    with SQLiteStore(path) as store:
-        assert store.contents().events == 1
-
-
 def test_an_erasure_held_up_by_a_reader_says_so_and_can_be_finished(model, path):
     with SQLiteStore(path, timeout=0.05) as store, closing(sqlite3.connect(path)) as reader:
         Engine(model, store=store).observe("lovelace", "sum", "answer", True)

@@ -1,14 +1,21 @@
 """The engine inside the host's own transaction."""
 
 import sqlite3
+import sys
 import threading
 from contextlib import closing
 
+import psycopg
 import pytest
+from psycopg_pool import ConnectionPool
+from sqlalchemy.ext.asyncio import AsyncSession
 
+from ckt_adapters.postgres import PostgresStore
 from ckt_adapters.sqlite import SQLiteStore
+from ckt_adapters.stores.formats import set_up
+from ckt_adapters.stores.postgres_tables import PostgresSession
 from ckt_engine import Engine
-from ckt_engine.errors import InputError, StoreError
+from ckt_engine.errors import InputError, StoreError, StoreUnavailableError
 from ckt_engine.maintenance import latest_model
 
 
@@ -115,3 +122,96 @@ def test_a_write_in_a_deferred_sqlite_transaction_waits_for_another_writer(model
             later.join()
         host.commit()
         assert engine.state("ada") != before
+
+
+def answer(engine, event_id=None):
+    return engine.observe("ada", "sum", "answer", True, event_id=event_id)
+
+
+def test_a_pipeline_is_refused_and_the_student_can_go_on(model, postgres_url):
+    with PostgresStore(postgres_url) as store, psycopg.connect(postgres_url) as host:
+        inside = Engine(model, store=store).using(host)
+        with host.pipeline(), pytest.raises(InputError, match="outside the pipeline"):
+            answer(inside)
+        assert [answer(inside).serving for _ in range(2)] == [1, 2]
+
+
+@pytest.mark.parametrize("elsewhere", ["database", "schema", "no store"])
+def test_a_connection_to_another_store_is_refused(elsewhere, model, postgres_url, request):
+    url = request.getfixturevalue("new_database")() if elsewhere == "database" else postgres_url
+    with PostgresStore(postgres_url) as store, closing(psycopg.connect(url)) as host:
+        inside = Engine(model, store=store).using(host)
+        if elsewhere != "database":
+            host.execute("CREATE SCHEMA another; SET search_path = another")
+        if elsewhere != "no store":
+            set_up(PostgresSession(host), "", create=True)
+        for call in answer, lambda engine: engine.erase("ada"), lambda engine: engine.state("ada"):
+            with pytest.raises(InputError, match="does not lead to the engine's store"):
+                call(inside)
+        assert host.execute("SELECT 1").fetchone() == (1,)  # Its transaction is unharmed.
+
+
+def test_the_hosts_retry_loop_knows_a_serialization_failure(model, postgres_url):
+    with PostgresStore(postgres_url) as store, psycopg.connect(postgres_url) as host:
+        engine, host.isolation_level = (
+            Engine(model, store=store),
+            psycopg.IsolationLevel.SERIALIZABLE,
+        )
+        answer(engine)
+        engine.using(host).select("ada")
+        answer(engine)
+        with pytest.raises(psycopg.errors.SerializationFailure) as failure:
+            answer(engine.using(host))
+        assert isinstance(failure.value, StoreUnavailableError)
+        assert failure.value.sqlstate == failure.value.__cause__.sqlstate == "40001"
+        host.rollback()
+        assert answer(engine.using(host)).serving == 3
+
+
+class AlwaysInATransaction(sqlite3.Connection):
+    """What `autocommit=False` gives from Python 3.12."""
+
+    def __init__(self, path, autocommit):
+        super().__init__(path, isolation_level=None)
+        self.execute("BEGIN")
+
+    def commit(self):
+        self.execute("COMMIT").execute("BEGIN")
+
+    def rollback(self):
+        self.execute("ROLLBACK").execute("BEGIN")
+
+
+def test_sqlite_without_autocommit_works_and_says_what_to_do_after_a_stale_read(model, tmp_path):
+    path = tmp_path / "tutor.db"
+    connect = sqlite3.connect if sys.version_info >= (3, 12) else AlwaysInATransaction
+    with SQLiteStore(path) as store, closing(connect(path, autocommit=False)) as host:
+        engine = Engine(model, store=store)
+        answer(engine.using(host))
+        host.commit()
+        engine.using(host).select("ada")
+        answer(engine)
+        with pytest.raises(sqlite3.OperationalError, match=r"Roll back.*lock_ahead") as failure:
+            answer(engine.using(host))
+        assert isinstance(failure.value, StoreUnavailableError)
+        host.rollback()
+        engine.using(host).store.lock_ahead()
+        engine.using(host).select("ada")
+        answer(engine.using(host))
+        host.commit()
+        assert len(engine.records("ada")) == 3
+
+
+def test_an_async_session_and_a_connection_not_yet_made_are_told_the_way_out(model, opened):
+    engine = Engine(model, store=opened())
+    for connection, way_out in (AsyncSession(), "asyncio.to_thread"), (None, "transaction.atomic"):
+        with pytest.raises(InputError, match=way_out):
+            engine.using(connection)
+
+
+def test_a_pool_that_is_not_open_yet_says_so(model, postgres_url):
+    pool = ConnectionPool(postgres_url, min_size=1, open=False)
+    with pytest.raises(StoreError, match=r"not open.*ensure_connection"):
+        PostgresStore(pool)
+    with pool:
+        assert answer(Engine(model, store=PostgresStore(pool))).status == "counted"

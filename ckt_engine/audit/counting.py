@@ -112,10 +112,10 @@ class Job:
     def _tally(self, log: Log, judge: Model | None) -> Tally:
         servings = Servings.of(log, self.model, self.kcs)
         counting, own = _Counting(servings, self.by), servings.traced(self.rules)
-        for name, replay in own.replays.items():
-            counting.count_rule(name, replay, own.unnecessary[name])
+        for name, unnecessary in own.unnecessary().items():
+            counting.count_rule(name, own.replays[name], unnecessary)
         counting.count_blame(own)
-        thresholds = self._thresholds(servings, own.replays)
+        thresholds = self._thresholds(own)
         selectors = Table.of(self.ranking.counts(servings, own.replays))
         counting.count_after_mastery(own.replays["conjunctive"])
         del own  # The replays take most of the memory.
@@ -125,7 +125,7 @@ class Job:
         if judge is not None:
             skippable, caused = servings.skippable(judged), np.zeros(log.servings, bool)
             if len(counting.shared):
-                standard = servings.traced({"standard": accounts(judge)["standard"]}).unnecessary
+                standard = servings.traced({"standard": accounts(judge)["standard"]}).unnecessary()
                 fair = servings.unnecessary(judged.by_known())
                 caused = blame_caused({**standard, "conjunctive": fair})
             counting.count_servings("skippable", skippable, answers="skippable_")
@@ -136,12 +136,11 @@ class Job:
         tables = counting.kcs, counting.unit_kcs, counting.steps, stuck, Table.of(counting.kinds)
         return Tally._make([*counting.by_row, *tables, thresholds, textbook, selectors])
 
-    def _thresholds(self, servings: Servings, replays: Mapping[str, Replay]) -> Table:
-        proven = {name: servings.proven(replay) for name, replay in replays.items()}
+    def _thresholds(self, own: Traced) -> Table:
         reachable = {value for value in OTHER_THRESHOLDS if value <= 1 - self.model.margin}
         rows = {}
         for value in reachable | {self.model.threshold}:
-            unnecessary = {name: least >= value for name, least in proven.items()}
+            unnecessary = own.unnecessary(value)
             rows[value] = {f"unnecessary_{name}": one.sum() for name, one in unnecessary.items()}
             rows[value]["blame_caused"] = blame_caused(unnecessary).sum()
         return Table.of(rows)
@@ -240,9 +239,9 @@ class _Counting:
 
     def count_blame(self, own: Traced) -> None:
         """Charge each blame-caused serving to the KCs held back, and the errors that did it."""
-        servings, entries, caused = self.servings, self.entries, blame_caused(own.unnecessary)
+        servings, entries, caused = self.servings, self.entries, blame_caused(own.unnecessary())
         self.count_servings("blame_caused", caused)
-        blamed = caused[servings.serving] & servings.unmet(own.replays["standard"])
+        blamed = servings.held_back(caused, own.replays["standard"])
         self._count_needs("wrongly_blamed", blamed)
 
         # The rules only part at a shared error, so each KC held back has one in its past.
@@ -285,6 +284,6 @@ class _Counting:
         for table, keys in zip(self.by_row, self.keys, strict=False):
             table.count(column, keys.codes[rows], amounts)
 
-    def _count_needs(self, column: str, chosen: Flags) -> None:
+    def _count_needs(self, column: str, chosen: Codes | Flags) -> None:
         self.kcs.count(column, self.servings.kc[chosen])
         self.unit_kcs.count(column, self.need_key[chosen])

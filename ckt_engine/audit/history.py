@@ -196,13 +196,14 @@ class _Work:
 
     def served(self, own: Traced) -> list[Served]:
         servings, log, entries = self.servings, self.judged.log, self.judged.entries
-        caused = blame_caused(own.unnecessary)
+        unnecessary = own.unnecessary()
+        caused = blame_caused(unnecessary)
         seconds = np.full(log.servings, np.nan) if log.seconds is None else log.seconds
         served = [
             Served(
                 *log.problem[row],
                 seconds=None if np.isnan(seconds[at]) else float(seconds[at]),
-                unnecessary={name: bool(flags[at]) for name, flags in own.unnecessary.items()},
+                unnecessary={name: bool(flags[at]) for name, flags in unnecessary.items()},
                 blame_caused=bool(caused[at]),
                 skippable=None if self.skippable is None else bool(self.skippable[at]),
             )
@@ -233,7 +234,7 @@ class _Work:
     def timeline(self, kc: str | None) -> Timeline:
         servings, log, entries = self.servings, self.judged.log, self.judged.entries
         own = servings.traced(accounts(self.judged.model))
-        unnecessary, caused = own.unnecessary["conjunctive"], blame_caused(own.unnecessary)
+        unnecessary, caused = own.unnecessary()["conjunctive"], blame_caused(own.unnecessary())
         spare = unnecessary if self.skippable is None else self.skippable
         order = np.argsort(servings.first_row)
         if kc is None:
@@ -245,11 +246,11 @@ class _Work:
             raise UnknownIdError(f"student {shown(log.student[0])} has no step on {shown(kc)}")
         chosen = order[places]
 
-        inside = np.isin(servings.serving, chosen)
-        blamed = caused[servings.serving] & servings.unmet(own.replays["standard"])
+        inside = np.isin(np.arange(log.servings), chosen)
+        blamed = servings.held_back(inside & caused, own.replays["standard"])
         concern = [
-            np.bincount(servings.kc[inside & needs], minlength=len(entries.kcs))
-            for needs in (inside, spare[servings.serving], blamed)
+            np.bincount(servings.kc[needs], minlength=len(entries.kcs))
+            for needs in (inside[servings.serving], (inside & spare)[servings.serving], blamed)
         ]
         kcs = np.lexsort(-np.array(concern))[: np.count_nonzero(concern[0])].tolist()
         drawn = kcs[:KCS] if kc is None else [entries.code[kc]]

@@ -62,11 +62,12 @@ class Servings:
 
     def traced(self, accounts: Mapping[str, Account]) -> "Traced":
         replays = {name: self.planned.replay(*one).by_known() for name, one in accounts.items()}
-        return Traced(replays, {name: self.unnecessary(one) for name, one in replays.items()})
+        return Traced(replays, {name: self.proven(replay) for name, replay in replays.items()})
 
-    def unmet(self, replay: Replay) -> Flags:
-        """For each need, whether its KC was unmastered just before the serving."""
-        return ~replay.mastered_at(self.entry, self.kc)
+    def held_back(self, chosen: Flags, replay: Replay) -> Codes:
+        """The needs of the chosen servings whose KC was unmastered just before the serving."""
+        needs = np.flatnonzero(chosen[self.serving])
+        return needs[~replay.mastered_at(self.entry[needs], self.kc[needs])]
 
     def proven(self, replay: Replay) -> Floats:
         """For each serving, the highest threshold at which all its KCs were mastered before it."""
@@ -76,7 +77,7 @@ class Servings:
 
     def unnecessary(self, replay: Replay) -> Flags:
         """For each serving, whether all its KCs were mastered just before its first step."""
-        return np.equal(np.bincount(self.serving, self.unmet(replay), len(self.first_row)), 0)
+        return self.proven(replay) >= replay.model.threshold
 
     def skippable(self, judged: Replay) -> Flags:
         """For each serving, whether it was unnecessary and each step was likely to be right.
@@ -98,10 +99,17 @@ class Servings:
 
 
 class Traced(NamedTuple):
-    """For each rule, its replay of a log, and which servings were unnecessary by its account."""
+    """For each rule, its replay of a log by its own account, and `Servings.proven` under that."""
 
     replays: dict[str, Replay]
-    unnecessary: dict[str, Flags]
+    proven: dict[str, Floats]
+
+    def unnecessary(self, threshold: float | None = None) -> dict[str, Flags]:
+        """For each rule and serving, at this threshold or else at the model's."""
+        return {
+            name: self.proven[name] >= (threshold or replay.model.threshold)
+            for name, replay in self.replays.items()
+        }
 
 
 class Gaps(NamedTuple):

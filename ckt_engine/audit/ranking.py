@@ -54,12 +54,13 @@ class Unit(NamedTuple):
 
 @attrs.frozen(eq=False)
 class Ranking:
-    """One serving in every `stride` is ranked."""
+    """One serving in every `stride` is ranked. The `usual` selectors never ask who is stuck."""
 
     selectors: Mapping[str, Selector]
     units: dict[str | None, Unit]
     stride: int
     repeats: bool
+    usual: bool = True
 
     @classmethod
     def of(
@@ -82,7 +83,7 @@ class Ranking:
         }
         work = sum(count * cost[name.unit] for name, count in survey.servings.items())
         stride = min(math.ceil(work / BUDGET), survey.servings.total() // FEWEST_RANKED)
-        return cls(chosen, units, 1 if rank_all else max(stride, 1), repeats)
+        return cls(chosen, units, 1 if rank_all else max(stride, 1), repeats, alike)
 
     def counts(
         self, servings: Servings, replays: Mapping[str, Replay]
@@ -100,18 +101,18 @@ class Ranking:
             entry = entries.latest(kc, np.array([row]))
             tried = compress(unit.kcs, (entry >= 0).tolist())
             attempts = dict(zip(tried, tries[entry[entry >= 0]].tolist(), strict=True))
-            rivals = [_unserved(kind, served) for kind in unit.kinds]
             for found in counts.values():
                 found["ranked"] += 1
             for rule, replay in replays.items():
                 student = _student(replay, row, unit, kc, entry, served, attempts)
-                for selector in self._putting_first(unit.problems[name.id], rivals, student):
+                if not self.usual:
+                    stuck = compress(unit.kcs, ((entry >= 0) & replay.stuck[entry]).tolist())
+                    student = attrs.evolve(student, stuck=frozenset(stuck))
+                for selector in self._putting_first(unit.problems[name.id], unit, student):
                     counts[selector][rule] += 1
         return counts
 
-    def _putting_first(
-        self, served: Problem, rivals: list[Problem], student: Student
-    ) -> Iterator[str]:
+    def _putting_first(self, served: Problem, unit: Unit, student: Student) -> Iterator[str]:
         """The selectors that would take the served problem, and score no rival higher."""
         wanted = student.known.keys() - student.mastered
         if not sift([served], student, wanted, repeats=True).eligible:
@@ -119,8 +120,9 @@ class Ranking:
         for name, selector in self.selectors.items():
             if (own := highest([selector.score(served, student)], selector)) is None:
                 continue
-            for at in range(0, len(rivals), _BLOCK):
-                block = sift(rivals[at : at + _BLOCK], student, wanted, repeats=self.repeats)
+            for at in range(0, len(unit.kinds), _BLOCK):
+                rivals = [_unserved(kind, student.served) for kind in unit.kinds[at : at + _BLOCK]]
+                block = sift(rivals, student, wanted, repeats=self.repeats)
                 scores = [selector.score(rival, student) for rival in block.eligible]
                 if highest([own, *scores], selector) != own:
                     break
@@ -144,7 +146,10 @@ def _units(survey: Survey, model: Model, *, alike: bool) -> dict[str | None, Uni
 
 def _unserved(kind: list[Problem], served: Mapping[str, int]) -> Problem:
     """One problem to stand for its kind: a new one, if the student has not had them all."""
-    return next((problem for problem in kind if problem.id not in served), kind[-1])
+    for problem in kind:
+        if problem.id not in served:
+            break
+    return problem
 
 
 def _sample(servings: Servings, stride: int) -> Iterator[tuple[int, Counter[str]]]:
@@ -190,7 +195,6 @@ def _student(
         served=served,
         predict=predict,
         attempts=attempts,
-        stuck=frozenset(compress(unit.kcs, ((entry >= 0) & replay.stuck[entry]).tolist())),
         variety=not replay.model.is_textbook,
         blocked=needed_first(replay.model.prerequisites, mastered, mastered),
     )

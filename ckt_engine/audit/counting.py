@@ -68,12 +68,6 @@ class Tally(NamedTuple):
         textbook: By rule, without the safeguards.
     """
 
-    students: Table
-    problems: Table
-    units: Table
-    main_kcs: Table
-    groups: Table
-    members: Table
     kcs: Table
     unit_kcs: Table
     steps: Table
@@ -82,6 +76,12 @@ class Tally(NamedTuple):
     thresholds: Table
     textbook: Table
     selectors: Table
+    students: Table
+    problems: Table
+    units: Table
+    main_kcs: Table
+    groups: Table = Table()
+    members: Table = Table()
 
     @classmethod
     def merged(cls, tallies: Iterable[Self]) -> Self:
@@ -132,9 +132,8 @@ class Job:
             counting.count_servings("skippable_blame_caused", skippable & caused)
         del judged
 
-        textbook = self._textbook(servings)
         tables = counting.kcs, counting.unit_kcs, counting.steps, stuck, Table.of(counting.kinds)
-        return Tally._make([*counting.by_row, *tables, thresholds, textbook, selectors])
+        return Tally(*tables, thresholds, self._textbook(servings), selectors, **counting.by_row)
 
     def _thresholds(self, own: Traced) -> Table:
         reachable = {value for value in OTHER_THRESHOLDS if value <= 1 - self.model.margin}
@@ -164,14 +163,17 @@ class _Counting:
         self.entries = entries = servings.planned.entries
         problems = log.problem.map(lambda problem: (problem.unit or "", problem.name))
         self.unit = log.problem.map(lambda problem: problem.unit or "")
-        main_kcs = Coded(servings.main_kc[log.serving], entries.kcs)
-        self.keys: list[Coded[Any]] = [log.student, problems, self.unit, main_kcs]
+        keys: dict[str, Coded[Any]] = {
+            "students": log.student,
+            "problems": problems,
+            "units": self.unit,
+            "main_kcs": Coded(servings.main_kc[log.serving], entries.kcs),
+        }
         if by is not None:
-            groups = log.tag(by)
-            self.keys += groups, groups.beside(log.student)
-        # In the order of a tally. Without groups, the last two stay empty.
-        self.by_row = [Table(keys.values) for keys in self.keys] + [Table()] * 2 * (by is None)
-        self.students, _, self.units, *_ = self.by_row
+            keys |= {"groups": log.tag(by), "members": log.tag(by).beside(log.student)}
+        self.row_keys = {name: column.codes for name, column in keys.items()}
+        self.by_row = {name: Table(column.values) for name, column in keys.items()}
+        self.students, self.units = self.by_row["students"], self.by_row["units"]
 
         need_unit = Coded(self.unit.codes[servings.first_row][servings.serving], self.unit.values)
         needs = need_unit.beside(Coded(servings.kc, entries.kcs))
@@ -281,8 +283,8 @@ class _Counting:
         return self.step_key[np.searchsorted(self.shared, rows)]
 
     def _count_rows(self, column: str, rows: Codes | Flags, amounts: object = None) -> None:
-        for table, keys in zip(self.by_row, self.keys, strict=False):
-            table.count(column, keys.codes[rows], amounts)
+        for name, table in self.by_row.items():
+            table.count(column, self.row_keys[name][rows], amounts)
 
     def _count_needs(self, column: str, chosen: Codes | Flags) -> None:
         self.kcs.count(column, self.servings.kc[chosen])

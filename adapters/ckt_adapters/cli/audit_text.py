@@ -17,8 +17,8 @@ _WHOLE = TextWrapper(100, break_long_words=False, break_on_hyphens=False)
 _INDENTED = TextWrapper(100, "   ", "   ", break_long_words=False, break_on_hyphens=False)
 _LEGEND = """Answers: + right, x wrong. Values are before the problem, then after; * is mastered.
 Time can lower a value between problems, but it takes no mastery away.
-Unnecessary: all its skills were mastered under conjunctive. Blame: but not under standard.
-Skippable and stuck go by the judge, a model that never saw this student, if there is one."""
+Skippable goes by the judge, a model that never saw this student. Without a judge, a problem is
+unnecessary if conjunctive had all its skills mastered. Blame: conjunctive had, but standard not."""
 
 
 def audit_text(
@@ -35,18 +35,16 @@ def audit_text(
     spare = {"served": "problems", "unnecessary": column}
     if audit.skippable:
         spare = {"served": "problems", "skippable": column, "right on them": "skippable_success"}
+    on_page = {"on the page": "label"} if labels else {}
     label = {student: label for label, student in audit.labels.items()}
 
     def students(title: str, records: Records, columns: dict[str, str]) -> str:
         rows = [row | {"label": label[row["student"]]} for row in records[:top]]
-        title += f" (the first {top})" * (len(records) > top)
-        return _table(
-            {title: "student"} | ({"on the page": "label"} if labels else {}) | columns, rows
-        )
+        first = f" (the first {top})" if len(records) > top else ""
+        return _table({title + first: "student", **on_page, **columns}, rows)
 
-    main = [
-        row | {"": f"in doubt: {row['doubt']}" * bool(row["doubt"])} for row in audit.by_main_kc
-    ]
+    main = audit.by_main_kc if audit.spare_problems else []
+    doubt = {"in doubt": "doubt"} if any(row["doubt"] for row in main[:top]) else {}
     after = {"errors after mastery": "errors_after_mastery", "right": "success_after_mastery"}
     gaps = {"stuck": "stuck", "moved on": "under_practised", "not finished": "unfinished"}
     stuck = {"on": "kc", "attempts": "steps", "while stuck": "steps_stuck", "right": "success"}
@@ -58,8 +56,7 @@ def audit_text(
     )
     parts = [
         _WHOLE.fill(audit.finding),
-        _table({"Those problems, by their main skill": "kc", **spare, "": ""}, main, top)
-        * (audit.spare_problems > 0),
+        _table({"Those problems, by their main skill": "kc", **spare, **doubt}, main, top),
         students("Student with practice to spare", ranked(audit.by_student, column), spare),
         _table({"Skill failed after mastery": "kc", **after}, audit.failed_after_mastery, top),
         _WHOLE.fill(audit.gaps),
@@ -82,16 +79,15 @@ def history_text(history: History) -> str:
     for number, served in enumerate(history.servings, 1):
         marks = "".join("+" if answer.correct else "x" for answer in served.answers)
         lines = [marks[at : at + _MOST_MARKS] for at in range(0, len(marks), _MOST_MARKS)]
-        verdict = (
-            "unnecessary" * served.unnecessary["conjunctive"] + " (blame)" * served.blame_caused
-        )
-        head = [str(number), served.problem, "SKIPPABLE" if served.skippable else verdict]
+        verdict = "SKIPPABLE" if served.skippable else "unnecessary" if served.spare else ""
+        if served.spare and served.blame_caused:
+            verdict += " (blame)"
+        head = [str(number), served.problem, verdict]
         for answers, kc in zip_longest(lines, served.kcs, fillvalue=""):
             changes = served.kcs[kc] | {"judge": served.judged[kc]} if kc else {}
             values = [_change(changes[name]) if kc else "" for name in rules + judge]
-            rows.append(
-                [*head[:2], answers, kc, *values, "STUCK" if kc in served.stuck else head[2]]
-            )
+            mark = f"{head[2]} STUCK".strip() if kc in served.stuck else head[2]
+            rows.append([*head[:2], answers, kc, *values, mark])
             head = ["", "", ""]
     header = ["#", "problem", "answers", "skill", *rules, *judge, ""]
     return "\n\n".join([history.summary, table(header, rows, longest=32), _LEGEND])

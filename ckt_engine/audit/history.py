@@ -9,11 +9,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ckt_engine.audit.judges import Account, Basis, accounts, rows_of
+from ckt_engine.audit.judges import Account, Basis, accounts
 from ckt_engine.audit.practice import Servings, blame_caused
 from ckt_engine.errors import UnknownIdError, counted, shown
 from ckt_engine.log import Log
-from ckt_engine.log.shards import Shards, sharded
+from ckt_engine.log.shards import Shards, of_students, sharded
 from ckt_engine.model import Model
 from ckt_engine.notebook import notebook_html
 from ckt_engine.replay import Replay
@@ -182,16 +182,15 @@ def _own_logs(
     log: Log | Shards[Log], basis: Basis, students: Sequence[str]
 ) -> Iterator[tuple[Log, Model | None]]:
     """Each student's rows as a log of their own, with their judge, from one pass over the log."""
-    own = Log.concatenate(
-        sharded(log, basis.model)[0].gather(partial(rows_of, frozenset(students)))
-    )
+    shards = sharded(log, basis.model)[0]
+    own = Log.concatenate(shards.gather(partial(of_students, students=frozenset(students))))
     for student in students:
         if student not in own.student.values:
             raise UnknownIdError(
                 f"the log has no first attempt with a KC by student {shown(student)}; "
                 "ids are case-sensitive"
             )
-        yield from basis.judges.divide(rows_of(frozenset([student]), own))
+        yield from basis.judges.divide(of_students(own, frozenset([student])))
 
 
 def _served(

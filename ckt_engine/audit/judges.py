@@ -16,7 +16,7 @@ from ckt_engine.evaluate.folds import Folds
 from ckt_engine.fit import UNFITTED, Fit, calibrate, fit, unfitted
 from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
 from ckt_engine.log import Log
-from ckt_engine.log.shards import Shards, sample_of, sharded
+from ckt_engine.log.shards import Shards, of_students, sample_of, sharded
 from ckt_engine.model import Model
 from ckt_engine.progress import Progress, silent
 from ckt_engine.rules import Conjunctive, Rule
@@ -149,12 +149,9 @@ def _cross_fitted(shards: Shards[Log], steps: int, model: Model, progress: Progr
     wanted, judges = min(max(steps // 20, SAMPLE[0]), SAMPLE[1]), []
     for number, others in enumerate([second, frozenset(dealt) - second], 1):
         progress("Fitting to other students, half", number, 2)
-        judges.append(_judge(sample_of(shards.map(partial(rows_of, others)), wanted), model))
+        half = shards.map(partial(of_students, students=others))
+        judges.append(_judge(sample_of(half, wanted), model))
     return Judges(judges, second)
-
-
-def rows_of(students: frozenset[str], log: Log) -> Log:
-    return log.take(log.student.where(students.__contains__))
 
 
 def _judge(others: Log, model: Model) -> Model:

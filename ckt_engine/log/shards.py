@@ -114,7 +114,7 @@ def drawn(shards: Shards[Log], steps: int) -> list[str]:
 def sample_of(shards: Shards[Log], steps: int) -> Log:
     """The students who are `drawn`, in one log that does not depend on how theirs was divided."""
     place = {student: at for at, student in enumerate(drawn(shards, steps))}
-    log = Log.concatenate(shards.gather(partial(_rows_of, students=frozenset(place))))
+    log = Log.concatenate(shards.gather(partial(of_students, students=frozenset(place))))
     places = np.array([place[student] for student in log.student.values])
     return log.take(np.argsort(places[log.student.codes], kind="stable"))
 
@@ -138,7 +138,7 @@ def _tags(log: Log) -> list[str]:
     return list(log.tags)
 
 
-def _rows_of(log: Log, students: frozenset[str]) -> Log:
+def of_students(log: Log, students: frozenset[str]) -> Log:
     return log.take(log.student.where(students.__contains__))
 
 

@@ -124,7 +124,11 @@ def show_audit(
         result["report"] = audit_data(log, found.basis.model, found, source)["report"]
         files[args.html] = [audit_page(result, show_ids=args.show_ids, details=args.details)]
     write_all(files)
-    view = {"top": args.top, "details": args.details, "labels": args.html and not args.show_ids}
+    view = {
+        "top": max(args.top, 0),
+        "details": args.details,
+        "labels": args.html and not args.show_ids,
+    }
     emit(args, result, lambda: audit_text(found, parameters["description"], commands, **view))
     if files:
         note("".join(f"\nWrote {path}" for path in files))

@@ -275,7 +275,8 @@ def _finding(audit: Audit) -> Iterator[str]:
         yield f"They took {took}."
     if audit.blame_matters:
         caused = (audit.skippable or audit).blame_caused
-        yield f"Equal blame accounts for {'all' if caused == spare else f'{caused:,}'} of them."
+        part = "all" if caused == spare else f"{caused:,}"
+        yield f"Equal blame accounts for {part} of those problems."
 
 
 def _limits(audit: Audit) -> Iterator[str]:

@@ -1,16 +1,21 @@
 """`ckt audit` and `ckt demo`, as a user runs them."""
 
+import io
+import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
 import zipfile
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
 import pytest
 
+from ckt_adapters.cli import main
 from ckt_adapters.cli.spelling import command
 from ckt_adapters.files import load_model, save_model
 from ckt_adapters.writers import write_log
@@ -26,9 +31,19 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(scope="module")
+def demo_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    with chdir(folder), redirect_stdout(io.StringIO()) as printed:
+        main(["demo", "--students", "12", "--out", ".", "--json"])
+    return folder, json.loads(printed.getvalue())
+
+
 @pytest.fixture
-def demo(ckt):
-    return ckt("demo", "--students", 12, "--out", ".", "--json").json()
+def demo(demo_run, tmp_path):
+    """The demo's JSON, with its files in the current folder."""
+    shutil.copytree(demo_run[0], tmp_path, dirs_exist_ok=True)
+    return demo_run[1]
 
 
 def run_as_printed(ckt, line):

@@ -87,7 +87,7 @@ def test_on_the_geometry_log_the_published_repair_beats_the_textbooks_model(ckt,
     assert sorted(found["models"], key=lambda model: model["bic"]) == found["models"]
 
 
-def test_on_the_geometry_log_the_one_flat_kc_is_the_one_known_to_hide_several(ckt, real_logs):
+def test_on_the_geometry_log_the_one_falling_kc_is_known_to_hide_several(ckt, real_logs):
     log = real_logs / "datashop/ds76_tx_full.txt"
     found = ckt("curves", log, "--kc-model", "Textbook", "--json").json()["by_kc"]
-    assert [curve["kc"] for curve in found if curve["verdict"] == "flat"] == ["compose-by-addition"]
+    assert [kc["kc"] for kc in found if kc["verdict"] == "falling"] == ["compose-by-addition"]

@@ -19,7 +19,7 @@ MAX_ANSWERS = 200
 """A state keeps this many placement answers, and a test ends when it has them."""
 SURE = 0.93
 """A KC is credited once it is this likely to be known."""
-UNLIKELY, BEST_ASKED, SETTLED = 0.15, 0.7, 0.99
+UNLIKELY, BEST_ASKED, SETTLED = 0.15, 0.75, 0.99
 """A KC is worth a question while its chance is in this range. The best is above even odds, since
 from there one right answer earns a credit."""
 

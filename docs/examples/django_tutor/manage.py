@@ -1,4 +1,4 @@
-"""A small, complete tutor. docs/classroom.md says how to run it."""
+"""A small, complete tutor. README.md says how to run it."""
 
 import os
 

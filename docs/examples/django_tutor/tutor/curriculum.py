@@ -1,28 +1,37 @@
 """What the tutor teaches. A real one would load a fitted model file."""
 
+from itertools import product
+
 from ckt_engine import Lesson, Model, Params
 
-ANSWERS, NEEDS = {}, {}
-for a, b, c in [(3, 4, 5), (6, 7, 8), (2, 9, 4), (8, 3, 7)]:
-    for problem, step, answer, kcs in [
-        (f"{a} + {c}", "sum", a + c, ["add"]),
-        (f"{a} * {b}", "product", a * b, ["multiply"]),
-        (f"{b} * {c} + {a}", "product", b * c, ["multiply"]),
-        (f"{b} * {c} + {a}", "total", b * c + a, ["add", "multiply"]),
+NEEDS, ANSWERS = {}, {}  # Each step is named by the question that it asks.
+LESSONS = {name: [] for name in ("Adding", "Taking away", "Times tables", "Two steps")}
+for a, b in product([6, 7, 8, 9], [3, 4, 5]):
+    for lesson, problem, steps in [
+        ("Adding", f"{a} + {b}", [(f"{a} + {b}", a + b, "adding")]),
+        ("Taking away", f"{a + b} - {b}", [(f"{a + b} - {b}", a, "taking away")]),
+        ("Times tables", f"{a} x {b}", [(f"{a} x {b}", a * b, "times tables")]),
+        (
+            "Two steps",
+            f"{a} x {b} - 9",
+            [(f"{a} x {b}", a * b, "times tables"), (f"{a * b} - 9", a * b - 9, "borrowing")],
+        ),
     ]:
-        ANSWERS[problem, step] = str(answer)
-        NEEDS.setdefault(problem, {})[step] = kcs
+        LESSONS[lesson].append(problem)
+        NEEDS[problem] = {step: [kc] for step, _, kc in steps}
+        ANSWERS |= {step: answer for step, answer, _ in steps}
 
-SUMS = tuple(problem for problem in NEEDS if "*" not in problem)
-PRODUCTS = tuple(problem for problem in NEEDS if "*" in problem)
 MODEL = Model(
     course="arithmetic",
-    kcs=dict.fromkeys(["add", "multiply"], Params(0.3, 0.2, 0.1, 0.05, forget=0.1)),
+    kcs=dict.fromkeys(
+        ["adding", "taking away", "times tables", "borrowing"],
+        Params(prior=0.3, learn=0.2, guess=0.1, slip=0.1, forget=0.1),
+    ),
     problems=NEEDS,
-    prerequisites={"multiply": ["add"]},
-    lessons={
-        "placement": Lesson(SUMS[:2], {"add": 0.95}),
-        "sums": Lesson(SUMS, {"add": 0.95}, repeats=True),
-        "products": Lesson(PRODUCTS, {"multiply": 0.95}, repeats=True),
+    prerequisites={
+        "taking away": ["adding"],
+        "times tables": ["adding"],
+        "borrowing": ["taking away"],
     },
+    lessons={name: Lesson(tuple(problems), {}, repeats=True) for name, problems in LESSONS.items()},
 )

@@ -7,16 +7,17 @@ if DATABASE.startswith("postgresql://"):
     from psycopg.conninfo import conninfo_to_dict
 
     options = conninfo_to_dict(DATABASE)
-    engine, name = "postgresql", options.pop("dbname")
+    engine, name, test = "postgresql", options.pop("dbname"), {}
 else:
     # A transaction that reads before it writes must take SQLite's lock at its start.
     engine, name, options = "sqlite3", DATABASE, {"transaction_mode": "IMMEDIATE"}
-DATABASES = {
-    "default": {"ENGINE": f"django.db.backends.{engine}", "NAME": name, "OPTIONS": options}
-}
+    test = {"NAME": f"{name}.test"}  # The store cannot share a database that is in memory.
+backend = f"django.db.backends.{engine}"
+DATABASES = {"default": {"ENGINE": backend, "NAME": name, "OPTIONS": options, "TEST": test}}
+TEST_RUNNER = "tutor.database.TestRunner"
 
 SECRET_KEY = os.environ["TUTOR_SECRET_KEY"]
-ALLOWED_HOSTS = ["localhost", "127.0.0.1"]
+ALLOWED_HOSTS = os.environ.get("TUTOR_HOSTS", "localhost,127.0.0.1").split(",")
 INSTALLED_APPS = [
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -29,7 +30,13 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
 ]
-TEMPLATES = [{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {"context_processors": ["django.contrib.auth.context_processors.auth"]},
+    }
+]
 ROOT_URLCONF = "tutor.urls"
 LOGIN_URL, LOGIN_REDIRECT_URL = "/login/", "/"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

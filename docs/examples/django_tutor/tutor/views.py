@@ -1,95 +1,68 @@
-from django.conf import settings
+from django import forms
 from django.contrib.auth.decorators import user_passes_test
+from django.contrib.auth.forms import UserCreationForm
 from django.contrib.auth.models import User
-from django.db import connection, transaction
-from django.http import Http404
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from ckt_adapters.stores import open_store
-from ckt_engine import Engine
-from ckt_engine.selectors import ExpectedGain, FewestUnmastered
-from tutor.curriculum import ANSWERS, MODEL
+from ckt_engine.maintenance import summarise_class
+from tutor.curriculum import MODEL
+from tutor.database import with_engine
 from tutor.models import Attempt
-
-# One engine for the process. Its store is in the tutor's own database.
-ENGINE = Engine(MODEL, store=open_store(settings.DATABASE))
-ARMS = {"a": ExpectedGain(), "b": FewestUnmastered()}
 
 for_teachers = user_passes_test(lambda user: user.is_staff)
 
 
-def practise(request, lesson):
-    student = str(request.user.pk)
-    return page(
-        request,
-        "practise.html",
-        lesson,
-        decision=next_problem(ENGINE, request.user, lesson),
-        progress=ENGINE.progress(student, lesson=lesson),
-        history=ENGINE.history(student)[-10:],
-    )
+class AnswerForm(forms.Form):
+    typed = forms.IntegerField(min_value=0, max_value=9999)
 
 
-@require_POST
-@transaction.atomic
-def answer(request, lesson):
-    engine = ENGINE.using(connection.connection)
-    student, typed = str(request.user.pk), request.POST.get("typed", "").strip()
+@with_engine
+def practise(request, engine):
+    student, last = str(request.user.pk), request.user.attempt_set.last()
+    decision = engine.select(student, placement=True, limit=8, resume=True)
+    if not (testing := decision.status != "placed"):
+        engine.place(student)  # Only the first call does anything.
+        decision = engine.select(student, lessons=MODEL.lessons, review=True, resume=True)
+    if last and last.may_retry:
+        ask = Attempt(problem=last.problem, step=last.step, view=last.view, number=2)
+    elif ask := decision.problem:
+        ask = Attempt(problem=ask, step=decision.steps[0], view=decision.view, testing=testing)
+
     # The browser is not trusted to say what was asked, and a form may be sent twice.
-    decision = next_problem(engine, request.user, lesson)
-    if decision.problem and request.POST.get("asked") == f"{decision.view}/{decision.steps[0]}":
-        step, event_id = decision.steps[0], request.POST["asked"]
-        engine.observe(
-            student,
-            decision.problem,
-            step,
-            typed == ANSWERS[decision.problem, step],
-            view=decision.view,
-            event_id=event_id,
-            learn=lesson != "placement",
-            meta={"arm": arm_of(request.user)},
-        )
-        Attempt.objects.get_or_create(student=student, event_id=event_id, defaults={"typed": typed})
-    return redirect("practise", lesson)
+    sent = ask and request.POST.get("asked") == ask.event_id
+    form = AnswerForm(request.POST if sent else None)
+    if sent and ((passed := "pass" in request.POST) or form.is_valid()):
+        ask.student, ask.typed = request.user, None if passed else form.cleaned_data["typed"]
+        ids = {"view": ask.view, "event_id": ask.event_id}
+        engine.observe(student, ask.problem, ask.step, ask.right, learn=not ask.testing, **ids)
+        ask.save()
+        return redirect("practise")
+    shown = {"decision": decision, "ask": ask, "last": last, "form": form}
+    return render(request, "practise.html", shown | {"progress": engine.progress(student)})
 
 
 @for_teachers
-def overview(request, lesson):
-    users = {str(user.pk): user for user in User.objects.order_by("username")}
-    standings = ENGINE.overview(list(users), lesson=known(lesson))
-    return page(request, "class.html", lesson, rows=[(users[pk], standings[pk]) for pk in users])
+@with_engine
+def overview(request, engine):
+    form = UserCreationForm(request.POST or None)
+    if form.is_valid():
+        form.save()
+        return redirect("overview")
+    users = {str(user.pk): user for user in User.objects.filter(is_staff=False)}
+    found = summarise_class(engine, users.keys() & engine.students())
+    rows = [(users.pop(row["student"]), row) for row in found["by_student"]]
+    shown = {"found": found, "rows": rows, "not_started": users.values(), "form": form}
+    return render(request, "class.html", shown)
 
 
 @for_teachers
 @require_POST
-def override(request, lesson):
+@with_engine
+def override(request, engine):
     student, kc = str(get_object_or_404(User, pk=request.POST["student"]).pk), request.POST["kc"]
-    reason = f"set by {request.user.username}"
     if "reset" in request.POST:
-        ENGINE.reset(student, [kc], reason=reason)
+        engine.reset(student, [kc], reason=f"by {request.user}")
     else:
-        ENGINE.assign(student, kc, mastered=True, reason=reason)
-    return redirect("overview", lesson)
-
-
-def next_problem(engine, user, lesson):
-    selector = ARMS[arm_of(user)]
-    return engine.select(
-        str(user.pk), lesson=known(lesson), selector=selector, resume=True, review=True
-    )
-
-
-def arm_of(user):
-    return "ab"[user.pk % 2]
-
-
-def known(lesson):
-    if lesson not in MODEL.lessons:
-        raise Http404
-    return lesson
-
-
-def page(request, template, lesson, **values):
-    common = {"user": request.user, "lesson": lesson, "lessons": MODEL.lessons}
-    return render(request, template, common | values)
+        engine.assign(student, kc, mastered=True, reason=f"by {request.user}")
+    return redirect("overview")

@@ -15,14 +15,10 @@ from ckt_engine.model import Model
 from ckt_engine.selection import Decision, Problem, stable_hash
 from ckt_engine.state import State
 
-MAX_ANSWERS = 200
-"""A state keeps this many placement answers, and a test ends when it has them."""
-SURE = 0.93
-"""A KC is credited once it is this likely to be known."""
+MAX_ANSWERS = 200  # A state keeps this many placement answers, and a test ends when it has them.
+SURE = 0.93  # A KC is credited once it is this likely to be known.
+# A KC is worth a question in this range, and most where one right answer would earn the credit.
 UNLIKELY, BEST_ASKED, SETTLED = 0.15, 0.75, 0.99
-"""A KC is worth a question while its chance is in this range. The best is above even odds, since
-from there one right answer earns a credit."""
-
 # The kinds of student, by their chance of knowing a KC that they are ready for.
 _GRASPS = (0.1, 0.3, 0.5, 0.7, 0.82, 0.9, 0.96, 0.999)
 _EACH = 512

@@ -30,10 +30,7 @@ _MOST_TELLING = ("stuck", "exhausted", "declined", "blocked", "mastered")
 
 
 class Request(NamedTuple):
-    """The arguments of `select`, checked. The one lesson None stands for no lesson.
-
-    `questions` is the limit of a placement test, and None for practice.
-    """
+    """The arguments of `select`, checked. The one lesson None stands for no lesson."""
 
     student: str
     candidates: tuple[str, ...] | None
@@ -45,7 +42,7 @@ class Request(NamedTuple):
     persist: bool
     now: float | None
     seed: int
-    questions: int | None = None
+    questions: int | None = None  # The limit of a placement test, and None for practice.
 
 
 def lesson_names(
@@ -244,12 +241,6 @@ class Sequencer:
             where = "in the model" if names is None else "as candidates, or in the lesson"
             raise InputError(f"there is no problem to select from: list some {where}")
         return problems
-
-
-def question_limit(placement: bool, limit: int) -> int | None:
-    if type(limit) is not int or limit < 1:
-        raise InputError(f"limit must be a whole number from 1 up, not {shown(limit)}")
-    return limit if validation.flag(placement, "placement") else None
 
 
 def candidate_names(model: Model, candidates: Iterable[str] | None) -> tuple[str, ...] | None:

@@ -9,6 +9,7 @@ from ckt_engine import events, mastery, validation
 from ckt_engine.calibration import advance
 from ckt_engine.checked_rule import CheckedRule
 from ckt_engine.declarations import calibration_for, fingerprint, rule_for
+from ckt_engine.errors import InputError, shown
 from ckt_engine.events import AnyEvent, Assignment, Credit, Event, Reset, Time
 from ckt_engine.mastery import Earned, Rest
 from ckt_engine.model import Model, problem_id
@@ -17,14 +18,7 @@ from ckt_engine.rules import KC, Rule, at_fault
 from ckt_engine.safeguards import GAP, held
 from ckt_engine.selection import VARIETY, Decision, Selector, check_selector
 from ckt_engine.selectors import DEFAULT_SELECTOR
-from ckt_engine.sequencing import (
-    LessonStatus,
-    Request,
-    Sequencer,
-    candidate_names,
-    lesson_names,
-    question_limit,
-)
+from ckt_engine.sequencing import LessonStatus, Request, Sequencer, candidate_names, lesson_names
 from ckt_engine.servings import Recent
 from ckt_engine.standing import Reader, days_since
 from ckt_engine.state import Belief, Change, Standing, State, Update
@@ -213,6 +207,8 @@ class Tracer:
             occasion: Goes into the view. Change it whenever you remove some of a student's events,
                 so that no view is issued twice.
         """
+        if type(limit) is not int or limit < 1:
+            raise InputError(f"limit must be a whole number from 1 up, not {shown(limit)}")
         request = Request(
             student=student,
             candidates=candidate_names(self.model, candidates),
@@ -224,7 +220,7 @@ class Tracer:
             persist=validation.flag(persist, "persist"),
             now=events.seconds(time),
             seed=seed,
-            questions=question_limit(placement, limit),
+            questions=limit if validation.flag(placement, "placement") else None,
         )
         return self._sequencer.decide(self._carried(state), request, occasion)
 
@@ -362,13 +358,10 @@ class Tracer:
             case Assignment():
                 for kc in names:
                     state = self._assign(state, kc, before[kc], event)
+            case Credit() if state.placement is None:  # Another worker placed the student first.
+                return state, Update({}, {}, {}, state.servings, False)
             case Credit():
-                # Only the first counts, so two workers may both place a student.
-                names, state = (
-                    () if state.placement is None else names,
-                    state._replace(placement=None),
-                )
-                before = {kc: before[kc] for kc in names}
+                state = state._replace(placement=None)
                 for kc in names:
                     level = max(self.goals.thresholds(kc).values())
                     proven = max(level, self._reader.belief(state, kc).proven)
@@ -386,6 +379,7 @@ class Tracer:
 
         beliefs = {kc: belief for kc, belief in state.beliefs.items() if kc not in kcs}
         earned = Earned() if everything else self.goals.without(state.earned, kcs)
+        tested = state.placement and tuple(it for it in state.placement if kcs.isdisjoint(it[1]))
         return state._replace(
             beliefs=beliefs,
             served={
@@ -395,9 +389,7 @@ class Tracer:
             earned=self._reader.settled(earned, beliefs),
             rests={kc: rest for kc, rest in state.rests.items() if kc not in kcs},
             lately=tuple(filter(untouched, state.lately)),
-            placement=()
-            if everything
-            else state.placement and tuple(it for it in state.placement if kcs.isdisjoint(it[1])),
+            placement=() if everything else tested,
         )
 
     def _assign(self, state: State, kc: str, known: float, word: Assignment) -> State:

@@ -13,8 +13,7 @@ from ckt_engine.mastery import RIGHT, WRONG
 from ckt_engine.state import Standing, State
 
 STATUSES = ("stuck", "due", "mastered", "learning", "new")
-FAIR_TRIAL = 3
-"""Fewer attempts than this say nothing about who is in trouble."""
+FAIR_TRIAL = 3  # Fewer attempts than this say nothing about who is in trouble.
 
 
 def summarise_class(
@@ -28,10 +27,7 @@ def summarise_class(
 
     A student is in *trouble* with a KC if they are stuck on it, or have not mastered it and got
     most of their latest attempts wrong. Their *need* is their latest errors on all such KCs.
-
-    Args:
-        students: By default all. One of whom nothing is stored is an error.
-        time: Judge fading as of then. It may not be before an answer.
+    A student of whom nothing is stored is an error, and so is a `time` before an answer.
     """
     if lesson is not None:
         engine.model.lesson(lesson)
@@ -43,8 +39,12 @@ def summarise_class(
             "and leave out students who have not started"
         )
     now = validation.timestamp(datetime.now(UTC) if time is None else time)
-    if time is not None:
-        _check_not_past(engine, names, now)
+    for name in () if time is None else names:
+        if (last := max(record.event.time or 0 for record in engine.records(name))) > now:
+            raise InputError(
+                f"the time {_spelt(now)} is before the latest event of student {shown(name)}, at "
+                f"{_spelt(last)}: an overview cannot look back, so give a later time or none"
+            )
     rows = [
         _student(name, state, engine.tracer.progress(state, lesson=lesson, time=now))
         for name, state in states.items()
@@ -69,10 +69,8 @@ def summarise_class(
 
 def _student(name: str, state: State, standings: Mapping[str, Standing]) -> dict[str, Any]:
     """One student's row. Each list of KCs has the worst first."""
-    kcs = {
-        kc: _cell(standing, state.beliefs[kc].record if kc in state.beliefs else "")
-        for kc, standing in standings.items()
-    }
+    records = {kc: belief.record for kc, belief in state.beliefs.items()}
+    kcs = {kc: _cell(standing, records.get(kc, "")) for kc, standing in standings.items()}
     worst = sorted(kcs, key=lambda kc: (-kcs[kc]["need"], kcs[kc]["expected"]))
     trouble = [kc for kc in worst if kcs[kc]["need"]]
     return {
@@ -94,7 +92,6 @@ def _cell(standing: Standing, record: str) -> dict[str, Any]:
     return {
         **standing._asdict(),
         "status": STATUSES[applies.index(True)],
-        "record": record,
         "latest": len(record),
         "right": right,
         "need": wrong if standing.stuck or failing else 0,
@@ -110,16 +107,6 @@ def _by_kc(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
         counts["new"] += len(rows) - sum(counts[status] for status in STATUSES)
     keys = *STATUSES, "trouble", "need"
     return [{"kc": kc, **{key: int(by_kc[kc][key]) for key in keys}} for kc in by_kc]
-
-
-def _check_not_past(engine: Engine, students: Iterable[str], now: float) -> None:
-    for name in students:
-        times = (record.event.time for record in engine.records(name))
-        if (last := max((time for time in times if time is not None), default=now)) > now:
-            raise InputError(
-                f"the time {_spelt(now)} is before the latest event of student {shown(name)}, at "
-                f"{_spelt(last)}: an overview cannot look back, so give a later time or none"
-            )
 
 
 def _spelt(time: float) -> str:

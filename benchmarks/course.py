@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable, Set
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from benchmarks.measure import Rows, measure, seconds
@@ -128,11 +129,13 @@ def _half_taught() -> tuple[Engine, set[str]]:
     half = list(engine.model.kcs)[: len(engine.model.kcs) // 2]
     for kc in half:
         engine.assign("halfway", kc, mastered=True)
+    for kc, step in product(engine.model.lessons["lesson 0"].thresholds, "abcde"):
+        engine.observe("stuck", "homework", kc + step, False, kcs=[kc])
     return engine, set(half)
 
 
 def _plain_costs(engine: Engine) -> dict[str, float]:
-    return {name: seconds(partial(engine.select, name), 20) for name in ("new", "halfway")}
+    return {name: seconds(partial(engine.select, name), 20) for name in ("new", "halfway", "stuck")}
 
 
 def _compared(cost: float, base: float) -> list[str]:

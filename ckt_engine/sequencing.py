@@ -115,24 +115,39 @@ class Sequencer:
         for name, lesson in self._model.lessons.items():
             if goals.is_finished(state.earned, name):
                 statuses[name] = "finished"
-                continue
-            student = self._reader.in_lesson(state, anywhere, name)
-            problems = map(self._problems.__getitem__, lesson.problems)
-            sifted = sift(problems, student, goals.taught[name] - student.mastered, repeats=True)
-            statuses[name] = "open" if sifted.eligible else "locked"
+            elif self._out_of_reach(state, name):
+                statuses[name] = "locked"
+            else:
+                student = self._reader.in_lesson(state, anywhere, name)
+                problems = map(self._problems.__getitem__, lesson.problems)
+                left = sift(problems, student, goals.taught[name] - student.mastered, repeats=True)
+                statuses[name] = "open" if left.eligible else "locked"
         return statuses
+
+    def _out_of_reach(self, state: State, lesson: str) -> bool:
+        """A quick way past most locked lessons: each goal has a prerequisite that was never met."""
+
+        def never_met(kc: str) -> bool:
+            return kc not in state.earned.mastered and kc not in state.earned.slipped
+
+        needs, goals = self._model.prerequisites, self._reader.goals.taught[lesson]
+        return all(never_met(kc) and any(map(never_met, needs.get(kc, ()))) for kc in goals)
 
     def _first_lesson(self, state: State, student: Student, request: Request) -> Decision:
         """A problem from the first lesson that has one to serve, or else why none has."""
-        refusals = []
+        refusals, far = [], []
         for lesson in request.lessons:
             if lesson and lesson in state.earned.finished:
                 done = frozenset(self._reader.goals.taught[lesson])
                 refusals.append(Decision(None, "mastered", "the lesson is finished", done))
+            elif lesson and request.candidates is None and self._out_of_reach(state, lesson):
+                far.append(lesson)
             elif (decision := self._in_lesson(state, student, request, lesson)).problem:
                 return decision
             else:
                 refusals.append(decision)
+        if all(refusal.status in ("blocked", "mastered") for refusal in refusals):
+            refusals += [self._in_lesson(state, student, request, lesson) for lesson in far]
         cause = min(refusals, key=lambda refusal: _MOST_TELLING.index(refusal.status))
         if len(refusals) == 1:
             return cause

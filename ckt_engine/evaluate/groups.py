@@ -92,6 +92,10 @@ class Groups:
         for value, (measure, ending, record) in zip(values, places, strict=True):
             fewest = min(record["students"], (records[0] if ending else record)["students"])
             interval, defined = next(intervals, None), not np.isnan(value)
+            if interval and ending and fewest > 1:
+                # Resampling few students understates the doubt, about as Student's t allows for.
+                widened = value + (np.array(interval) - value) * (1 + 1.7 / (fewest - 1))
+                interval = float(widened[0]), float(widened[1])
             record[measure + ending] = value if defined else None
             record[f"{measure}{ending}_interval"] = interval if fewest >= FEWEST_STUDENTS else None
         return cls(by, records)

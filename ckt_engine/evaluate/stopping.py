@@ -88,7 +88,8 @@ class Practice:
         """Which `unsure` servings are skipped if only the `traced` rows are seen; and which would
         probably be, were those hidden too."""
         seen = Planned.of(self.log.take(traced), self.kcs)
-        entries, rows = seen.entries, (np.cumsum(traced) - traced)[self.first_row]
+        rows: Codes = (np.cumsum(traced) - traced)[self.first_row]
+        entries = seen.entries
         kc, serving = (column[unsure[self.kc_serving]] for column in (self.kc, self.kc_serving))
         entry = entries.latest(kc, rows[serving])
         if policy.in_a_row:

@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> None:
         if model is not None and args.folds is None:
             models = {name: evaluate(log, model, rule, **options) for name, rule in rules.items()}
             results = {name: scored.to_dict() for name, scored in models.items()}
-            result = results[rule_identity(given[0])] | {"models": results}
+            result: dict[str, Any] = results[rule_identity(given[0])] | {"models": results}
             text = [*_evaluations(models), *unfitted_rules(model, rules)]
         else:
             folds = 5 if args.folds is None else args.folds

@@ -136,10 +136,6 @@ class Tracer:
         state, now = self._carried(state), events.seconds(time)
         return self._reader.success(state, problem_id(problem, unit), step, names, now)
 
-    def expected(self, state: State, kc: str) -> float:
-        """The chance of a right answer to a typical new problem of one KC, with no time passed."""
-        return self._reader.expected(state, kc, None, self._reader.effects(state, [kc])[kc])
-
     def skippable(self, state: State, problem: str, *, time: Time | None = None) -> bool:
         """Whether a problem's KCs are all mastered, and each step is as likely as `min_success`."""
         candidate_names(self.model, [problem])

@@ -1,5 +1,6 @@
 """What a model makes of stored records: K by its own tracing, and mastery by their verdicts too."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
@@ -132,27 +133,31 @@ class CourseTracer:
     def earned_by_known(self, records: Iterable[Record]) -> set[Fact]:
         """What the records earned before format 3: mastery went by K, unless a layer doubted it."""
         tracer, model = self.tracer, self.tracer.model
-        confirms = model.min_success and calibration_for(model, tracer.rule)
-        state, proven, vouched = tracer.start(), dict[str, float](), dict[str, float]()
+        state, vouched = tracer.start(), dict[str, float]()
+        proven = {kc: model.prior(kc) for kc in self.curriculum.kcs}
         for event in self.events(records):
             state, update = tracer.retrace(state, event)
             for kc, known in ({} if update.retry else update.after).items():
-                if not isinstance(event, Event):
-                    belief = state.beliefs.get(kc)
-                    proven[kc] = belief.proven if belief else model.prior(kc)
-                    vouched[kc] = belief.proven if belief else 0.0
-                    continue
-                was, promotes = (
-                    proven.get(kc, model.prior(kc)),
-                    event.correct or model.promote_on_error,
-                )
-                proven[kc] = mastery.proven_by_known(was, update.before[kc], known, promotes)
-                vouched[kc] = min(vouched.get(kc, 0.0), proven[kc])
-                judged = confirms and update.at_fault.get(kc, 1) > mastery.AT_FAULT
-                if judged and tracer.expected(state, kc) < model.min_success:
-                    proven[kc] = vouched[kc]
-        priors = {kc: model.prior(kc) for kc in self.curriculum.kcs}
-        return tracer.goals.settled(Earned(), priors | proven).facts()
+                if isinstance(event, Event):
+                    promotes = event.correct or model.promote_on_error
+                    was = proven.get(kc, model.prior(kc))
+                    proven[kc] = mastery.proven_by_known(was, update.before[kc], known, promotes)
+                    vouched[kc] = min(vouched.get(kc, 0.0), proven[kc])
+                    if update.at_fault.get(kc, 1) > mastery.AT_FAULT and self._doubts(state, kc):
+                        proven[kc] = vouched[kc]
+                else:
+                    vouched[kc] = state.beliefs[kc].proven if kc in state.beliefs else 0.0
+                    proven[kc] = vouched[kc] if kc in state.beliefs else model.prior(kc)
+        return tracer.goals.settled(Earned(), proven).facts()
+
+    def _doubts(self, state: State, kc: str) -> bool:
+        """Whether the layer expects too little success on a typical step of the KC alone."""
+        model = self.tracer.model
+        if (layer := calibration_for(model, self.tracer.rule)) is None or layer.typical is None:
+            return False
+        unseen = self.tracer.predict(state, "an unseen problem", "its step", kcs=[kc])
+        odds = unseen * math.exp(layer.typical)
+        return odds / (odds + 1 - unseen) < model.min_success
 
 
 class Revision:

@@ -6,6 +6,7 @@ from ckt_engine import Engine, Event, Lesson, Model, Params
 from ckt_engine.loading import load_log
 from ckt_engine.log import log_of_events
 from ckt_engine.maintenance import copy_students, diff, rebuild_all
+from ckt_engine.store import Verdict
 
 EASY = Model(
     dict.fromkeys("ab", Params(0.3, 0.25, 0.2, 0.05)),
@@ -109,3 +110,20 @@ def test_what_a_model_grants_for_old_answers_goes_on_record_at_its_next_write(wr
     answer(first, "a", True, True, True)
     write(Engine(EASY, store=first.store))
     assert mastered(first) == {"a"}
+
+
+@pytest.mark.parametrize(
+    "write",
+    [rebuild_all, lambda engine: answer(engine, "b", True), lambda it: it.retract("ada", "0")],
+)
+def test_records_from_before_verdicts_are_judged_by_k_alone_and_only_once(write):
+    engine = Engine(EASY)
+    answer(engine, "b", False)
+    answer(engine, "a", False, False, False, True, True, True)
+    assert engine.mastered("ada") == set()  # Half right is not convincing.
+    version, (*records, last) = engine.store.history("ada")
+    records.append(last._replace(verdict=Verdict(awaited=True)))
+    engine.store.rewrite("ada", version, records, engine.state("ada")._replace(fingerprint="old"))
+    assert engine.mastered("ada") == {"a"}
+    write(engine)
+    assert mastered(Engine(STRICT, store=engine.store)) == {"a"}

@@ -50,7 +50,7 @@ _FROM_FORMAT_2 = (
     "ALTER TABLE ckt_roster RENAME TO ckt_learners",
     f"ALTER TABLE ckt_erased ADD COLUMN {ERASED_TIME}",
     f"""CREATE VIEW ckt_roster AS SELECT * FROM ckt_learners
-        WHERE (SELECT ckt_refuse('{NOTICE}')) IS NULL""",
+        WHERE (SELECT ckt_refuse('{NOTICE}')) IS NULL OFFSET 0""",  # OFFSET makes it read-only.
 )
 _IDENTITY = """
     SELECT current_database()::text, relnamespace::regnamespace::text,

@@ -9,6 +9,7 @@ import pytest
 
 from ckt_adapters.postgres import PostgresStore
 from ckt_engine import Engine, Event, Model, Params
+from ckt_engine.events import Reset
 from ckt_engine.maintenance import answers, latest_model
 
 MODEL = Model(
@@ -35,6 +36,7 @@ def test_a_database_of_format_1_keeps_its_events_results_and_amendments(place, o
         "6+3", "sum", False, ("add",), None, "sums", 1700000030, "regraded"
     )
     assert (regraded.amendment, anonymous.event.event_id) == ("regraded", None)
+    assert anonymous.verdict.awaited  # The first model to write will say what was mastered.
 
     first = engine.observe("ada", "mixed", "answer", False, event_id="first", view=1)
     assert first.after == pytest.approx({"add": 0.955, "multiply": 0.297}, abs=5e-4)
@@ -117,6 +119,50 @@ def test_a_database_of_format_2_keeps_courses_overrides_scores_and_erasures(plac
     assert latest_model(engine.store, "sums").renamed == {"multiply": ("times",)}
     assert engine.observe("gone", "mixed", "answer", True, event_id="1", kcs=["add"]).retry
     assert engine.students() == ["学生"]
+
+
+HARSH = Model(
+    dict.fromkeys(["add", "carry"], Params(0.01, 0.01, 0.45, 0.2)),
+    {"6+3": {"answer": ["add"]}},
+    course="sums",
+)
+
+
+def test_students_of_format_2_keep_their_mastery_even_if_the_model_changes_at_once(place, opened):
+    restore(place, "2-mastery")  # Nobody here has a state under the latest model, except bob.
+    engine = Engine(HARSH, store=opened())
+    mastered = {student: engine.mastered(student) for student in engine.students()}
+    assert mastered == {"ada": {"add"}, "away": {"add"}, "bob": set()}
+    assert Engine(HARSH.evolve(course="own rule"), store=engine.store).mastered("cy") == {"add"}
+    assert engine.progress("ada")["add"].due
+    assert engine.mastery("bob") == {"add": 0.6, "carry": 0.01}  # It was assigned after the split.
+    engine.observe("ada", "6+3", "answer", False)
+    assert engine.mastered("ada") == set()
+
+
+def test_a_running_worker_of_format_2_can_neither_read_nor_write(place, opened, sql):
+    restore(place, 2)
+    store = opened()
+    for statement, complaint in [
+        ("SELECT version FROM ckt_roster WHERE student <> 'ada'", "format 3, so upgrade"),
+        ("UPDATE ckt_roster SET version = 1", "view|upgrade"),
+        ("INSERT INTO ckt_roster (student, version) VALUES ('new', 1)", "view|upgrade"),
+    ]:
+        with pytest.raises((sqlite3.Error, psycopg.Error), match=complaint):
+            sql(statement)
+    assert sql("SELECT count(*), sum(events) FROM ckt_students") == [(1, 3)]
+    store.prune([])
+    with pytest.raises((sqlite3.Error, psycopg.Error), match="ckt_roster"):
+        sql("SELECT * FROM ckt_roster")
+
+
+def test_a_database_of_format_3_keeps_verdicts_splits_and_erasures(place, opened):
+    restore(place, 3)
+    engine = Engine(HARSH, store=opened())
+    *_, reset, credit = (record.event for record in engine.records("ada"))
+    assert reset == Reset(("add",), 1700000100, "t-1", "a fresh start", ("carry",))
+    assert (credit.kind, engine.mastered("ada")) == ("credit", {"carry"})
+    assert engine.observe("gone", "6+3", "answer", True, event_id="0").status == "erased"
 
 
 def test_a_format_1_id_that_begins_like_a_course_keeps_its_answers(place, opened, sql):

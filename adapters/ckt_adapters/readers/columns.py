@@ -1,7 +1,7 @@
 """Gathering a table's columns into arrays, batch by batch, without an object for each row."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import count, islice
 from typing import Any, Protocol, TypeVar
 
@@ -22,11 +22,11 @@ class Column(Protocol):
     def add(self, batch: Batch) -> None: ...
 
 
-def gather(table: Table, columns: Iterable[Column | None], progress: Progress) -> Codes:
+def gather(table: Table, columns: Sequence[Column], progress: Progress) -> Codes:
     """Feed the table's rows to the columns, and give the line of each row."""
-    present, lines = [column for column in columns if column is not None], Growing(np.int32)
+    lines = Growing(np.int32)
     for batch in table.batches:
-        for column in present:
+        for column in columns:
             column.add(batch)
         lines.add(batch.lines)
         progress("reading rows", lines.size, None)

@@ -39,8 +39,11 @@ _SMALL = "holds small numbers that may be durations, but may also be the times o
 _ANSWER = "answer|response|attempt|submission|interaction|action|transaction|record|event|log|tx"
 _PERIOD = r"^(session|sitting|week|day|round|wave|occasion|visit|lesson(?= n))( no| nr| num\w*)?$"
 _PLACE = r"(question|problem|item) (index|idx|no|num\w*)$"
+_KCS = r"(kc|skill|concept|knowledge component)s?"
+_RANK = r"\d+( st| nd| rd| th)?|first|second(ary)?|third|primary|main|other|additional|extra"
 _TITLES = {
     "event_id": rf"(^|\b({_ANSWER})) ?(id|[ug]uid|key)$|^(answer|response) (no|nr|num\w*)$",
+    "more_kcs": rf"^(({_RANK}) {_KCS}|{_KCS} ({_RANK}))( id| name)?$|^{_KCS} (id|name) \d+$",
     "attempt": r"attempt|\b(re)?tr(y|ies)\b|submission",
     "scaffold": r"^(?!.*\b(count|n|num\w*|total)\b).*scaffold|\b(type|kind)$",
     "original": r"^(is )?(original|main)( problem| question)?$",
@@ -146,6 +149,8 @@ class Suspects:
             settled |= {"scaffold", "original"}
         if "ties" in settled:
             settled.add("order")
+        if "kcs" not in self._roles or self._options.kc_model:
+            settled.add("more_kcs")
         for role in (role for role in _TITLES if role not in settled):
             for at, words in self._words.items():
                 is_open = at in self._free or (role, at) == ("event_id", self._roles.get("order"))
@@ -154,7 +159,8 @@ class Suspects:
 
     def _gatherer(self, role: str, at: int, cells: list[str]) -> Ids | Numbers:
         # Numbers are far quicker to gather than text, as long as a float holds them exactly.
-        if role == "event_id" and not re.fullmatch(r"((0|[1-9]\d{0,13})\b,?)+", ",".join(cells)):
+        are_digits = re.fullmatch(r"((0|[1-9]\d{0,13})\b,?)+", ",".join(cells))
+        if role == "more_kcs" or (role == "event_id" and not are_digits):
             return Ids(self._table, at)
         return Numbers(self._table, at, values.scaffold if role == "scaffold" else values.count)
 
@@ -192,9 +198,11 @@ class Suspects:
     def _with_suspects(self, rows: Rows) -> Rows:
         for (role, at), column in self._watched.items():
             if isinstance(column, times.Times):
-                rows = self._time(rows, at, *column.readings(rows.line))
+                rows = self._time(rows, at, column)
             elif role == "order":
                 self._order(rows, at, column.array())
+            elif role == "more_kcs":
+                self._more_kcs(at, column.array())
             elif role in ("scaffold", "original"):
                 self._scaffolding(role, at, column.array())
             elif role not in self._roles:
@@ -205,8 +213,12 @@ class Suspects:
                 raise LogError(_about(self._table, at, "may say when answers were given", "time"))
         return rows
 
-    def _time(self, rows: Rows, at: int, time: Floats, day_first: Floats | None) -> Rows:
+    def _time(self, rows: Rows, at: int, column: times.Times) -> Rows:
         """Dates that go forward with the rows are their time, unless they have one."""
+        try:
+            time, day_first = column.readings(rows.line)
+        except LogError:  # They stay among the dates that are not used.
+            return rows
         answers, tied = _ties(rows)
         waits = np.diff(time[answers])[tied[1:]]
         if (waits < 0).any():
@@ -231,6 +243,14 @@ class Suspects:
             line = rows.line[answers[earlier.argmax() + 1]]
             doubt = f"may give the order of the answers, which would move line {line} up"
             raise LogError(_about(self._table, at, doubt, "order" if rows.time is None else "ties"))
+
+    def _more_kcs(self, at: int, cells: np.ndarray) -> None:
+        if not values.MISSING.issuperset(map(str.lower, set(cells.tolist()))):
+            first, other = (self._table.header[each] for each in (self._roles["kcs"], at))
+            doubt = f"steps may need the KCs in {shown(other)} too"
+            both, one = shlex.quote(f"kcs={first},{other}"), shlex.quote(first)
+            question = _asking(self._table.source, doubt, f"--column {both}", f"--kc-model {one}")
+            raise LogError(question)
 
     def _scaffolding(self, role: str, at: int, marks: Floats) -> None:
         least = 1 if re.search("scaffold|original|main", self._words[at]) else values.SAYS_SCAFFOLD
@@ -295,11 +315,12 @@ class Suspects:
         student, waits = rows.student.codes[at], np.diff(rows.time[at])
         same, recurs = np.diff(student) == 0, np.diff(rows.order[at]) == 0
         afresh, back = same & recurs & (np.abs(waits) > 0), same & (waits < 0)
-        against = (back & ~np.isin(student[1:], student[1:][afresh])).sum()
+        who = student[1:]
+        shows_it = np.isin(who, who[afresh]) & np.isin(who, who[back & ~recurs])
         doubt = "may start afresh in each sitting, and only break ties in time"
         question = _about(self._table, self._roles["order"], doubt, "ties", "--column ties=")
         plain = afresh.sum() > same.sum() / 20
-        return _holds(afresh.sum() * back.any(), against, 0.1, plain, question)
+        return _holds((afresh & shows_it).sum(), (back & ~shows_it).sum(), 0.1, plain, question)
 
     def _is_newest_first(self, rows: Rows) -> bool:
         """Whether the file runs back in time, and has ties, which then run backwards too."""

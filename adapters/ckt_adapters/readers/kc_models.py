@@ -1,13 +1,11 @@
 """An export's KC models: their columns, and the choice of one."""
 
 import re
-import shlex
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from ckt_adapters.readers import header
-from ckt_adapters.readers.formats import SYNONYMS
-from ckt_adapters.readers.reading import Request
+from ckt_adapters.readers.options import ReadOptions
 from ckt_adapters.readers.tables import Table
 from ckt_engine.errors import LogError, listed, shown
 from ckt_engine.log import Coded
@@ -18,9 +16,6 @@ MAX_KC_COLUMNS = 5_000
 """An export with 50 KC models has a few hundred."""
 
 _TITLE = re.compile(rf"(?:kc|knowledge[ _.]?component){header.BRACKETED}", re.IGNORECASE)
-_RANK = re.compile(
-    r"\d+(st|nd|rd|th)?|first|second(ary)?|third|primary|main|other|additional|extra"
-)
 
 
 class KCCounts(NamedTuple):
@@ -51,43 +46,21 @@ def columns_by_model(source: str, titles: Sequence[str]) -> dict[str, list[int]]
     return models
 
 
-def own_columns(
-    table: Table, found: int | None, request: Request, exact: bool
-) -> tuple[list[int], list[int]]:
-    """The columns of the KCs, and a numbered family of them that is yet to be asked about."""
-    options, name = request.options, request.options.columns.get("kcs")
-    own = header.chosen_for(table, "kcs", name) if name else [] if found is None else [found]
-    is_mapped = request.model is not None and bool(request.model.problems)
-    if exact or options.as_is or name == "" or len(own) > 1 or (is_mapped and not own):
-        return own, []
-    family = _numbered(table, found)
-    if family and options.kc_model is not None:
-        return [header.named(table, options.kc_model, "--kc-model")], []
-    return family[:1] or own, family
-
-
-def _numbered(table: Table, own: int | None) -> list[int]:
-    """Columns such as `skill1` and `skill2`, if the first is the KCs' own or they have none."""
-    stems = [_RANK.sub("", header.key(title)).removesuffix("s") for title in table.header]
-    if own is None:
-        usual = (
-            at for at, stem in enumerate(stems) if header.has([stem], " ".join(SYNONYMS["kcs"]))
-        )
-        own, batch = next(usual, None), table.peek()
-        if own is None or batch is None or set(batch.column(own)) <= {"", "0", "1"}:
-            return []
-    family = [at for at, stem in enumerate(stems) if stem == stems[own] != ""]
-    ranked = any(_RANK.search(header.key(table.header[at])) for at in family[1:])
-    return family if ranked and family[0] == own else []
-
-
-def join_or_choose(table: Table, family: Sequence[int]) -> LogError:
-    titles = [table.header[at][:100] for at in family[:40]]
-    return LogError(
-        f"{table.source}: the columns {listed(titles, 40)} all seem to hold KCs; if a step needs "
-        f"them all, pass --column {shlex.quote('kcs=' + ','.join(titles))}, and to go by one "
-        f"alone, name it as in --kc-model {shlex.quote(titles[0])}"
-    )
+def kc_columns(
+    table: Table, roles: header.Roles, options: ReadOptions
+) -> tuple[dict[str, list[int]], str | None, list[int]]:
+    """The table's KC models, the one chosen, and the KCs' columns, whose first joins `roles`."""
+    models, chosen, own = {}, None, [roles["kcs"]] if "kcs" in roles else []
+    if name := options.columns.get("kcs"):
+        own = header.chosen_for(table, "kcs", name)
+    elif name is None and (models := columns_by_model(table.source, table.header)):
+        if options.kc_model is not None or not own:
+            chosen = choose_model(table.source, models, options.kc_model)
+    elif name is None and options.kc_model:  # One of several plain columns.
+        own = header.matching(table.header, options.kc_model)[:1] or own
+    own = models[chosen] if chosen else own
+    roles.update({"kcs": own[0]} if own else {})
+    return models, chosen, own
 
 
 def model_named_in(title: str) -> str | None:

@@ -33,14 +33,7 @@ def read_table(whole: Table, form: Format, request: Request) -> Part:
     roles = header.find_roles(table, form.synonyms, options.columns)
     for role in ("original", "scaffold") if options.scaffolding else ():
         roles.pop(role, None)
-    titles = [] if "kcs" in options.columns else table.header
-    models = kc_models.columns_by_model(table.source, titles)
-    chosen = None
-    if models and (options.kc_model is not None or "kcs" not in roles):
-        chosen = kc_models.choose_model(table.source, models, options.kc_model)
-    is_settled = form.exact or bool(models)
-    own, family = kc_models.own_columns(table, roles.pop("kcs", None), request, is_settled)
-    kcs = models[chosen] if chosen else own
+    models, chosen, kcs = kc_models.kc_columns(table, roles, options)
     undecided = not (kcs or request.survey or request.is_mapped)
     if undecided and not models:
         way_out = "name it with --column kcs=NAME (or NAME,NAME), or pass a model that maps steps"
@@ -58,15 +51,12 @@ def read_table(whole: Table, form: Format, request: Request) -> Part:
         columns.by_role["kcs"] = columns.kcs(kcs)
     if levels:
         columns.by_role["unit"] = Repeated(table, list(levels), partial(columns.unit, levels))
-    together = columns.kcs(family) if family else None
     tagged = {name: columns.tag(name, places) for name, places in tags.items()}
     if undecided or request.survey:
         tagged |= {KC_MODEL + name: columns.kcs(places) for name, places in models.items()}
-    gatherers = [*columns.by_role.values(), together, *tagged.values(), suspects]
+    gatherers = [*columns.by_role.values(), *tagged.values(), suspects]
     rows = columns.rows(gather(table, gatherers, request.progress))
     count, rows = len(rows), attrs.evolve(rows, tags={n: tag.coded() for n, tag in tagged.items()})
-    if together and any(every != own for every, own in together.coded().beside(rows.kcs).values):
-        raise kc_models.join_or_choose(table, family)
     for name in (name for name in tags if tags[name][1:] and not any(rows.tags[name].values)):
         raise LogError(f"{table.source}: no column, and no type of condition, is {shown(name)}")
     rows = columns.own_work(suspects.judged(rows, columns.array("attempt")))

@@ -189,8 +189,9 @@ def are_dates(cells: list[str], words: str) -> bool:
         if not bare:  # 1.2.10 is likelier a section of a course.
             return bool(says_date or says_time or re.search(r"\d:\d\d|/|[a-z]|(19|20)\d\d", cell))
         recent = any(1e9 <= moment / TIME_UNITS[unit] < 2.2e9 for unit in _UNIX_UNITS)
-        real = recent or not math.isnan(_compact_seconds(moment))
-        return real or bool(says_date) or bool(says_time and not is_small(cell))
+        in_days = 40_000 < moment < 55_000 and (moment % 1 or says_time)  # From 2009 to 2050.
+        compact = not math.isnan(_compact_seconds(moment))
+        return bool(recent or in_days or compact or says_date or (says_time and not is_small(cell)))
 
     return 2 * sum(map(is_date, cells)) > len(cells)
 

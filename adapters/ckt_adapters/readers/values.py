@@ -27,7 +27,7 @@ TOTAL = re.compile(
 """The label of a row that sums up the others."""
 IS_TOTAL = "this row is a total of the others; remove it"
 
-SAYS_SCAFFOLD = 2
+SAYS_SCAFFOLD = math.inf
 
 _SPREADSHEET_ERROR = re.compile(r"#(N/?[ADVB]|[¡¿]?[A-Z]{3,12}(/0)?[!?])|Err:5\d\d")
 
@@ -124,7 +124,7 @@ def count(cell: str) -> float:
     """A number, or a flag as 1 or 0."""
     value = flag(cell) if (value := number(cell)) is None else value
     if value is None:
-        raise InputError(f"{shown(cell)} is not a number")
+        raise InputError(f"{shown(cell)} is no number; mend it, or --ignore its column")
     return float(value)
 
 
@@ -162,7 +162,7 @@ def flag(cell: str) -> bool | None:
     return bool(value) if value in (0, 1) else None
 
 
-def scaffold(cell: str) -> int:
+def scaffold(cell: str) -> float:
     """1 for a flag that is set or an id that is there, and more for a word that says scaffold."""
     word = readable(cell).strip().lower()
     is_set = word not in MISSING and word not in ("main", "original") and flag(cell) is not False

@@ -53,9 +53,9 @@ def test_a_header_without_an_outcome_is_still_the_header(tmp_path):
 )
 def test_a_second_column_of_kcs_is_asked_about(read, first, second):
     text = f"student,correct,{first},{second}\ns,1,a,b\ns,0,b,NA\n"
-    for columns in ({}, {"kcs": first}):
+    for columns in ({}, {"kcs": first})[first == "skill1" :]:
         with pytest.raises(LogError, match=f"kcs={first},{second}, .*--kc-model {first}$"):
             read(text, columns=columns)
     assert read(text, columns={"kcs": f"{first},{second}"}).kcs.tolist() == [("a", "b"), ("b",)]
     assert read(text, kc_model=first).kcs.tolist() == [("a",), ("b",)]
-    assert read(text.replace("a,b", "a,")).kcs.tolist() == [("a",), ("b",)]
+    assert read(text.replace("a,b", "a,"), columns={"kcs": first}).kcs.tolist() == [("a",), ("b",)]

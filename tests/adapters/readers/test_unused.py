@@ -36,6 +36,7 @@ def test_a_column_that_plainly_holds_the_answers_time_is_used(title, cells):
         ("updated_at", (1693900001, 1693800001), "time"),
         ("week", (2, 1), "order"),
         ("Session", (3, 1), "order"),
+        ("x", (45366.25, 45365.5), "time"),
         ("zeit", (1693900001, 1693800001), "time"),
         ("submission_id", (71, 70), "order"),
         ("TrialIndex", (2, 1), "order"),
@@ -178,7 +179,7 @@ def test_a_kind_of_question_may_say_that_it_is_scaffolding():
     with pytest.raises(LogError, match="--column scaffold=problemType"):
         read_log(rows)
     assert read_log(rows, columns={"scaffold": "problemType"}).skipped == {"scaffolding": 1}
-    assert len(read_log(beside("problemType", 0, 1))) == 2
+    assert len(read_log(beside("problemType", 0, 1, 2))) == 3
 
 
 def test_a_sessions_start_does_not_hide_the_answers_time_nor_is_it_given_up():

@@ -160,7 +160,7 @@ class _Desk:
         self._pace = random.Random(stable_hash(room.seed, name)).lognormvariate
         self._state, self._seconds = tracer.start(), 0.0
         self._answers, self._served, self._credited = list[Event](), list[str](), set[str]()
-        self._wasted, self._stuck = 0, False
+        self._wasted, self._stuck, self._finished = 0, False, False
 
     def take_test(self) -> None:
         while problem := self._select(self._state, placement=True, time=self._now).problem:
@@ -175,6 +175,7 @@ class _Desk:
         while True:
             decision = self._select(self._state, time=self._now)
             self._stuck |= bool(decision.stuck)
+            self._finished |= decision.status == "mastered"  # A later lapse does not undo it.
             term_over = self._seconds >= (room.days or math.inf) * DAY
             if term_over or len(self._served) == room.limit or len(self._answers) >= patience:
                 return decision
@@ -216,7 +217,7 @@ class _Desk:
             "false_mastery": len(unknown) / (len(kcs) or 1),
         }
         cause = "limit" if last.status in ("selected", "stuck") else last.status
-        return Outcome(self._name, answers, figures, None if finished else cause)
+        return Outcome(self._name, answers, figures, None if finished or self._finished else cause)
 
     def _work(self, problem: str, *, learn: bool) -> None:
         """Answer each step. Wide steps take longer, and so do failed ones."""

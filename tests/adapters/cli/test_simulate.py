@@ -43,7 +43,8 @@ def test_a_whole_course_is_run_and_its_log_marks_the_placement_test(ckt, tmp_pat
     found = ckt("simulate", *asked, *few, "--out", tmp_path / "log.csv", "--json").json()
     assert (found["lessons"], found["curriculum"]) == (list(lessons), {"kcs": 2, "problems": 2})
     assert found["runs"][0]["answers"] > found["runs"][0]["steps"]
-    assert len(read_log(tmp_path / "log.csv")) == round(3 * found["runs"][0]["answers"])
+    log, [run] = read_log(tmp_path / "log.csv"), found["runs"]
+    assert (len(log), log.learn.sum()) == (round(3 * run["answers"]), round(3 * run["steps"]))
     assert " credited " in ckt("simulate", *asked, *few).out
 
 

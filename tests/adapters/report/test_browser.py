@@ -41,7 +41,7 @@ def test_no_text_overlaps_or_leaves_the_page(paged, opened, log_file, width, med
         for who, event in random_answers(1, students=3, longest=90, units=("A", f"B{long}"))[1]
     ]
     audit = "audit", log_file(answers), "--params", "0.5,0.3,0.2,0.1"
-    for words in audit, ("simulate", "--students", 3):
+    for words in audit, ("simulate", "--students", 2, "--max-problems", 9):
         tab = opened(paged(*words).path, width)
         tab.emulate_media(media=media)
         assert tab.evaluate(MISPLACED_TEXT) == []

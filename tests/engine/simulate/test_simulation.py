@@ -129,6 +129,12 @@ def test_over_a_term_a_finished_student_comes_back_for_reviews_that_space_out():
     assert 3 <= len(gaps) <= 15
 
 
+def test_a_student_who_lapses_in_a_late_review_has_still_finished():
+    model = drill(Params(0.3, 0.1, 0.2, 0.1, forget=2))
+    run = one_run(model, scripted("111" + "0" * 20), students=1, review=True, days=3)
+    assert (run.errors_running.mean > 0, run.unfinished.mean) == (True, 0)
+
+
 def test_placement_spares_those_who_know_the_course():
     model = course().evolve(prerequisites={"b": ["a"], "c": ["b"], "d": ["c"]})
     truth = Model(default=Params(1, 0, 0, 0))

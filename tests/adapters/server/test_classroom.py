@@ -57,7 +57,7 @@ def test_scores_times_placements_and_tags_reach_the_engine(post, engine):
     assert post("observations", **answer, event_id="1")["after"] == expected.after
     assert engine.records("ada")[0].event.meta == answer["meta"]
     later = post("prediction", **ONES, time="1970-01-05")["predicted"]
-    assert later == pytest.approx(0.2 + 0.75 * expected.after["add"] / 2)
+    assert later == engine.predict("ada", **ONES, time=4 * DAY) < engine.predict("ada", **ONES)
     post("regrades", event_id="1", score=0.1)
     assert engine.history("ada")[0].score == 0.1
 

@@ -171,8 +171,11 @@ class PostgresSession(Session):
         return self.rows(_IDENTITY)
 
     def _lay_out(self, *statements: str) -> None:
-        for statement in *statements, f"COMMENT ON TABLE ckt_format IS '{secrets.token_hex(8)}'":
+        for statement in statements:
             self.change(statement)
+        self.change(f"COMMENT ON TABLE ckt_format IS '{secrets.token_hex(8)}'")
+        # A state is mostly digests, which the server would try to compress at every answer.
+        self.change("ALTER TABLE ckt_states ALTER state SET STORAGE EXTERNAL")
 
     def _respell(self, table: str, column: str) -> None:
         odd = rf"SELECT DISTINCT {column} FROM {table} WHERE {column} ~ '[^\x01-\x1d\x1f-\x7f]'"

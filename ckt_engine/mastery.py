@@ -99,10 +99,13 @@ def proven_by_known(proven: Number, before: Number, after: Number, promotes: Num
     return where(promotes, promoted, smaller(proven, after))
 
 
-def progress(proven: float, threshold: float, record: str) -> float:
+def progress(proven: float, prior: float, threshold: float, record: str) -> float:
     """How far an unmastered KC has come, by either way to mastery. No error raises it."""
     run = min(len(record) - len(record.rstrip(RIGHT)), SURE_RUN - 1)
-    return 1 - (1 - 0.9 * min(proven / threshold, 1)) * (1 - run / SURE_RUN)
+    climbed = (
+        min((proven - prior) / (threshold - prior), 1) if prior < min(proven, threshold) else 0
+    )
+    return 1 - (1 - 0.9 * climbed) * (1 - run / SURE_RUN)
 
 
 class Rest(NamedTuple):

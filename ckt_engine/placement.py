@@ -67,8 +67,10 @@ class Placement:
         return Decision(chosen.id, "selected", reason, chosen.kcs)
 
     def credits(self, state: State) -> frozenset[str]:
-        """The KCs that are surely known. An error in practice outweighs any inference."""
-        failing = {kc for kc, belief in state.beliefs.items() if belief.own_record.endswith(WRONG)}
+        """The KCs that are surely known. An error in practice outweighs any inference, and so
+        does a teacher's word that the KC is not mastered, which leaves nothing proven."""
+        beliefs = state.beliefs.items()
+        failing = {kc for kc, it in beliefs if it.own_record.endswith(WRONG) or not it.proven}
         chances = self._chances(state) if state.placement else {}
         return frozenset(kc for kc in chances if chances[kc] >= SURE) - failing
 

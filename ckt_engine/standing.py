@@ -36,7 +36,7 @@ class Reader:
         self._plain = not (self.timed or rule.declared.parameters or rule.declared.memory)
 
     def belief(self, state: State, kc: str) -> Belief:
-        return state.beliefs.get(kc) or self._starts.get(kc) or self._start(kc)
+        return state.beliefs.get(kc) or self._start_of(kc)
 
     def settled(self, earned: Earned, beliefs: Mapping[str, Belief]) -> Earned:
         """What was earned under any model, and all that this one grants."""
@@ -138,7 +138,9 @@ class Reader:
                 expected=self.expected(state, kc, now, effects[kc]),
                 progress=1.0
                 if mastered
-                else mastery.progress(belief.proven, threshold, belief.record),
+                else mastery.progress(
+                    belief.proven, self._start_of(kc).known, threshold, belief.record
+                ),
                 due_at=due_at,
             )
         return standings
@@ -242,6 +244,9 @@ class Reader:
 
     def _predicted(self, state: State, names: Sequence[str], now: float | None) -> float:
         return self._rule.predict(self.recall(state, names, now)[0])
+
+    def _start_of(self, kc: str) -> Belief:
+        return self._starts.get(kc) or self._start(kc)
 
     def _start(self, kc: str) -> Belief:
         prior = self._model.prior(kc)

@@ -197,3 +197,11 @@ def test_answers_stored_in_format_1_without_a_view_all_still_count():
     ]
     engine.store.rewrite("ada", 0, records, engine.tracer.start()._replace(fingerprint="old"))
     assert engine.mastery("ada")["multiply"] == pytest.approx(0.728, abs=5e-4)
+
+
+def test_a_progress_bar_starts_empty_and_grows_with_each_right_answer():
+    engine, bars = Engine(Model({"a": ROUGH}, {"a": {"s": ["a"]}})), []
+    for _ in range(4):
+        bars.append(engine.progress("ada")["a"].progress)
+        answer(engine, "a", [1])
+    assert 0 == bars[0] < bars[1] < bars[2] < bars[3] == 1

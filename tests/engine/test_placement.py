@@ -138,3 +138,10 @@ def test_a_state_keeps_a_bounded_number_of_answers_through_encoding():
     assert tracer.select(state, placement=True, limit=1000).status == "placed"
     assert tracer.credit(state).kcs == tuple(sorted(KCS))
     assert Tracer(Model({"other": LADDER.kcs["add"]})).credit(state).kcs == ()
+
+
+def test_a_kc_that_a_teacher_calls_unmastered_is_not_credited():
+    engine = Engine(LADDER)
+    sit(engine, KCS)
+    engine.assign("ada", "ratios", mastered=False)
+    assert engine.place("ada") == set(KCS[:-1])

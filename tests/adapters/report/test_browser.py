@@ -16,7 +16,9 @@ def test_a_table_sorts_by_number_and_by_name(paged, opened):
     assert served[0] >= 1000 > served[-1]  # Sorting these as text would misplace them.
     for expected, order in (served, "descending"), (served[::-1], "ascending"):
         table.get_by_role("button", name="Problems served").click()
-        assert table.locator("td:last-child").all_inner_texts() == [f"{n:,}" for n in expected]
+        assert table.locator("tbody td:last-child").all_inner_texts() == [
+            f"{n:,}" for n in expected
+        ]
         assert table.locator("[aria-sort]").get_attribute("aria-sort") == order
     table.get_by_role("button", name="Skill").press("Enter")
     names = table.locator("tbody th").all_inner_texts()

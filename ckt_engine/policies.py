@@ -13,6 +13,7 @@ import numpy as np
 
 from ckt_engine import validation
 from ckt_engine.declarations import rule_for, rule_name
+from ckt_engine.errors import InputError
 from ckt_engine.evaluate.folds import Folds
 from ckt_engine.evaluate.groups import Groups, Totals
 from ckt_engine.evaluate.stopping import SAMPLE, Policy, Practice
@@ -30,6 +31,7 @@ THRESHOLDS = 0.9, 0.95, 0.98
 MIN_SUCCESSES = 0.0, 0.8, 0.85, 0.9
 _LONG_PRACTICE = 10  # Attempts on a KC, after which a policy that has not stopped `never` does.
 _TRAINING_STEPS = 125_000  # More adds little to a fit.
+_FEW_STUDENTS = 50
 _NEGLIGIBLE_SHARE = 0.01
 
 Record: TypeAlias = dict[str, Any]
@@ -113,6 +115,8 @@ def policies(
     model = model or UNFITTED
     rule = rule_for(model, rule)
     shards, census = sharded(log, model, by=by)
+    if refit and census.students < 2:
+        raise InputError("one student cannot be judged by a fit to others: give a model")
     some = sample_of(shards, sample)
     judges = [(np.ones(len(some), bool), model)]
     if refit:
@@ -142,6 +146,10 @@ def policies(
         notes.append(
             f"The figures are for a sample: {len(some.student.values):,} of {census.students:,} "
             f"students, with {len(some):,} of {census.steps:,} steps."
+        )
+    if len(some.student.values) < _FEW_STUDENTS:
+        notes.append(
+            f"With under {_FEW_STUDENTS} students, a few points' difference may be chance."
         )
     default, every = skips[tried["default"]], np.ones(len(some), bool)
     ratios = {"share": (default, every), "success": (default & some.correct, default)}

@@ -103,8 +103,11 @@ class Groups:
     @property
     def verdict(self) -> str:
         """A sentence for each measure. A difference counts only if its interval excludes 0."""
-        judged = [measure for measure in _JUDGED if measure in self.records[0]]
-        return " ".join(f"{_JUDGED[measure]} {self._finding(measure)}." for measure in judged)
+        judged = (measure for measure in _JUDGED if measure in self.records[0])
+        return " ".join(filter(None, map(self._finding, judged))) or (
+            f"The groups in {shown(self.by)} cannot be compared: that takes 2 to {_MOST_GROUPS} of "
+            f"them, each with {FEWEST_STUDENTS} students who came back to a KC."
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {"by": self.by, "verdict": self.verdict, "groups": self.records}
@@ -117,17 +120,15 @@ class Groups:
             if row["group"] and (interval := row[f"{measure}_difference_interval"])
         ]
         if not tested:
-            return (
-                f"cannot be compared by {shown(self.by)}: that takes 2 to {_MOST_GROUPS} groups, "
-                f"each with {FEWEST_STUDENTS} students who came back to a KC"
-            )
+            return ""
         clear = [each for each in tested if each[2] > 0 or each[3] < 0]
         gaps = [
             f"{100 * gap:+z.1f} points in {shown(name)} ({100 * low:+z.1f} to {100 * high:+z.1f})"
             for name, gap, low, high in clear or tested
         ]
         finding = "differs" if clear else "does not clearly differ"
-        return f"{finding} from that in {shown(reference['group'])}: {listed(gaps, 3, str)}"
+        against = f"from that in {shown(reference['group'])}"
+        return f"{_JUDGED[measure]} {finding} {against}: {listed(gaps, 3, str)}."
 
 
 def compare_groups(log: Log | Shards[Log], by: str, model: Model | None = None) -> Groups:

@@ -66,9 +66,15 @@ def test_without_a_model_no_student_is_judged_by_a_fit_that_saw_them():
 def test_a_sample_is_of_whole_students_and_is_owned_up_to():
     found = policies(one_kc_log(*[[1] * 10] * 9), MODEL, sample=25)
     assert (found.students, found.steps) == (3, 30)
-    assert "3 of 9 students" in found.notes[-1]
+    assert "3 of 9 students" in found.notes[1]
+    assert policies(one_kc_log(*[[1] * 10] * 9), sample=1).students == 1
     with pytest.raises(InputError, match="a sample takes 1 step or more"):
         policies(one_kc_log([1]), MODEL, sample=0)
+
+
+def test_one_student_needs_a_model():
+    with pytest.raises(InputError, match="give a model"):
+        policies(one_kc_log([1]))
 
 
 def test_a_log_in_which_nothing_is_skipped_says_so():

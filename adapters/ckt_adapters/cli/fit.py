@@ -30,6 +30,7 @@ from ckt_engine.fit.space import Target
 from ckt_engine.maintenance.coverage import summary, unfinishable
 
 _SHOWN = 15
+_ESTIMATE = "{:.3f} ({:.2f} to {:.2f})"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -117,12 +118,20 @@ def _settings(texts: list[str], option: str, count: int) -> list[tuple[Target, l
 def _text(fitted: Fit, out: str) -> str:
     busiest = sorted(fitted.by_kc, key=lambda kc: -kc["steps"])[:_SHOWN]
     rows = [
-        [kc["kc"], kc["steps"], *(f"{kc[name]:.3f}" for name in fitted.pooled)] for kc in busiest
+        [
+            kc["kc"],
+            kc["steps"],
+            *(_ESTIMATE.format(kc[name], *kc["intervals"][name]) for name in fitted.pooled),
+        ]
+        for kc in busiest
     ]
     pooled = [f"{value:.3f}" for value in fitted.pooled.values()]
     parts = [
         f"{fitted.summary}\n{skipped_rows(fitted.skipped)}",
-        table(["KC", "steps", *fitted.pooled], [*rows, ["(pooled)", None, *pooled]]),
+        table(
+            ["KC, with 95% intervals", "steps", *fitted.pooled],
+            [*rows, ["(pooled)", None, *pooled]],
+        ),
     ]
     if len(fitted.by_kc) > _SHOWN:
         parts[-1] += f"\nThese are the {_SHOWN} KCs with the most steps; the model has them all."
@@ -130,7 +139,7 @@ def _text(fitted: Fit, out: str) -> str:
     for warning in fitted.warnings:
         by_kind[warning["kind"]].append([warning["kc"], warning["detail"]])
     for kind, kcs in by_kind.items():
-        parts.append(table([f"Warning: {kind}", ""], kcs[:_SHOWN], longest=80))
+        parts.append(table([f"Warning: {kind}", ""], kcs[:_SHOWN], longest=140))
         if len(kcs) > _SHOWN:
             parts[-1] += f"\n... and {len(kcs) - _SHOWN:,} more, which --json lists."
     return "\n\n".join([*parts, f"Wrote {out}."])

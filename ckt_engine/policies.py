@@ -140,7 +140,7 @@ def policies(
         "Each half of the students is judged by a fit to the other half."
         if refit
         else "The model is taken not to have seen these students. If it was fitted to them, these "
-        "figures flatter it: use refit (--refit)."
+        "figures flatter it: have it refitted (--refit)."
     ]
     if len(some) < census.steps:
         notes.append(

@@ -36,7 +36,8 @@ def test_replay_gives_one_prediction_for_an_answer_logged_as_a_row_per_kc(ckt):
     save_model(Model({"a": USUAL, "b": Params(0.95, 0.1, 0.2, 0.1)}), "model.json")
     text = "student,event_id,kcs,correct\ns,7,a,0\ns,7,b,0\n"
     rows = replayed(ckt, text, "--model", "model.json")
-    assert ",".join(rows[0]) == "student,problem,step,kc,correct,predicted,before,after"
+    header = "student,problem,step,kc,correct,predicted,before,after,calibrated,mastered"
+    assert ",".join(rows[0]) == header
     assert [float(row["predicted"]) for row in rows] == pytest.approx([0.35465] * 2)
     assert [float(row["after"]) for row in rows] == pytest.approx([0.192671, 0.935988], abs=1e-6)
 

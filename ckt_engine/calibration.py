@@ -24,8 +24,8 @@ from ckt_engine.safeguards import smaller
 class Familiarity(NamedTuple):
     """The inputs that come from the student's earlier first attempt at this very step."""
 
-    met_before: Number = 0.0
-    right_last_time: Number = 0.0
+    met_before: Number
+    right_last_time: Number
 
     @classmethod
     def of(cls, last_outcome: bool | None) -> Self:
@@ -44,7 +44,8 @@ def _track_inputs(track: str, *memories: str) -> tuple[str, ...]:
 
 STUDENT_INPUTS = _track_inputs("student", "long", "medium", "short")
 KC_INPUTS = _track_inputs("kc", "long", "short")
-INPUTS = ("intercept", "tracer", *STUDENT_INPUTS, *KC_INPUTS, *Familiarity._fields)
+TRACER_INPUTS = ("intercept", "tracer")
+INPUTS = (*TRACER_INPUTS, *STUDENT_INPUTS, *KC_INPUTS, *Familiarity._fields)
 """The names of the weights. A model that lacks one has 0 for it, so the list can grow."""
 _UNNAMED_INPUTS = INPUTS[:14]  # Formats 1 and 2 list these weights in order.
 
@@ -156,30 +157,33 @@ class Calibration:
     def student_effect(self, form: Form) -> float:
         """What the track of all the student's answers adds to the log-odds."""
         inputs = features(*_track(form, WHOLE_STUDENT), self.longest[0])
-        return float(sum(map(mul, self._by_group[0], inputs)))
+        return float(sum(map(mul, self._vectors[STUDENT_INPUTS], inputs)))
 
     def kc_effect(self, form: Form, kc: str) -> float:
         """What a KC's track and offset add. A step takes the mean over its KCs."""
         inputs = features(*_track(form, kc), self.longest[1]) if kc in form else ()
-        return float(sum(map(mul, self._by_group[1], inputs), self.kcs.get(kc, 0.0)))
+        return float(sum(map(mul, self._vectors[KC_INPUTS], inputs), self.kcs.get(kc, 0.0)))
 
     def step_effect(self, familiarity: Familiarity) -> Number:
-        return sum(map(mul, self._by_group[2], familiarity))
+        return sum(map(mul, self._vectors[Familiarity._fields], familiarity))
 
     def chance(self, predicted: float, added: float) -> float:
         """The layer's prediction, from the tracer's and the sum of the effects and offsets."""
-        chance, (intercept, slope) = min(max(predicted, SUREST), 1 - SUREST), self._by_group[3]
+        chance, (intercept, slope) = (
+            min(max(predicted, SUREST), 1 - SUREST),
+            self._vectors[TRACER_INPUTS],
+        )
         return _logistic(intercept + slope * _log_odds(chance) + added)
 
     def needed(self, chance: float, added: float) -> float:
         """The inverse of `chance`: what the tracer must predict for the layer to say this."""
-        intercept, slope = self._by_group[3]
+        intercept, slope = self._vectors[TRACER_INPUTS]
         return _logistic((_log_odds(chance) - intercept - added) / max(slope, SUREST))
 
     @cached_property
-    def _by_group(self) -> list[list[float]]:
-        groups = STUDENT_INPUTS, KC_INPUTS, Familiarity._fields, ("intercept", "tracer")
-        return list(map(self.weights_of, groups))
+    def _vectors(self) -> dict[tuple[str, ...], list[float]]:
+        groups = TRACER_INPUTS, STUDENT_INPUTS, KC_INPUTS, Familiarity._fields
+        return {inputs: self.weights_of(inputs) for inputs in groups}
 
 
 def _log_odds(chance: float) -> float:

@@ -55,7 +55,7 @@ class Recent(NamedTuple):
         seen = self.seen
         if not retry and (remember or view is not None):
             seen += serving_key(number, problem, view) + step_key(problem, step)
-            seen = (seen + bytes([answer.correct]))[-RECENT_STEPS * ENTRY_BYTES :]
+            seen = (seen + (b"\1" if answer.correct else b"\0"))[-RECENT_STEPS * ENTRY_BYTES :]
         return Recent(max(number, self.servings), number, problem, view, settled, seen), retry
 
     def has_answered(self, step: str) -> bool:

@@ -10,7 +10,7 @@ import attrs
 
 from ckt_engine import mastery
 from ckt_engine.declarations import calibration_for
-from ckt_engine.events import AnyEvent, Assignment, Credit, Event, heirs, split_off
+from ckt_engine.events import AnyEvent, Assignment, Credit, Event, Reset, heirs, split_off
 from ckt_engine.mastery import Earned, Fact
 from ckt_engine.state import State
 from ckt_engine.store.curriculum import Curriculum
@@ -240,14 +240,14 @@ def unjudged(records: Iterable[Record]) -> list[Record]:
 
 def _worth(record: Record) -> float:
     """Above 0 for a success, below for a setback, and 0 for an event that was retracted."""
-    match counted([record]):
-        case []:
-            return 0
-        case [Event() as answer]:
-            return answer.credit if answer.correct else answer.credit - 1
-        case [Credit() | Assignment(mastered=True)]:
+    if not (events := counted([record])):
+        return 0
+    match event := events[0]:
+        case Event():
+            return event.credit if event.correct else event.credit - 1
+        case Credit() | Assignment(mastered=True):
             return 1
-        case [Assignment(known=float(known))]:
-            return known - 0.5
-        case _:
+        case Assignment():
+            return -1 if event.known is None else event.known - 0.5
+        case Reset():
             return -1

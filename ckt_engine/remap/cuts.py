@@ -241,10 +241,11 @@ class Cutter:
 
     def _turns(self) -> list[Flags]:
         """The steps that usually come after each of some points, where a new skill may begin."""
-        usual = np.bincount(self.answers.step, self.answers.met, self.steps) / self._counts.clip(1)
-        shares = np.linspace(0, 1, _MOST_TURNS + 2)[1:-1]
-        points = np.quantile(usual[self.answers.step], shares, method="lower")
-        return [usual > point for point in np.unique(points)]
+        step, met = self.answers.step, self.answers.met
+        usual = np.bincount(step, met, self.steps) / self._counts.clip(1)
+        points = np.quantile(usual[step], np.linspace(0, 1, _MOST_TURNS + 2)[1:-1], method="lower")
+        in_order = usual[step].var() > met.var() / 4
+        return [usual > point for point in np.unique(points) if in_order]
 
     def _lesser(self, side: Flags) -> Flags:
         """The side without the steps that could not be placed, or else with the fewer answers."""

@@ -16,7 +16,7 @@ from ckt_engine.replay import Replay
 from ckt_engine.rules import KC, after_correct, after_error, success
 
 _MOST_CURVES = 20
-_MOST_STUDENTS = 300  # For the estimate of practice.
+_MOST_STUDENTS = 200  # For the estimate of practice.
 _MOST_FURTHER_ANSWERS = 50
 
 

@@ -106,8 +106,10 @@ def _edit(search: Regrouper, free: set[str], weighed: Flags, locks: Locks) -> Ed
         patched.take_up(search.data.changed(edited.changes), edited.model)
         touched = free.intersection(change.kc for change in edited.changes)
         search.split(patched.parts(touched, "transfer"), "transfer")
-        edited = edit() if len(search.found) > found else edited
-        search.take_up(search.data.changed(edited.changes), edited.model)
+        if len(search.found) > found:
+            edited = edit()
+            patched.take_up(search.data.changed(edited.changes), edited.model)
+        search.data, search.background = patched.data, patched.background
     return edited
 
 

@@ -2,27 +2,28 @@
 
 import os
 import re
+import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
-from ckt_adapters.stores.formats import set_up
+from ckt_adapters.stores.formats import COURSES_TABLE, ERASED_TIME, FORMAT_TABLE, NOTICE, set_up
 from ckt_adapters.stores.rows import Row, seal
-from ckt_adapters.stores.session import Session
-from ckt_adapters.stores.sql import CLAIM, REPLACE_STATE, SQLStore, unusable
+from ckt_adapters.stores.sql import CLAIM, REPLACE_STATE, Session, SQLStore, unusable
 from ckt_engine import State
 from ckt_engine.errors import InputError, StoreError, StoreUnavailableError, needs_extra
 from ckt_engine.store.erasure import ErasedError
-from ckt_engine.store.protocol import logger
+from ckt_engine.store.protocol import MAX_LENGTH, logger
 
 with needs_extra("postgres"):
     import psycopg
-    from psycopg.abc import PQGen
+    from psycopg.abc import Buffer, PQGen
+    from psycopg.adapt import Loader
     from psycopg.conninfo import conninfo_to_dict, make_conninfo
+    from psycopg.pq import Format
+    from psycopg.rows import tuple_row
     from psycopg_pool import ConnectionPool
-
-    from ckt_adapters.stores.postgres_tables import PostgresSession
 
 T = TypeVar("T")
 
@@ -44,6 +45,160 @@ _LIMITS = """
 _DURABLE = """
     SELECT set_config('synchronous_commit', 'on', $1)
     WHERE current_setting('synchronous_commit') = 'off'"""
+
+_SCHEMA_LOCK = int.from_bytes(b"ckt")
+
+_TABLES = (
+    FORMAT_TABLE,
+    "CREATE TABLE ckt_learners (student TEXT NOT NULL PRIMARY KEY, version BIGINT NOT NULL)",
+    """CREATE TABLE ckt_events (
+        student TEXT NOT NULL, position BIGINT NOT NULL, event_id TEXT,
+        event TEXT NOT NULL, result TEXT, amendment TEXT,
+        PRIMARY KEY (student, position), UNIQUE (student, event_id))""",
+    """CREATE TABLE ckt_states (
+        student TEXT NOT NULL, fingerprint TEXT NOT NULL,
+        covered BIGINT NOT NULL, state BYTEA NOT NULL, PRIMARY KEY (student, fingerprint))""",
+)
+_FROM_FORMAT_1 = (
+    "ALTER TABLE ckt_students RENAME TO ckt_learners",
+    f"UPDATE ckt_learners SET version = ((version | (1::bigint << 62)) & ~{MAX_LENGTH}) + events",
+    "ALTER TABLE ckt_learners ALTER events DROP NOT NULL",  # A view of the host's may depend on it.
+    "ALTER TABLE ckt_events DROP CONSTRAINT ckt_events_amendment_check",
+)
+_NEW_IN_FORMAT_2 = (
+    "CREATE INDEX ckt_roster_order ON ckt_learners ({name})",
+    f"CREATE TABLE ckt_erased (mark TEXT NOT NULL PRIMARY KEY, {ERASED_TIME})",
+    COURSES_TABLE,
+    """CREATE OR REPLACE FUNCTION ckt_refuse(notice TEXT) RETURNS TEXT
+        STABLE STRICT LANGUAGE plpgsql AS 'BEGIN RAISE USING MESSAGE = notice; END'""",
+    """CREATE VIEW ckt_students AS SELECT student, version, {length} AS events FROM ckt_learners
+        WHERE (SELECT ckt_refuse(notice) FROM ckt_format) IS NULL""",
+)
+_FROM_FORMAT_2 = (
+    "ALTER TABLE ckt_roster RENAME TO ckt_learners",
+    f"ALTER TABLE ckt_erased ADD COLUMN {ERASED_TIME}",
+    f"""CREATE VIEW ckt_roster AS SELECT * FROM ckt_learners
+        WHERE (SELECT ckt_refuse('{NOTICE}')) IS NULL OFFSET 0""",  # OFFSET makes it read-only.
+)
+# Which store a connection leads to. The table's comment is random, and tells two servers apart.
+_IDENTITY = """
+    SELECT current_database()::text, relnamespace::regnamespace::text,
+        obj_description(oid, 'pg_class')
+    FROM pg_class WHERE oid = to_regclass('ckt_format')"""
+_ADD = """
+    INSERT INTO ckt_events SELECT $1, *
+    FROM unnest($2::bigint[], $3::text[], $4::text[], $5::text[], $6::text[])"""
+
+_HOLD_ANY_TEXT = ("UTF8", "SQL_ASCII")
+_ESCAPE = "\x1e"
+_TO_ESCAPE, _ESCAPED = re.compile(f"[^\0-\x7f]|{_ESCAPE}"), re.compile(f"{_ESCAPE}(.{{6}})")
+
+
+class _TextLoader(Loader):
+    """Where the client's encoding is SQL_ASCII, the driver would give text as bytes."""
+
+    format = Format.BINARY
+
+    def load(self, data: Buffer) -> str:
+        return bytes(data).decode()
+
+
+class PostgresSession(Session):
+    """`prepare` is for a connection that keeps its server process, as none does behind a pooler."""
+
+    words: ClassVar = {
+        "records": "ckt_events",
+        # OFFSET makes it a look-up for each student. For a class, a plain join scans every event.
+        "pending": """LATERAL (
+            SELECT * FROM ckt_events
+            WHERE student = s.student AND position >= coalesce(c.covered, 0) OFFSET 0)""",
+        "name": 'student COLLATE "C"',
+        "secret": "NULL",
+        "among": "= ANY($1)",
+        "pairs": "json_each_text($1::text::json)",
+    }
+
+    def __init__(self, connection: psycopg.Connection[Any], prepare: bool = False) -> None:
+        self.connection = connection
+        self._prepare = None if prepare else False
+        self._escapes = connection.info.parameter_status("server_encoding") not in _HOLD_ANY_TEXT
+        # A cursor that repeats its statement reuses its adapters.
+        self._cursors: dict[str, psycopg.RawCursor[Any]] = {}
+
+    def run(self, statement: str, *values: object) -> psycopg.RawCursor[Any]:
+        if statement not in self._cursors:
+            cursor = psycopg.RawCursor(self.connection, row_factory=tuple_row)
+            if self.connection.info.encoding == "ascii":
+                cursor.adapters.register_loader("text", _TextLoader)
+            self._cursors[statement] = cursor
+        cursor = self._cursors[statement]
+        return cursor.execute(
+            self.in_dialect(statement), values, prepare=self._prepare, binary=True
+        )
+
+    def many(self, values: Sequence[str] | Sequence[int]) -> object:
+        return list(values)
+
+    def spelled(self, name: str) -> str:
+        """ASCII is all that every server encoding holds."""
+        if not self._escapes:
+            return name
+        return _TO_ESCAPE.sub(lambda found: f"{_ESCAPE}{ord(found[0]):06x}", name)
+
+    def name(self, spelled: str) -> str:
+        if not self._escapes:
+            return spelled
+        return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), spelled)
+
+    def enrol(self, student: str, version: int) -> bool:
+        statement = "INSERT INTO ckt_learners VALUES ($1, $2) ON CONFLICT DO NOTHING"
+        return bool(self.change(statement, self.key(student), version))
+
+    def add(self, student: str, rows: Sequence[Row]) -> None:
+        keyed = [row._replace(event_id=self.event_key(student, row.event_id)) for row in rows]
+        if keyed:
+            self.change(_ADD, self.key(student), *map(list, zip(*keyed, strict=True)))
+
+    def drop(self, student: str, positions: Collection[int]) -> None:
+        statement = "DELETE FROM ckt_events WHERE student = $2 AND position = ANY($1::bigint[])"
+        self.change(statement, list(positions), self.key(student))
+
+    def strike_off(self, student: str) -> bool:
+        return bool(self.change("DELETE FROM ckt_learners WHERE student = $1", self.key(student)))
+
+    def reserve(self, course: str) -> bool:
+        statement = "SELECT pg_try_advisory_xact_lock('ckt_courses'::regclass::int, hashtext($1))"
+        return bool(self.rows(statement, self.spelled(course))[0][0])
+
+    def has_store(self) -> bool:
+        statement = "SELECT 1 FROM pg_class WHERE relname = $1 AND pg_table_is_visible(oid)"
+        return bool(self.rows(statement, "ckt_format"))
+
+    @contextmanager
+    def changing_tables(self) -> Iterator[None]:
+        with self.connection.transaction():
+            self.rows("SELECT pg_advisory_xact_lock($1)", _SCHEMA_LOCK)
+            yield
+
+    def lay_out(self, found: int | None) -> None:
+        earlier = _FROM_FORMAT_1 if found else _TABLES
+        for statement in _FROM_FORMAT_2 if found == 2 else (*earlier, *_NEW_IN_FORMAT_2):
+            self.change(statement)
+        self.change(f"COMMENT ON TABLE ckt_format IS '{secrets.token_hex(8)}'")
+        # A state is mostly digests, which the server would try to compress at every answer.
+        self.change("ALTER TABLE ckt_states ALTER state SET STORAGE EXTERNAL")
+        if found == 1 and self._escapes:
+            self._respell("ckt_learners", "student")
+            self._respell("ckt_events", "student")
+            self._respell("ckt_events", "event_id")
+
+    def _respell(self, table: str, column: str) -> None:
+        odd = rf"SELECT DISTINCT {column} FROM {table} WHERE {column} ~ '[^\x01-\x1d\x1f-\x7f]'"
+        names = [name for (name,) in self.rows(odd)]
+        statement = f"""
+            UPDATE {table} SET {column} = new FROM unnest($1::text[], $2::text[]) AS n (old, new)
+            WHERE {column} = old"""
+        self.change(statement, names, list(map(self.spelled, names)))
 
 
 class PostgresStore(SQLStore):
@@ -89,7 +244,7 @@ class PostgresStore(SQLStore):
             self._limited(PostgresSession(connection)) as session,
         ):
             set_up(session, PLACE, create)
-            self._identity = session.identity()
+            self._identity = session.rows(_IDENTITY)
 
     def close(self) -> None:
         if pool := self._pools.pop(os.getpid(), None):
@@ -132,7 +287,7 @@ class PostgresStore(SQLStore):
                 "worker came first: call the engine outside the pipeline's block"
             )
         session = PostgresSession(self._host)
-        if session.identity() != self._identity:
+        if session.rows(_IDENTITY) != self._identity:
             database, schema, _ = self._identity[0]
             raise InputError(
                 f"the connection does not lead to the engine's store, in the schema {schema} of "

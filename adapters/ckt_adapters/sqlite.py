@@ -1,22 +1,32 @@
-"""A store in one SQLite file, for any number of threads and processes on one machine."""
+"""A store in one SQLite file, for any number of threads and processes on one machine.
 
+Its tables are laid out so that erasing a student leaves no copy, and rewrites nobody else.
+When SQLite moves a row between pages, it can leave the old bytes behind, even with `secure_delete`.
+It moves rows only to make room or to close gaps. So the two tables that hold users' text only
+ever grow at their end, and a row that goes is blanked, not deleted. Indexes, whose entries do
+move, hold digests in place of ids. Cached states move too, and are masked with a secret that is
+blanked with the student.
+"""
+
+import hashlib
+import json
 import os
+import secrets
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from ckt_adapters.files import FilePath
-from ckt_adapters.stores.formats import found_format, no_store, set_up
-from ckt_adapters.stores.session import Session
-from ckt_adapters.stores.sql import SQLStore, unusable
+from ckt_adapters.stores import formats
+from ckt_adapters.stores.rows import Row
+from ckt_adapters.stores.sql import Session, SQLStore, unusable
 from ckt_adapters.stores.sqlite_forks import Connections, identity
-from ckt_adapters.stores.sqlite_tables import SQLiteSession
 from ckt_engine.errors import InputError, StoreError, StoreUnavailableError
-from ckt_engine.store.protocol import logger
+from ckt_engine.store.protocol import logger, random_edition, version_of
 
 T = TypeVar("T")
 
@@ -32,6 +42,147 @@ _LOCK_FIRST = (
     "other writers, so start it with BEGIN IMMEDIATE; or, with autocommit=False, by calling "
     "engine.using(connection).store.lock_ahead()"
 )
+
+_TABLES = (
+    """CREATE TABLE ckt_learners (
+        id INTEGER PRIMARY KEY, student TEXT, name TEXT, secret BLOB, version INTEGER)""",
+    "CREATE UNIQUE INDEX ckt_roster_key ON ckt_learners (student) WHERE student IS NOT NULL",
+    """CREATE TABLE ckt_records (
+        id INTEGER PRIMARY KEY, student TEXT, position INTEGER, event_id TEXT,
+        event TEXT, result TEXT, amendment TEXT)""",
+    """CREATE UNIQUE INDEX ckt_records_key ON ckt_records (student, position)
+        WHERE student IS NOT NULL""",
+    "CREATE UNIQUE INDEX ckt_records_id ON ckt_records (event_id) WHERE event_id IS NOT NULL",
+    f"""CREATE TABLE ckt_erased (
+        mark TEXT NOT NULL PRIMARY KEY, {formats.ERASED_TIME}) WITHOUT ROWID""",
+    formats.COURSES_TABLE,
+)
+_STATES = """CREATE TABLE ckt_states (
+    student TEXT NOT NULL, fingerprint TEXT NOT NULL,
+    covered INTEGER NOT NULL, state BLOB NOT NULL, PRIMARY KEY (student, fingerprint))"""
+_VIEWS = (
+    # A path that is no path is the one way for a query to fail with words of our own.
+    """CREATE VIEW ckt_students AS SELECT name AS student, version, {length} AS events
+        FROM ckt_learners WHERE name IS NOT NULL
+        AND (SELECT json_extract('[]', notice) FROM ckt_format) IS NULL""",
+    """CREATE VIEW ckt_events AS SELECT name AS student, position,
+        json_extract(event, '$.event_id') AS event_id, event, result, amendment
+        FROM ckt_learners JOIN ckt_records USING (student)""",
+)
+_FROM_FORMAT_2 = (
+    "PRAGMA legacy_alter_table = ON",  # Else it would check, and might rewrite, the host's views.
+    "ALTER TABLE ckt_roster RENAME TO ckt_learners",
+    "PRAGMA legacy_alter_table = OFF",
+    f"ALTER TABLE ckt_erased ADD COLUMN {formats.ERASED_TIME}",
+    "DROP VIEW ckt_students",
+    "DROP VIEW ckt_events",
+    *_VIEWS,
+    f"""CREATE VIEW ckt_roster AS SELECT * FROM ckt_learners
+        WHERE (SELECT json_extract('[]', '{formats.NOTICE}') FROM ckt_format) IS NULL""",
+)
+_ADD = """
+    INSERT INTO ckt_records (student, position, event_id, event, result, amendment)
+    VALUES (?, ?, ?, ?, ?, ?)"""
+_DROP = """
+    UPDATE ckt_records SET student = NULL, position = NULL, event_id = NULL,
+        event = NULL, result = NULL, amendment = NULL
+    WHERE student = $2 AND position {among}"""
+_STRIKE_OFF = """
+    UPDATE ckt_learners SET student = NULL, name = NULL, secret = NULL, version = NULL
+    WHERE student = $1"""
+
+
+class SQLiteSession(Session):
+    words: ClassVar = {
+        "records": "ckt_records",
+        "pending": "ckt_records",
+        "name": "name",
+        "secret": "s.secret",
+        "among": "IN (SELECT value FROM json_each($1))",
+        "pairs": "json_each($1)",
+    }
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+
+    def run(self, statement: str, *values: object) -> sqlite3.Cursor:
+        # To SQLite, $1 is a parameter named 1. A cursor made like this has no host's row factory.
+        named = {str(number): value for number, value in enumerate(values, 1)}
+        return sqlite3.Cursor(self.connection).execute(self.in_dialect(statement), named)
+
+    def many(self, values: Sequence[str] | Sequence[int]) -> str:
+        return json.dumps(values)
+
+    def key(self, student: str) -> str:
+        return hashlib.blake2b(student.encode(), digest_size=16).hexdigest()
+
+    def event_key(self, student: str, event_id: str | None) -> str | None:
+        return None if event_id is None else self.key(f"{student}\0{event_id}")
+
+    def enrol(self, student: str, version: int) -> bool:
+        statement = "INSERT OR IGNORE INTO ckt_learners VALUES (NULL, $1, $2, $3, $4)"
+        secret = secrets.token_bytes(16)
+        return bool(self.change(statement, self.key(student), student, secret, version))
+
+    def add(self, student: str, rows: Sequence[Row]) -> None:
+        key = self.key(student)
+        values = (
+            (key, position, self.event_key(student, event_id), *texts)
+            for position, event_id, *texts in rows
+        )
+        sqlite3.Cursor(self.connection).executemany(_ADD, values)
+
+    def drop(self, student: str, positions: Collection[int]) -> None:
+        self.change(_DROP, self.many(list(positions)), self.key(student))
+
+    def strike_off(self, student: str) -> bool:
+        return bool(self.change(_STRIKE_OFF, self.key(student)))
+
+    def secret(self, student: str) -> bytes:
+        statement = "SELECT secret FROM ckt_learners WHERE student = $1"
+        return bytes(self.rows(statement, self.key(student))[0][0])
+
+    def has_store(self) -> bool:
+        return bool(self.rows("SELECT 1 FROM sqlite_master WHERE name = 'ckt_format'"))
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.change("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.change("COMMIT")
+        finally:
+            if self.connection.in_transaction:
+                self.change("ROLLBACK")
+
+    changing_tables = transaction
+
+    def lay_out(self, found: int | None) -> None:
+        if found == 1:
+            self._move_rows()
+        fresh = formats.FORMAT_TABLE, *_TABLES, _STATES, *_VIEWS
+        for statement in {None: fresh, 1: (_STATES, *_VIEWS), 2: _FROM_FORMAT_2}[found]:
+            self.change(statement)
+
+    def _move_rows(self) -> None:
+        for statement in _TABLES:
+            self.change(statement)
+        each = """
+            SELECT position, event_id, event, result, amendment FROM ckt_events
+            WHERE student = $1 ORDER BY position"""
+        for student, events in self.rows("SELECT student, events FROM ckt_students"):
+            self.enrol(student, version_of(random_edition(), events))
+            self.add(student, [Row(*row) for row in self.rows(each, student)])
+        self._wipe_free_pages()
+        for table in "ckt_students", "ckt_events", "ckt_states":
+            self.change(f"DROP TABLE {table}")
+
+    def _wipe_free_pages(self) -> None:
+        """Format 1 freed pages without clearing them, and relied on rewriting the file."""
+        self.change("CREATE TABLE ckt_filler (zeros BLOB)")
+        while self.rows("PRAGMA freelist_count")[0][0]:
+            self.change("INSERT INTO ckt_filler VALUES (zeroblob(100000))")
+        self.change("DROP TABLE ckt_filler")
 
 
 class SQLiteStore(SQLStore):
@@ -50,16 +201,16 @@ class SQLiteStore(SQLStore):
         if self._name in ("", ":memory:"):
             raise StoreError("SQLiteStore needs the name of a file; in memory, use MemoryStore")
         if not create and identity(self._path) is None:
-            raise no_store(self._name)
+            raise formats.no_store(self._name)
         _check_library()
         self._connections = Connections(self._path, partial(_connect, self._path, timeout))
         with self._explained(), closing(self._connections):
             with self._connections.lent("rwc") as connection:
                 self._file = identity(self._path)
-                found_format(session := SQLiteSession(connection), self._name, create)
+                formats.found_format(session := SQLiteSession(connection), self._name, create)
                 self._patiently(partial(self._switch_to_wal, session), "the database is locked")
             with self._session() as session:
-                set_up(session, self._name, create)
+                formats.set_up(session, self._name, create)
 
     def close(self) -> None:
         self._connections.close()

@@ -55,6 +55,8 @@ class _Copy:
     def write(self, engine: Engine, progress: Progress) -> int:
         self._copy_curriculum()
         ours = self.target.name == engine.ledger.course.name
+        if ours and self.source.name != self.target.name:
+            engine.ledger.enrol(lead=True)  # The source's latest model is of another course.
         copied = 0
         for student in each(self.source.students(), "copying", progress):
             if ours:

@@ -1,10 +1,11 @@
 """The format of the tables: making them, and bringing an earlier one up to date."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from ckt_adapters.stores.rows import masked, record_of, row_of, unseal
-from ckt_adapters.stores.session import Session
+from ckt_adapters.stores.sql import Session
 from ckt_engine import Model, Tracer, decode_state
 from ckt_engine.errors import CktError, StoreError, shown
 from ckt_engine.events import split_off, today
@@ -59,14 +60,14 @@ def set_up(session: Session, place: str, create: bool) -> None:
     with session.changing_tables():
         found = found_format(session, place, create)
         if found is None:
-            session.create()
+            session.lay_out(None)
             session.change("INSERT INTO ckt_format (format) VALUES ($1)", STORE_FORMAT)
         elif found < STORE_FORMAT:
             logger.warning("Migrating the store to format %d", STORE_FORMAT)
             if found == 1:
                 session.change("ALTER TABLE ckt_format ADD COLUMN notice TEXT")
                 session.change("UPDATE ckt_format SET notice = $1", NOTICE)
-            session.migrate(found)
+            session.lay_out(found)
             _give_verdicts(session)
             session.change("DELETE FROM ckt_states")  # No fingerprint of today matches them.
             session.change("UPDATE ckt_format SET format = $1", STORE_FORMAT)
@@ -79,25 +80,12 @@ def _give_verdicts(session: Session) -> None:
     everyone = "SELECT {name}, version FROM ckt_learners WHERE student IS NOT NULL"
     for spelled, version in session.rows(everyone):
         student = session.name(spelled)
-        past, rows = (
-            courses.get(split(student)[0], unknown),
-            session.rows(_RECORDS, session.key(student)),
-        )
-        caches, secret = (
-            session.rows(_STATES, session.key(student), length(version)),
-            session.secret(student),
-        )
+        key, secret = session.key(student), session.secret(student)
+        caches = session.rows(_STATES, key, length(version))
+        states = {stamp: unseal(masked(state, secret)) for stamp, state in caches}
         with suppress(StoreError):  # Damage is reported when that student is read.
-            records = [record_of(student, *row) for row in rows]
-            changed = {
-                at: past.knowing_splits(records[at])
-                for at, (event, *_) in enumerate(rows)
-                if '"settled": true' in event
-            }
-            records = [changed.get(at, record) for at, record in enumerate(records)]
-            states = {stamp: unseal(masked(bytes(state), secret)) for stamp, state in caches}
-            if records and (verdict := past.verdict(records, states)):
-                changed[len(records) - 1] = records[-1]._replace(verdict=verdict)
+            past = courses.get(split(student)[0], unknown)
+            changed = past.changes(student, session.rows(_RECORDS, key), states)
             session.drop(student, changed.keys())
             session.add(student, [row_of(*each) for each in sorted(changed.items())])
 
@@ -107,31 +95,41 @@ class _Past:
 
     def __init__(self, signatures: str, curriculum: str | None) -> None:
         self._stamp = signatures.rpartition(" ")[2].partition("/")[0]
-        self._curriculum = Curriculum.from_json(curriculum)
-        self._model = Model.from_dict(self._curriculum.model) if self._curriculum.model else None
+        self._curriculum = Curriculum()
+        self._model: Model | None = None
         self._tracing: CourseTracer | None = None
-        if self._model is not None:
+        with suppress(CktError):  # There may be no model, or its rule may be a plug-in.
+            self._curriculum = Curriculum.from_json(curriculum)
+            self._model = Model.from_dict(self._curriculum.model)
             self._goals = Goals(self._model)
-            with suppress(CktError):  # A plug-in rule is not at hand.
-                self._tracing = CourseTracer(Tracer(self._model), self._curriculum)
+            self._tracing = CourseTracer(Tracer(self._model), self._curriculum)
 
-    def knowing_splits(self, record: Record) -> Record:
-        """An event that was `settled` knew of every split so far."""
-        apart = split_off(record.event.kcs, self._curriculum.renamed)
-        return record._replace(event=record.event._replace(apart=apart))
-
-    def verdict(self, records: list[Record], states: Mapping[str, bytes | None]) -> Verdict | None:
-        """From the cached states that cover all records, and else by tracing the records."""
-        if self._model is None:
-            return Verdict(awaited=True)
-        if latest := states.get(self._stamp):
-            facts = self._earned_in(self._model, latest)
-        else:
-            facts = self._tracing.earned_by_known(records) if self._tracing else set()
-            facts = facts.union(*(self._earned_in(self._model, it) for it in states.values() if it))
-        apart = split_off({fact.kc for fact in facts}, self._curriculum.renamed)
-        awaited = not (latest or self._tracing)
-        return Verdict(tuple(sorted(facts)), (), apart, awaited) if facts or awaited else None
+    def changes(
+        self, student: str, rows: Sequence[Any], states: Mapping[str, bytes | None]
+    ) -> dict[int, Record]:
+        """The records to rewrite, by position. `states` are those that cover all of them."""
+        changed, renamed = {}, self._curriculum.renamed
+        for at, row in enumerate(rows):
+            if '"settled": true' in row[0]:  # It knew of every split so far.
+                event = (record := record_of(student, *row)).event
+                changed[at] = record._replace(
+                    event=event._replace(apart=split_off(event.kcs, renamed))
+                )
+        facts, latest = set[Fact](), states.get(self._stamp)
+        if self._tracing and not latest:
+            records = (changed.get(at) or record_of(student, *row) for at, row in enumerate(rows))
+            facts = self._tracing.earned_by_known(records)
+        for state in filter(None, [latest] if latest else states.values()):
+            facts |= self._earned_in(self._model, state) if self._model else set()
+        awaited, last = not (self._tracing or (latest and self._model)), len(rows) - 1
+        if rows and (facts or awaited):
+            verdict = Verdict(
+                tuple(sorted(facts)), (), split_off({f.kc for f in facts}, renamed), awaited
+            )
+            changed[last] = (changed.get(last) or record_of(student, *rows[last]))._replace(
+                verdict=verdict
+            )
+        return changed
 
     def _earned_in(self, model: Model, encoded: bytes) -> set[Fact]:
         proven = {kc: model.prior(kc) for kc in self._curriculum.kcs}

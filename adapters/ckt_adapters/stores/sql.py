@@ -3,21 +3,21 @@
 import copy
 import json
 import time
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any, Self, TypeVar
+from functools import cache
+from typing import Any, ClassVar, Self, TypeVar
 
 import attrs
 
 from ckt_adapters.stores.rows import Row, Snapshots, masked, record_of, row_of, seal, storable
-from ckt_adapters.stores.session import Session
 from ckt_adapters.stores.turns import Turns
 from ckt_engine import State
 from ckt_engine.errors import InputError, StoreError
 from ckt_engine.store import Record, Snapshot, Store, erasure
-from ckt_engine.store.protocol import length, random_edition, same_edition, version_of
+from ckt_engine.store.protocol import MAX_LENGTH, length, random_edition, same_edition, version_of
 
 T = TypeVar("T")
 
@@ -59,6 +59,79 @@ class Contents:
     students: int
     events: int
     states: dict[str, int]
+
+
+class Session(ABC):
+    """One connection, with its database's dialect. Parameters are written $1, $2 and so on."""
+
+    words: ClassVar[Mapping[str, str]]
+    """What stands for each {word} in a shared statement."""
+
+    @classmethod
+    @cache
+    def in_dialect(cls, statement: str) -> str:
+        return statement.format_map({"length": f"version & {MAX_LENGTH}", **cls.words})
+
+    @abstractmethod
+    def run(self, statement: str, *values: object) -> Any:
+        """Run a statement, and give the cursor."""
+
+    def rows(self, statement: str, *values: object) -> list[Any]:
+        return list(self.run(statement, *values).fetchall())
+
+    def change(self, statement: str, *values: object) -> int:
+        return int(self.run(statement, *values).rowcount)
+
+    @abstractmethod
+    def many(self, values: Sequence[str] | Sequence[int]) -> object:
+        """The values as the one parameter of an {among} test."""
+
+    def spelled(self, name: str) -> str:
+        """A name as a column can hold it. A name's beginning gives the beginning of this."""
+        return name
+
+    def name(self, spelled: str) -> str:
+        return spelled
+
+    def key(self, student: str) -> str:
+        """What a student's id is indexed by."""
+        return self.spelled(student)
+
+    def event_key(self, student: str, event_id: str | None) -> str | None:
+        return event_id and self.spelled(event_id)
+
+    def secret(self, student: str) -> bytes | None:
+        """What the student's cached states are masked with, if they are."""
+        return None
+
+    def reserve(self, course: str) -> bool:
+        """Take the right to change a course's record, unless that would mean waiting."""
+        return True
+
+    @abstractmethod
+    def enrol(self, student: str, version: int) -> bool:
+        """Add the student to the roster, unless they are on it."""
+
+    @abstractmethod
+    def strike_off(self, student: str) -> bool:
+        """Take the student off the roster, if they are on it."""
+
+    @abstractmethod
+    def add(self, student: str, rows: Sequence[Row]) -> None: ...
+
+    @abstractmethod
+    def drop(self, student: str, positions: Collection[int]) -> None: ...
+
+    @abstractmethod
+    def has_store(self) -> bool: ...
+
+    @abstractmethod
+    def changing_tables(self) -> AbstractContextManager[None]:
+        """A transaction that no other worker's setting up runs beside."""
+
+    @abstractmethod
+    def lay_out(self, found: int | None) -> None:
+        """Make today's tables, out of those of an earlier format if one was found."""
 
 
 class SQLStore(Store):

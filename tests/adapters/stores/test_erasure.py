@@ -8,7 +8,7 @@ from ckt_engine import Engine, Event, MemoryStore
 from ckt_engine.errors import EventConflictError
 from ckt_engine.loading import load_log
 from ckt_engine.log import log_of_events
-from ckt_engine.maintenance import answers, copy_students
+from ckt_engine.maintenance import answers, copy_students, latest_model
 
 
 def test_a_late_redelivery_does_not_bring_an_erased_student_back(model, store):
@@ -65,7 +65,7 @@ def test_an_erasure_follows_the_students_from_course_to_course(names, model, sto
         copy_students(store, engine, from_course=was or "")
     assert load_log(engine, exported).skipped == {"erased from the store": 2}
     assert engine.observe("ada", "sum", "answer", True, event_id="1").status == "erased"
-    assert engine.students() == ["bob"]
+    assert (engine.students(), latest_model(store, names[-1])) == (["bob"], engine.model)
 
 
 def test_an_erasure_from_one_course_leaves_another_alone(model, store):

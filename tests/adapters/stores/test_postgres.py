@@ -16,9 +16,8 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import dict_row
 from psycopg_pool import ConnectionPool
 
-from ckt_adapters.postgres import PostgresStore
+from ckt_adapters.postgres import PostgresSession, PostgresStore
 from ckt_adapters.stores import open_store
-from ckt_adapters.stores.postgres_tables import PostgresSession
 from ckt_adapters.stores.sql import LOAD_MANY
 from ckt_engine import Engine, Standard
 from ckt_engine.errors import StoreError, StoreUnavailableError
@@ -212,7 +211,7 @@ def test_a_host_that_is_suspended_in_a_models_first_write_holds_up_no_other(mode
 
 
 def test_a_class_is_read_by_looking_up_each_students_new_events_whatever_the_planner(postgres_url):
-    statement = LOAD_MANY.format_map(PostgresSession.words)
+    statement = PostgresSession.in_dialect(LOAD_MANY)
     with PostgresStore(postgres_url), psycopg.connect(postgres_url) as connection:
         connection.execute("SET enable_nestloop = off; SET enable_seqscan = off")
         cursor = psycopg.RawCursor(connection)

@@ -124,7 +124,7 @@ class Job:
         stuck = counting.count_gaps(judged)
         if judge is not None:
             skippable, caused = servings.skippable(judged), np.zeros(log.servings, bool)
-            if len(counting.shared):
+            if len(counting.shared) and skippable.any():  # Otherwise the rules cannot part here.
                 standard = servings.traced({"standard": accounts(judge)["standard"]}).unnecessary()
                 fair = servings.unnecessary(judged.by_known())
                 caused = blame_caused({**standard, "conjunctive": fair})

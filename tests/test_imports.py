@@ -37,7 +37,7 @@ def loaded_by(code):
     "path", sorted(ENGINE.rglob("*.py")), ids=lambda p: str(p.relative_to(ENGINE))
 )
 def test_the_engine_imports_no_adapter_and_touches_nothing_outside(path):
-    outside = OUTSIDE - {"os"} if path.name == "forking.py" else OUTSIDE  # It only hears of forks.
+    outside = OUTSIDE - {"os"} if path.name == "memory.py" else OUTSIDE  # It only hears of forks.
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             assert not outside & {alias.name.split(".")[0] for alias in node.names}

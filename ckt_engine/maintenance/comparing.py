@@ -15,7 +15,7 @@ from ckt_engine.model import Model, successors
 from ckt_engine.progress import Progress, silent
 from ckt_engine.state import State
 from ckt_engine.store.course import Course
-from ckt_engine.store.verdicts import CourseTracer, unjudged
+from ckt_engine.store.verdicts import CourseTracer
 
 
 @attrs.frozen
@@ -109,7 +109,8 @@ def diff(
         records = was.history(student)[1]
         first = before.traced(records).state
         records = records if now.name == was.name else now.history(student)[1]
-        second, afresh = after.traced(records).state, after.traced(unjudged(records)).state
+        afresh = new.tracer.rebuild(after.events(records))
+        second = after.upheld(afresh, records, set()).state
         had = frozenset(successors(old.tracer.mastered(first, lesson=lesson), renamed))
         has = new.tracer.mastered(second, lesson=lesson)
         if had != has:

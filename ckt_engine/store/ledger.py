@@ -12,7 +12,7 @@ from ckt_engine.store.course import Course
 from ckt_engine.store.curriculum import Curriculum
 from ckt_engine.store.erasure import ErasedError
 from ckt_engine.store.protocol import LOADED, RETRACTED, Record, Store, logger
-from ckt_engine.store.verdicts import CourseTracer, Revision, Traced, is_awaited, unjudged
+from ckt_engine.store.verdicts import CourseTracer, Revision, Traced, is_awaited
 from ckt_engine.tracer import Tracer
 
 REMEMBERED_MODELS = 32
@@ -201,6 +201,10 @@ class Ledger:
         if not snapshot.pending:
             return False
         read = _Read(tracing, snapshot.version, tracing.caught_up(snapshot), None)
+        if snapshot.state is None and (read.traced.unrecorded or is_awaited(snapshot.pending)):
+            records = tracing.on_record(snapshot.pending, read.traced.unrecorded)
+            if self.store.rewrite(key, read.version, records, tracing.stamped(read.traced.state)):
+                return True  # All the records were at hand, so they need no second tracing.
         for _ in attempts(student):
             if not read.version:
                 return False  # The student has just been erased.
@@ -238,9 +242,11 @@ class Ledger:
                 state, unrecorded = traced = tracing.traced(changed, traced)
                 records, traced = tracing.on_record([*records, *changed], unrecorded), Traced(state)
             else:
-                if verdicts == "follow" and is_awaited(stored):
+                if verdicts == "afresh":
+                    stored = [record._replace(verdict=None) for record in stored]
+                elif is_awaited(stored):
                     stored = tracing.on_record(stored, tracing.earned_by_known(stored))
-                revision.extend(unjudged(stored) if verdicts == "afresh" else stored, changed)
+                revision.extend(stored, changed)
                 records, state = revision.result()
             self.enrol()
             with self.store.turn(key):

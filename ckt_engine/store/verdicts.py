@@ -83,7 +83,11 @@ class CourseTracer:
         start = start or self.start()
         if not records:
             return start
-        state, facts = self.tracer.rebuild(self.events(records), start.state), start.recorded
+        state = self.tracer.rebuild(self.events(records), start.state)
+        return self.upheld(state, records, start.recorded)
+
+    def upheld(self, state: State, records: Sequence[Record], facts: set[Fact]) -> Traced:
+        """A state traced from these records, with what their verdicts make of earlier facts."""
         for gained, lost in (self.facts(record) for record in records if record.verdict):
             facts = (facts - lost) | gained
         awaited = self.earned_by_known(records) if is_awaited(records) else set()
@@ -172,7 +176,9 @@ class Revision:
         self._tracing, self._now = tracing, tracing.start()
         self._records: list[Record] = []
         self._plain = self._now.state  # By this model alone, on the records as they were.
+        # What the old verdicts held by this record, and the part that `_plain` does not grant.
         self._recorded, self._owed = set[Fact](), set[Fact]()
+        # The KCs of the records that have been amended for the worse, and for the better.
         self._undermined, self._helped = set[str](), set[str]()
         self._inserted = False  # Whether the latest record is a new one.
 
@@ -185,29 +191,22 @@ class Revision:
                 state, update = tracing.tracer.retrace(state, event)
                 if record.update is None and event.event_id is not None:
                     record = record._replace(update=update)
-            if waiting and waiting[0].event is record.event:
-                state, self._inserted = (
-                    self._upheld(waiting.popleft(), record, before, state),
-                    False,
-                )
-            else:
-                self._inserted = True
+            new = not waiting or waiting[0].event is not record.event
+            if not new:
+                state = self._upheld(waiting.popleft(), record, before, state)
+            self._inserted = new
             self._records.append(record._replace(verdict=tracing.verdict_between(self._now, state)))
             self._now = Traced(state)
 
     def result(self) -> tuple[list[Record], State]:
         state = self._tracing.tracer.keeping(self._now.state, self._now.state.earned)
-        return self._tracing.on_record(
-            self._records, state.earned.facts() - self._now.recorded
-        ), state
+        unrecorded = state.earned.facts() - self._now.recorded
+        return self._tracing.on_record(self._records, unrecorded), state
 
     def _upheld(self, earlier: Record, record: Record, before: State, state: State) -> State:
         """The state after a record that was stored already, with what its verdict still gives."""
-        tracing, resting_on, plain = (
-            self._tracing,
-            self._tracing.tracer.goals.resting_on,
-            self._plain,
-        )
+        tracing, plain = self._tracing, self._plain
+        resting_on = tracing.tracer.goals.resting_on
         amended = record.amendment != earlier.amendment
         if plain is before and not amended:
             self._plain = state
@@ -216,7 +215,7 @@ class Revision:
         if amended and (change := _worth(record) - _worth(earlier)):
             kcs = tracing.curriculum.applied(record.event).kcs
             (self._helped if change > 0 else self._undermined).update(kcs)
-        revoked = set[Fact]()
+        revoked = set[Fact]()  # An earlier model's losses stand, as its gains do.
         if earlier.verdict or self._plain.earned is not plain.earned:
             gained, lost = tracing.facts(earlier)
             revoked = set() if amended else (lost & self._owed) - resting_on(lost, self._helped)
@@ -232,10 +231,6 @@ class Revision:
 
 def is_awaited(records: Sequence[Record]) -> bool:
     return bool(records and records[-1].verdict and records[-1].verdict.awaited)
-
-
-def unjudged(records: Iterable[Record]) -> list[Record]:
-    return [record._replace(verdict=None) for record in records]
 
 
 def _worth(record: Record) -> float:

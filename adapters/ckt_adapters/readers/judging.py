@@ -32,7 +32,7 @@ FEW = 10
 """Rows. Fewer than this settle nothing once some other row contradicts them."""
 
 _MOST_COLUMNS = 200
-_SAMPLE = slice(2**16)
+_SAMPLE, _SLOTS = slice(2**16), 2**19 - 1
 _SMALL = "holds small numbers that may be durations, but may also be the times of the answers"
 
 # These match a title's words, in lower case with spaces between.
@@ -473,8 +473,11 @@ def _other_kcs(rows: Rows) -> Iterator[tuple[Codes, Codes]]:
     if rows.time is not None and not named.all():  # A time to the second can stand in for a name.
         named |= _share_a_time(rows) & (rows.time % 60 > 0)
     for at in _in_blocks(rows, named):
-        step = first_alike(rows.problem.codes[at], rows.step.codes[at])
-        at = at[np.isin(step, step[rows.kcs.codes[at] != rows.kcs.codes[at[step]]])]
+        # A quick sieve, which lets through every row whose step has other KCs in another row.
+        slot = (rows.problem.codes[at] * np.int64(7919) + rows.step.codes[at]) % _SLOTS
+        kcs, latest = rows.kcs.codes[at], np.empty(_SLOTS, rows.kcs.codes.dtype)
+        latest[slot] = kcs
+        at = at[np.isin(slot, slot[latest[slot] != kcs])]
         moment = _steps(rows, at, rows.attempt, rows.time)
         same_kcs = first_alike(moment, rows.kcs.codes[at])
         together, turn = np.argsort(same_kcs, kind="stable"), np.empty(len(at), np.int64)

@@ -295,6 +295,7 @@ def _unquoted_batch(block: str, separator: str, width: int, first_line: int) -> 
     None unless each line is a whole row in valid text, since the rest need our own messages.
     """
     import pyarrow
+    from pyarrow import compute
     from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
     names = list(map(str, range(width)))
@@ -313,7 +314,7 @@ def _unquoted_batch(block: str, separator: str, width: int, first_line: int) -> 
 
     def coded(at: int) -> Coded[str]:
         encoded = columns[at].dictionary_encode()
-        cells = [cell.lstrip(" ") for cell in encoded.dictionary.to_pylist()]
+        cells = compute.ascii_ltrim(encoded.dictionary, " ").to_pylist()
         return Coded(cast(Codes, np.from_dlpack(encoded.indices)), cells)
 
     lines = np.arange(first_line, first_line + len(table), dtype=np.int32)

@@ -114,6 +114,8 @@ def _batch(name: str, header: list[str], lines: Codes, columns: Mapping[str, Any
         title, column = header[at], columns.get(header[at])
         if column is None or (column.type.num_fields and _size(column) > _MAX_BATCH_TEXT):
             raise _refusal(name, title)
+        if pyarrow.types.is_integer(column.type):
+            column = column.dictionary_encode()
         if not pyarrow.types.is_dictionary(column.type):
             return Coded.of(cell_texts(name, title, lines, lambda: values_of(column)))
         used = column.indices.dictionary_encode(null_encoding="encode")

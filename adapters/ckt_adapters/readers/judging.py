@@ -292,6 +292,8 @@ class Suspects:
 
         A total of attempts has none. A drill's count of meetings has, but goes on after a success.
         """
+        if (numbers == numbers[0]).all():
+            return rows
         named = rows.problem.where(lambda problem: problem.name)
         counted = np.flatnonzero(named & ~np.isnan(numbers) & _are_answers(rows))
         step, failed = _steps(rows, counted), ~_solved(rows)[counted]
@@ -315,6 +317,8 @@ class Suspects:
         student, waits = rows.student.codes[at], np.diff(rows.time[at])
         same, recurs = np.diff(student) == 0, np.diff(rows.order[at]) == 0
         afresh, back = same & recurs & (np.abs(waits) > 0), same & (waits < 0)
+        if not afresh.any():
+            return False
         who = student[1:]
         shows_it = np.isin(who, who[afresh]) & np.isin(who, who[back & ~recurs])
         doubt = "may start afresh in each sitting, and only break ties in time"
@@ -514,7 +518,8 @@ def _joined(rows: Rows, twins: _Twins) -> Rows:
 def _repeats(rows: Rows) -> Iterator[tuple[Codes, Codes, Codes]]:
     """Each block's answers; and among them, those that repeat a step, and what each repeats."""
     for at in _in_blocks(rows, rows.problem.where(lambda problem: problem.name)):
-        yield at, *repeats(np.arange(len(at)), _steps(rows, at, rows.kcs.codes))
+        columns = rows.student, rows.problem, rows.step, rows.kcs
+        yield at, *repeats(np.arange(len(at)), *(column.codes[at] for column in columns))
 
 
 def _count_repeats(rows: Rows) -> Counter[str]:

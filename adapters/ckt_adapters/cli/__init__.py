@@ -1,13 +1,17 @@
-"""The `ckt` command. Each subcommand is a module with `configure(parser)` and `run(args)`."""
+"""The `ckt` command. Each subcommand is a module with `configure(parser)` and `run(args)`.
+
+One that is made of actions, as `ckt store` is, has no `run`, since each action brings its own.
+"""
 
 import argparse
 import importlib
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import Any, NoReturn
 
-from ckt_adapters.cli.output import note, show
-from ckt_adapters.cli.paths import check_paths
+from ckt_adapters.cli.output import note, page_path, show
+from ckt_adapters.cli.paths import Input, Output, PlugIn, check_paths
 from ckt_adapters.plugins import plug_in_fault
 from ckt_engine.errors import CktError
 
@@ -29,6 +33,7 @@ COMMANDS = {
     "diff": "show who would gain or lose mastery under another model",
     "model": "import a course, check a model file, or set what counts as mastery",
 }
+_METAVARS = {Input: "FILE", Output: "FILE", page_path: "FILE", PlugIn: "NAME", int: "N"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,7 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = _parser(words[0] if words else "").parse_args(words or ["--help"])
         check_paths(args)
-        return int(args.run(args) or 0)
+        # What a plug-in prints must not get into the result, which `emit` alone writes.
+        with redirect_stdout(sys.stderr):
+            return int(args.run(args) or 0)
     except CktError as error:
         note(f"ckt: {error}{_flag(error.option, args)}")
         return 2
@@ -59,24 +66,44 @@ def _flag(option: str | None, args: argparse.Namespace) -> str:
 
 
 class _Once(argparse.Action):
-    """Stores an option's one value. Argparse itself would let a second replace it in silence."""
+    """An argument that is given once. Argparse would let a second replace the first in silence.
 
-    given = False
+    Its help names the value after its type, and shows a default that is a number.
+    """
 
-    def __call__(self, parser: object, args: object, value: object, flag: object = None) -> None:
+    def __init__(self, **declared: Any) -> None:
+        super().__init__(**declared)
+        self.given, self.metavar = False, self.metavar or _METAVARS.get(self.type)
+        if isinstance(self.default, int | float):
+            self.help = f"{self.help} (default: {self.default})"
+
+    def __call__(self, parser: object, args: object, value: Any, flag: object = None) -> None:
         if self.given:
-            raise argparse.ArgumentError(self, "given twice, but this command takes only one")
+            raise argparse.ArgumentError(self, f"given twice, but it takes one value: {self.help}")
         self.given = True
         setattr(args, self.dest, value)
+
+
+class _Repeated(_Once):
+    """An option with `action="repeat"`, whose values make a list."""
+
+    def __init__(self, **declared: Any) -> None:
+        super().__init__(default=[], **declared)
+        self.help = f"{self.help}; may be repeated"
+
+    def __call__(self, parser: object, args: object, value: Any, flag: object = None) -> None:
+        more = value if self.nargs == "+" else [value]
+        setattr(args, self.dest, [*getattr(args, self.dest), *more])
 
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.register("action", None, _Once)
+        self.register("action", "repeat", _Repeated)
 
     def print_help(self, file: object = None) -> None:
-        show(self.format_help().rstrip())
+        show(self.format_help().rstrip(), sys.stdout)
 
     def error(self, message: str) -> NoReturn:
         note(f"{self.format_usage()}{self.prog}: error: {message}")  # It may quote an argument.
@@ -93,6 +120,6 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=sentence)
         if name == chosen:  # Only the chosen command's imports are paid for.
             module = importlib.import_module(f"{__name__}.{name}")
-            command.set_defaults(run=module.run)
+            command.set_defaults(run=vars(module).get("run"), stdout=sys.stdout)
             module.configure(command)
     return parser

@@ -1,25 +1,46 @@
 """`ckt audit`: which practice in a log could have been skipped, and who needed more."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from itertools import zip_longest
 from pathlib import Path
+from textwrap import TextWrapper
 from typing import Any
 
 from ckt_adapters.cli import log_options, model_options
 from ckt_adapters.cli.audit_commands import Rerun
-from ckt_adapters.cli.audit_text import audit_text, history_text
-from ckt_adapters.cli.output import ProgressLine, add_html_option, add_json_option, emit, note
+from ckt_adapters.cli.evaluate import groups_text
+from ckt_adapters.cli.output import (
+    ProgressLine,
+    add_html_option,
+    add_json_option,
+    emit,
+    note,
+    skipped_rows,
+    table,
+)
 from ckt_adapters.cli.paths import Output, PlugIn
 from ckt_adapters.files import FilePath, write_all
 from ckt_adapters.plugins import load_rule
 from ckt_adapters.selectors import selectors_by_name
 from ckt_engine import Rule, model_to_json
-from ckt_engine.audit import Audit, Basis, audit, history, with_problems
+from ckt_engine.audit import Audit, Basis, History, audit, history, with_problems
+from ckt_engine.audit.findings import Records, duration, percent, ranked
+from ckt_engine.audit.history import Movement
 from ckt_engine.errors import InputError, UnknownIdError, counted, listed
 from ckt_engine.fit import UNFITTED
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards
+from ckt_engine.model import problem_id
+
+_MOST_MARKS, _MOST_GROUPS = 20, 50
+_WHOLE = TextWrapper(100, break_long_words=False, break_on_hyphens=False)
+_INDENTED = TextWrapper(100, "   ", "   ", break_long_words=False, break_on_hyphens=False)
+_LEGEND = """Answers: + right, x wrong. Values are before the problem, then after; * is mastered.
+Time can lower a value between problems, but it takes no mastery away.
+Skippable goes by the judge, a model that never saw this student. Without a judge, a problem is
+unnecessary if conjunctive had all its skills mastered. Blame: conjunctive had, but standard not."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,12 +51,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--held-out", action="store_true", help="the model never saw these students, so may judge")
     add("--by", metavar="NAME", help="split the counts, and compare learning, by this column")
-    add("--save-model", type=Output, metavar="FILE", help="write the model, for `ckt simulate`")
+    add("--save-model", type=Output, help="write the model, for `ckt simulate`")
     add_view_options(parser)
     log_options.add_cluster_options(parser)
     add = parser.add_argument_group("the selectors' ranking, in --details and --json").add_argument
-    others = "a selector to report on, in place of the usual two; may be repeated"
-    add("--selector", type=PlugIn, action="append", default=[], metavar="NAME", help=others)
+    add("--selector", type=PlugIn, action="repeat", help="report on it, in place of the usual two")
     add("--repeats", action="store_true", help="let problems that a student has had compete too")
     add("--rank-all", action="store_true", help="rank every serving of a large log, not a sample")
 
@@ -43,7 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def add_view_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--student", metavar="ID", help="show one history; a page's label, 'Student 3', will do")
-    add("--top", type=int, default=5, metavar="N", help="rows in each table (default: 5)")
+    add("--top", type=int, default=5, help="rows in each table")
     add("--details", action="store_true", help="add each rule's own counts, and more tables")
     add_html_option(parser)
     add("--show-ids", action="store_true", help="in the page, show students' ids, not labels")
@@ -62,10 +82,9 @@ def run(args: argparse.Namespace) -> None:
     args.details |= bool(args.rule or args.selector) or args.repeats or args.rank_all
     model, rules = model_options.model_from(args), [load_rule(name) for name in args.rule]
     selectors = (selectors_by_name(args.selector) or None) if args.details or args.json else {}
-    keep = [] if args.by is None else [args.by]
     with ExitStack() as cluster:
         with ProgressLine() as progress:
-            log = cluster.enter_context(log_options.opened_log(args, model, progress, keep=keep))
+            log = cluster.enter_context(log_options.opened_log(args, model, progress))
             if model is None:
                 start = model_options.with_settings(UNFITTED, args)
                 basis = Basis.fitted(log, start, rules=rules, progress=progress)
@@ -99,7 +118,7 @@ def show_history(
         student = audit(log, basis, selectors={}).labels.get(args.student, args.student)
         found = history(log, basis, student, rules=rules)
     result = {**found.to_dict(), "parameters": parameters}
-    emit(args, result, lambda: f"{history_text(found)}\nParameters: {parameters['description']}.")
+    emit(args, result, lambda: f"{_history_text(found)}\nParameters: {parameters['description']}.")
 
 
 def show_audit(
@@ -129,7 +148,7 @@ def show_audit(
         "details": args.details,
         "labels": args.html and not args.show_ids,
     }
-    emit(args, result, lambda: audit_text(found, parameters["description"], commands, **view))
+    emit(args, result, lambda: _audit_text(found, parameters["description"], commands, **view))
     if files:
         note("".join(f"\nWrote {path}" for path in files))
 
@@ -152,3 +171,143 @@ def _parameters(basis: Basis, args: argparse.Namespace) -> dict[str, Any]:
         return {"source": "model", "description": f"from {args.model}{how}"}
     values = ", ".join(f"{name} {value}" for name, value in default.to_dict().items())
     return {"source": "params", "description": f"{values} for every KC{how}"}
+
+
+# The audit, and one student's history, for the terminal.
+
+
+def _audit_text(
+    found: Audit,
+    parameters: str,
+    commands: Mapping[str, list[str]],
+    *,
+    top: int,
+    details: bool,
+    labels: bool,
+) -> str:
+    """The story, with `top` rows of each table. With `labels`, students have the page's too."""
+    column, own_account = found.basis.spare, details or found.blame_matters or found.unconfirmed
+    spare = {"served": "problems", "unnecessary": column}
+    if found.skippable:
+        spare = {"served": "problems", "skippable": column, "right on them": "skippable_success"}
+    on_page = {"on the page": "label"} if labels else {}
+    label = {student: label for label, student in found.labels.items()}
+
+    def students(title: str, records: Records, columns: dict[str, str]) -> str:
+        rows = [row | {"label": label[row["student"]]} for row in records[:top]]
+        first = f" (the first {top})" if len(records) > top else ""
+        return _table({title + first: "student", **on_page, **columns}, rows)
+
+    main = found.by_main_kc if found.spare_problems else []
+    doubt = {"in doubt": "doubt"} if any(row["doubt"] for row in main[:top]) else {}
+    after = {"errors after mastery": "errors_after_mastery", "right": "success_after_mastery"}
+    gaps = {"stuck": "stuck", "moved on": "under_practised", "not finished": "unfinished"}
+    stuck = {"on": "kc", "attempts": "steps", "while stuck": "steps_stuck", "right": "success"}
+    groups = {f"By {found.by}": "group", "students": "students", "right": "success", **spare}
+    groups |= {"share": "share", "95% interval": "share_interval", "stuck": "stuck"}
+    read = (
+        f"Read {counted(found.steps, 'first attempt')} by {counted(found.students, 'student')}. "
+        f"{skipped_rows(found.skipped)}\nParameters: {parameters}. Mastery is at {found.threshold}."
+    )
+    parts = [
+        _WHOLE.fill(found.finding),
+        _table({"Those problems, by their main skill": "kc", **spare, **doubt}, main, top),
+        students("Student with practice to spare", ranked(found.by_student, column), spare),
+        _table({"Skill failed after mastery": "kc", **after}, found.failed_after_mastery, top),
+        _WHOLE.fill(found.gaps),
+        _table({"Those cases, by skill": "kc", **gaps}, ranked(found.by_kc, *gaps.values()), top),
+        students("Stuck student", found.stuck_pairs, stuck),
+        _table(groups, found.by_group, _MOST_GROUPS),
+        groups_text(found.groups) if found.groups else "",
+        *(_own_account(found, details) if own_account else []),
+        *(_details(found, spare, top) if details else []),
+        "\n".join(map(_WHOLE.fill, [*read.split("\n"), *found.limits, *found.notes])),
+        "\n".join(_advice(found, commands)),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _history_text(found: History) -> str:
+    shared = any(len(one.kcs) > 1 for served in found.servings for one in served.answers)
+    rules = [rule for rule in found.servings[0].unnecessary if shared or rule != "standard"]
+    judge, rows = ["judge"] * (found.servings[0].skippable is not None), []
+    for number, served in enumerate(found.servings, 1):
+        marks = "".join("+" if answer.correct else "x" for answer in served.answers)
+        lines = [marks[at : at + _MOST_MARKS] for at in range(0, len(marks), _MOST_MARKS)]
+        verdict = "SKIPPABLE" if served.skippable else "unnecessary" if served.spare else ""
+        if served.spare and served.blame_caused:
+            verdict += " (blame)"
+        head = [str(number), served.problem, verdict]
+        for answers, kc in zip_longest(lines, served.kcs, fillvalue=""):
+            changes = served.kcs[kc] | {"judge": served.judged[kc]} if kc else {}
+            values = [_change(changes[name]) if kc else "" for name in rules + judge]
+            mark = f"{head[2]} STUCK".strip() if kc in served.stuck else head[2]
+            rows.append([*head[:2], answers, kc, *values, mark])
+            head = ["", "", ""]
+    header = ["#", "problem", "answers", "skill", *rules, *judge, ""]
+    return "\n\n".join([found.summary, table(header, rows, longest=32), _LEGEND])
+
+
+def _own_account(found: Audit, details: bool) -> Iterator[str]:
+    rules = dict(found.rules)
+    if not found.multi_kc_steps:
+        del rules["standard"]
+    columns = []
+    for name, own in rules.items():
+        column: dict[str, object] = {
+            "Unnecessary problems": own.unnecessary,
+            "  time spent on them": duration(own.seconds),
+            "  right first attempts on them": percent(own.success),
+            "Relapses: mastery lost to a shared error": own.relapses,
+        }
+        if details:
+            column["Students who left a unit with skills unmastered"] = own.left_unmastered
+            column["  and went on to another unit"] = own.moved_on_unmastered
+            for what, count in found.textbook["rules"][name].items():
+                column[f"Without the safeguards (--textbook): {what}"] = count
+            for selector, share in own.ranked_first.items():
+                column[f"Of {found.ranked:,} served, ranked first by {selector}"] = percent(share)
+        columns.append(column)
+    rows = [[line, *(column[line] for column in columns)] for line in columns[0]]
+    yield table(["By each rule's own account, with nothing confirmed", *rules], rows, longest=70)
+    yield _WHOLE.fill(found.caution or "")
+
+
+def _details(found: Audit, spare: dict[str, str], top: int) -> Iterator[str]:
+    blamed = {"wrongly blamed": "wrongly_blamed", "relapses": "relapses_standard"}
+    yield _table({"Skill held back by equal blame": "kc", **blamed}, found.wrongly_blamed, top)
+    problems = ranked(found.by_problem, found.basis.spare)
+    named = [row | {"id": problem_id(row["problem"], row["unit"])} for row in problems]
+    yield _table({"Problem": "id", **spare}, named, top)
+
+
+def _table(columns: Mapping[str, str], records: Records, top: int | None = None) -> str:
+    """Each column's title and key. The records past `top` share a row, so that counts add up."""
+    rows = [[_figure(row[key]) for key in columns.values()] for row in records[:top]]
+    if rows and (rest := records[len(rows) :]):
+        _, *keys = columns.values()
+        sums = [sum(row[key] for row in rest) if type(rest[0][key]) is int else "" for key in keys]
+        rows.append([f"({counted(len(rest), 'other')})", *sums])
+    return table([*columns], rows, longest=42) if rows else ""
+
+
+def _figure(value: object) -> object:
+    if isinstance(value, tuple):
+        return " to ".join(map(percent, value))
+    return percent(value) if isinstance(value, float) else value
+
+
+def _advice(found: Audit, commands: Mapping[str, list[str]]) -> Iterator[str]:
+    yield "For what another threshold would have saved, and at what risk, see `ckt policies`."
+    yield from (f"   $ {command}" for command in commands["policies"])
+    yield "\nWhat to do first" + ("" if found.advice else ": this log calls for no change.")
+    for number, advice in enumerate(found.advice, 1):
+        start = f" Most affected: {listed(advice.kcs)}." if advice.kcs else ""
+        yield f"{number}. {advice.title}."
+        yield from map(_INDENTED.fill, [advice.reason + start, advice.how])
+        yield from (f"   $ {command}" for command in commands[advice.action])
+
+
+def _change(change: Movement) -> str:
+    before, after = " *"[change.mastered_before], " *"[change.mastered_after]
+    return f"{change.before:.3f}{before}> {change.after:.3f}{after}"

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -24,49 +23,22 @@ _STILL_RUNNING = "\nStill running. If a rule's cost grows fast with a step's wid
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    usual = Search()
-    parser.add_argument(
-        "plug_in",
-        type=PlugIn,
-        metavar="MODULE:NAME",
-        help="a rule or selector; or a built-in or entry point",
-    )
-    parser.add_argument(
-        "--claim",
-        action="append",
-        default=[],
-        choices=OPTIONAL_CHECKS,
-        help="hold a rule to this optional law too; may be repeated",
-    )
-    parser.add_argument("--seed", type=int, default=usual.seed, help="try other examples")
-    parser.add_argument(
-        "--effort", type=float, default=usual.effort, metavar="X", help="try X times as many"
-    )
-    parser.add_argument(
-        "--widest",
-        type=int,
-        default=usual.widest,
-        metavar="N",
-        help="the most KCs on a step (default: %(default)s); lower it for a slow rule",
-    )
-    parser.add_argument(
-        "--model", type=Input, metavar="FILE", help="try a selector on this curriculum"
-    )
+    add, usual = parser.add_argument, Search()
+    named = "a rule or selector; or a built-in or entry point"
+    add("plug_in", type=PlugIn, metavar="MODULE:NAME", help=named)
+    add("--claim", action="repeat", choices=OPTIONAL_CHECKS, help="hold a rule to this law too")
+    add("--seed", type=int, default=usual.seed, help="try other examples")
+    add("--effort", type=float, default=usual.effort, metavar="X", help="try X times as many")
+    add("--widest", type=int, default=usual.widest, help="the most KCs on a step, for a slow rule")
+    add("--model", type=Input, help="try a selector on this curriculum")
     add_json_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    # A plug-in's own prints must not get into the result.
-    with contextlib.redirect_stdout(sys.stderr), _attended(), ProgressLine() as progress:
-        report = check(
-            load_plug_in(args.plug_in),
-            args.claim,
-            progress=progress,
-            seed=args.seed,
-            effort=args.effort,
-            widest=args.widest,
-            model=None if args.model is None else load_model(args.model),
-        )
+    model = None if args.model is None else load_model(args.model)
+    search = {"seed": args.seed, "effort": args.effort, "widest": args.widest, "model": model}
+    with _attended(), ProgressLine() as progress:
+        report = check(load_plug_in(args.plug_in), args.claim, progress=progress, **search)
     report = attrs.evolve(report, plug_in=args.plug_in)
     emit(args, report.to_dict(), report.__str__)
     return 0 if report.passed else 1

@@ -17,24 +17,12 @@ _DIFFERENCE = "{:+z.4f} ({:+z.4f} to {:+z.4f})"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser, kc_model=False)
-    parser.add_argument(
-        "--kc-model",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="NAME",
-        help="which of an export's KC models to compare (default: all)",
-    )
-    parser.add_argument(
-        "--model",
-        type=Input,
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="FILE",
-        help="also compare these: model files, Q-matrices or DataShop KC-model exports",
-    )
-    parser.add_argument("--folds", type=int, default=5, metavar="N", help="(default: 5)")
+    add = parser.add_argument
+    which = "which of an export's KC models to compare (default: all)"
+    add("--kc-model", action="repeat", nargs="+", metavar="NAME", help=which)
+    others = "also compare these: model files, Q-matrices or DataShop KC-model exports"
+    add("--model", type=Input, action="repeat", nargs="+", help=others)
+    add("--folds", type=int, default=5, help="of students, and of items")
     add_rule_option(parser)
     add_json_option(parser)
 

@@ -19,20 +19,17 @@ A flat or falling KC whose steps differ much may hide several: `ckt refine` look
 def configure(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser)
     add = parser.add_argument
-    add("--model", type=Input, metavar="FILE", help="use its mapping, and show its predictions")
+    add("--model", type=Input, help="use its mapping, and show its predictions")
     add("--by", metavar="NAME", help="compare learning between the values of this column")
-    length = "how far each curve goes (default: %(default)s)"
-    add("--opportunities", type=int, default=OPPORTUNITIES, metavar="N", help=length)
+    add("--opportunities", type=int, default=OPPORTUNITIES, help="how far each curve goes")
     add_cluster_options(parser)
     output.add_html_option(parser)
     output.add_json_option(parser)
-    parser.set_defaults(rule=None)
 
 
 def run(args: argparse.Namespace) -> None:
     model = None if args.model is None else load_model(args.model)
-    keep = [] if args.by is None else [args.by]
-    with output.ProgressLine() as progress, opened_log(args, model, progress, keep=keep) as log:
+    with output.ProgressLine() as progress, opened_log(args, model, progress) as log:
         found = curves(log, model, opportunities=args.opportunities, by=args.by)
     if args.html:
         from ckt_adapters.report import curves_page

@@ -20,14 +20,10 @@ from ckt_engine.simulate import Classroom, demo_model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--students", type=int, default=120, metavar="N", help="default: 120")
-    parser.add_argument("--seed", type=int, default=0, help="default: 0")
-    parser.add_argument(
-        "--out",
-        type=OutputFolder,
-        metavar="DIR",
-        help="also write log.csv, model.json and audit.html there",
-    )
+    add = parser.add_argument
+    add("--students", type=int, default=120, help="how many")
+    add("--seed", type=int, default=0, help="draw other ones")
+    add("--out", type=OutputFolder, metavar="DIR", help="for log.csv, model.json and audit.html")
     add_view_options(parser)
 
 

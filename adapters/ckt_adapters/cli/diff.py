@@ -3,9 +3,9 @@
 import argparse
 from typing import Any
 
+from ckt_adapters.cli.model_options import add_store_option
 from ckt_adapters.cli.output import ProgressLine, add_json_option, emit, first_rows
 from ckt_adapters.cli.paths import Input, PlugIn
-from ckt_adapters.cli.store_options import add_store_option
 from ckt_adapters.files import load_model
 from ckt_adapters.plugins import load_rule
 from ckt_adapters.stores import open_store
@@ -15,20 +15,13 @@ from ckt_engine.maintenance import diff
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("old", type=Input, metavar="OLD", help="the model file in use")
-    parser.add_argument(
-        "new", type=Input, metavar="NEW", help="the one to compare it with; it may be the same"
-    )
+    add = parser.add_argument
+    add("old", type=Input, metavar="OLD", help="the model file in use")
+    add("new", type=Input, metavar="NEW", help="the one to compare it with; it may be the same")
     add_store_option(parser)
-    parser.add_argument(
-        "--old-rule", type=PlugIn, metavar="RULE", help="the rule in use (default: OLD's)"
-    )
-    parser.add_argument(
-        "--new-rule", type=PlugIn, metavar="RULE", help="the rule to try (default: NEW's)"
-    )
-    parser.add_argument(
-        "--lesson", metavar="NAME", help="only this lesson's KCs, at its thresholds"
-    )
+    add("--old-rule", type=PlugIn, help="the rule in use (default: OLD's)")
+    add("--new-rule", type=PlugIn, help="the rule to try (default: NEW's)")
+    add("--lesson", metavar="NAME", help="only this lesson's KCs, at its thresholds")
     add_json_option(parser)
 
 
@@ -48,11 +41,10 @@ def _text(result: dict[str, Any]) -> str:
     parts += [_dropped(result["dropped"]), head.format_map(result) + _consequences(result)]
     kcs = [(kc, n["gained"], n["lost"]) for kc, n in result["kcs"].items()]
     students = [(name, c["gained"], c["lost"]) for name, c in result["changes"].items()]
+    rejudged = list(result["rejudged"]["by_student"].items())
     parts.append(first_rows(["KC", "gained", "lost"], kcs))
     parts.append(first_rows(["student", "gains", "loses"], students))
-    parts.append(
-        first_rows(["student", "loses with --rejudge"], [*result["rejudged"]["by_student"].items()])
-    )
+    parts.append(first_rows(["student", "loses with --rejudge"], rejudged))
     return "\n\n".join(filter(None, parts))
 
 

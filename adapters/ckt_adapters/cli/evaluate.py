@@ -58,16 +58,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def add_sample_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--by", metavar="NAME", help="compare the groups or arms in this column")
-    about = f"try stopping on students with this many steps in all (default: {SAMPLE:,})"
+    about = "try stopping on students with this many steps in all"
     parser.add_argument("--sample", type=int, default=SAMPLE, metavar="STEPS", help=about)
 
 
 def run(args: argparse.Namespace) -> None:
-    model, keep = model_from(args), [] if args.by is None else [args.by]
+    model = model_from(args)
     start, options = model or with_settings(UNFITTED, args), {"by": args.by, "sample": args.sample}
     given = list(map(load_rule, args.rule)) or [rule_for(start)]
     rules = {rule_identity(rule): rule for rule in given}
-    with ProgressLine() as progress, opened_log(args, model, progress, keep=keep) as log:
+    with ProgressLine() as progress, opened_log(args, model, progress) as log:
         if model is not None and args.folds is None:
             models = {name: evaluate(log, model, rule, **options) for name, rule in rules.items()}
             results = {name: scored.to_dict() for name, scored in models.items()}

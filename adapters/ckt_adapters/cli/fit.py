@@ -44,19 +44,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the search")
     group.add_argument(
         "--bound",
-        action="append",
-        default=[],
+        action="repeat",
         metavar="[KC:]PARAMETER=LOW,HIGH",
-        help="such as slip=0,0.1; may be repeated",
+        help="such as slip=0,0.1",
     )
     group.add_argument(
         "--fix",
-        action="append",
-        default=[],
+        action="repeat",
         metavar="[KC:]PARAMETER=VALUE",
-        help="such as guess=0.25 or add:prior=0.9; may be repeated",
+        help="such as guess=0.25 or add:prior=0.9",
     )
-    group.add_argument("--max-iterations", type=int, default=300, metavar="N", help="default: 300")
+    group.add_argument("--max-iterations", type=int, default=300, help="then stop")
     group.add_argument(
         "--no-calibration",
         action="store_true",

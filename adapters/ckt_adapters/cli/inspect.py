@@ -14,9 +14,7 @@ from ckt_engine.errors import listed
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser)
-    parser.add_argument(
-        "--model", type=Input, metavar="FILE", help="a model file that maps steps to KCs"
-    )
+    parser.add_argument("--model", type=Input, help="a model file that maps steps to KCs")
     add_json_option(parser)
 
 
@@ -70,11 +68,9 @@ def _describe(file: Mapping[str, Any]) -> Iterator[str]:
     if file["ignored"]:
         yield f"Columns ignored: {listed(file['ignored'], 40)}."
     if file["kc_models"]:
+        used = {file["kc_model"]: f"{file['kc_model']} (used)"}
         models = [
-            (
-                name + (" (used)" if name == file["kc_model"] else ""),
-                *(model["kcs"], model["steps"], f"{model['multi_kc_share']:.1%}"),
-            )
+            (used.get(name, name), model["kcs"], model["steps"], f"{model['multi_kc_share']:.1%}")
             for name, model in file["kc_models"].items()
         ]
         yield table(["KC model", "KCs", "Steps", "With several KCs"], models, longest=80)

@@ -1,12 +1,12 @@
-"""The options that give a command its model."""
+"""The options that give a command its model, its rule and its store."""
 
 import argparse
-from typing import Any
+import os
 
 from ckt_adapters.cli.paths import Input, PlugIn
 from ckt_adapters.files import load_model
 from ckt_adapters.plugins import load_rule
-from ckt_engine import Conjunctive, Model, Params, Rule
+from ckt_engine import Conjunctive, Engine, Model, Params, Rule
 from ckt_engine.declarations import rule_for
 from ckt_engine.errors import ModelError, shown
 from ckt_engine.rules import BUILT_IN_RULES
@@ -14,11 +14,9 @@ from ckt_engine.rules import BUILT_IN_RULES
 
 def add_model_options(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
     group = parser.add_argument_group("parameters")
-    source = group.add_mutually_exclusive_group(required=required)
-    source.add_argument("--model", type=Input, metavar="FILE", help="a model file")
-    source.add_argument(
-        "--params", metavar="PRIOR,LEARN,GUESS,SLIP", help="the same parameters for every KC"
-    )
+    add = group.add_mutually_exclusive_group(required=required).add_argument
+    add("--model", type=Input, help="a model file")
+    add("--params", metavar="PRIOR,LEARN,GUESS,SLIP", help="the same parameters for every KC")
     add_settings_options(parser)
 
 
@@ -31,10 +29,36 @@ def add_settings_options(parser: argparse.ArgumentParser) -> None:
 
 def add_rule_option(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
     """With `several`, for a command that compares rules, `args.rule` is a list."""
-    how: dict[str, Any] = {"action": "append", "default": []} if several else {}
-    about = f"the rule to trace with: {', '.join(BUILT_IN_RULES)}, an entry point or MODULE:NAME"
-    more = "repeat it to compare several" if several else "default: the model's, else conjunctive"
-    parser.add_argument("--rule", type=PlugIn, help=f"{about} ({more})", **how)
+    add, names = parser.add_argument, f"{', '.join(BUILT_IN_RULES)}, an entry point or MODULE:NAME"
+    if several:
+        add("--rule", type=PlugIn, action="repeat", help=f"a rule to compare: {names}")
+    else:
+        add("--rule", type=PlugIn, help=f"{names} (default: the model's, else conjunctive)")
+
+
+def add_store_option(parser: argparse.ArgumentParser) -> None:
+    preset = os.environ.get("CKT_STORE") or None
+    parser.add_argument(
+        "--store",
+        type=Input,
+        metavar="PATH_OR_URL",
+        default=preset,
+        required=preset is None,
+        help="a SQLite file or a postgresql:// URL (default: $CKT_STORE, "
+        "which keeps a password out of the list of processes)",
+    )
+
+
+def add_engine_options(parser: argparse.ArgumentParser) -> None:
+    add_model_options(parser, required=True)
+    add_rule_option(parser)
+
+
+def engine_from(args: argparse.Namespace) -> Engine:
+    """An engine still in memory, so that bad options are refused before a store is created."""
+    model = model_from(args)
+    assert model is not None
+    return Engine(model, None if args.rule is None else load_rule(args.rule))
 
 
 def rule_from(args: argparse.Namespace, model: Model | None) -> Rule:

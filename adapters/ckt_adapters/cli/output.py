@@ -26,8 +26,17 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
 
 
+def add_action(actions: Any, run: Callable[[argparse.Namespace], Any]) -> argparse.ArgumentParser:
+    """One of a command's actions, which its function names and describes."""
+    name, about = run.__name__.strip("_"), run.__doc__
+    parser: argparse.ArgumentParser = actions.add_parser(name, help=about, description=about)
+    parser.set_defaults(run=run)
+    add_json_option(parser)
+    return parser
+
+
 def add_html_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--html", type=page_path, metavar="FILE", help="also write a page")
+    parser.add_argument("--html", type=page_path, help="also write a page")
 
 
 def page_path(path: str) -> Output:
@@ -37,15 +46,15 @@ def page_path(path: str) -> Output:
 
 def emit(args: argparse.Namespace, result: Mapping[str, Any], text: Callable[[], str]) -> None:
     """Print a command's result: as JSON under --json, else as `text()`."""
-    show(json.dumps(result, indent=1, allow_nan=False) if args.json else text())
+    show(json.dumps(result, indent=1, allow_nan=False) if args.json else text(), args.stdout)
 
 
-def show(text: str) -> None:
+def show(text: str, stdout: TextIO | None) -> None:
     """Print to standard output, or say why that cannot be done."""
-    if sys.stdout is None:
+    if stdout is None:
         raise InputError("standard output: cannot write: it is closed")
     try:
-        _write(text, sys.stdout)
+        _write(text, stdout)
     except BrokenPipeError:
         raise
     except OSError as error:

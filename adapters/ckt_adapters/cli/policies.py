@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_rule_option(parser)
     add = parser.add_argument
     add("--refit", action="store_true", help="the model saw these students: take only its mapping")
-    add("--success", type=float, default=0.8, metavar="S", help="to choose by (default: 0.8)")
+    add("--success", type=float, default=0.8, metavar="S", help="to choose by")
     add_sample_options(parser)
     add_cluster_options(parser)
     add_html_option(parser)
@@ -47,8 +47,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    model, keep = model_from(args), [] if args.by is None else [args.by]
-    with ProgressLine() as progress, opened_log(args, model, progress, keep=keep) as log:
+    model = model_from(args)
+    with ProgressLine() as progress, opened_log(args, model, progress) as log:
         found = policies(
             log,
             model or with_settings(UNFITTED, args),

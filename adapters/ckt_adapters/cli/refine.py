@@ -1,15 +1,22 @@
 """`ckt refine`: propose repairs to the mapping from steps to KCs, or apply those accepted."""
 
 import argparse
-from collections.abc import Iterable, Mapping
-from functools import partial
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import attrs
 
-from ckt_adapters.cli import model_options, refine_text
+from ckt_adapters.cli import model_options
 from ckt_adapters.cli.log_options import add_reading_options, options_from, say_how_read
-from ckt_adapters.cli.output import ProgressLine, add_html_option, add_json_option, emit
+from ckt_adapters.cli.output import (
+    ProgressLine,
+    add_html_option,
+    add_json_option,
+    emit,
+    skipped_rows,
+    table,
+)
 from ckt_adapters.cli.paths import Input, Output
 from ckt_adapters.cli.spelling import command, free_name, options, path, reading
 from ckt_adapters.files import FilePath, load_model, write_all
@@ -17,16 +24,38 @@ from ckt_adapters.qmatrix import proposals, q_csv, read_q
 from ckt_adapters.qmatrix.datashop import Template
 from ckt_adapters.qmatrix.inputs import Inputs, read_inputs
 from ckt_engine import Model, model_to_json
-from ckt_engine.errors import InputError, listed
+from ckt_engine.errors import InputError, counted, listed
 from ckt_engine.fit import UNFITTED
 from ckt_engine.log import Log
-from ckt_engine.mapping import APPLIED, TRACER, MapChange, Refinement, StepMap, applied
+from ckt_engine.mapping import (
+    APPLIED,
+    TRACER,
+    Ambiguity,
+    Evidence,
+    HeldOut,
+    MapChange,
+    Refinement,
+    StepMap,
+    applied,
+)
 from ckt_engine.progress import Progress
 from ckt_engine.qmatrix import METHODS
 from ckt_engine.refinement import refine
 from ckt_engine.remap import refined_model
 
 _SEARCH = ("method", "factors", "unit", "min_confidence")
+_KINDS = {
+    "q": "the Q-matrix",
+    "model": "the model",
+    "datashop": "the DataShop import file",
+    "proposals": "the proposals",
+    "page": "the page",
+}
+_PROPOSALS_SHOWN, _ITEMS_SHOWN, _AMBIGUITIES_SHOWN = 50, 4, 8
+_NOTHING_WRITTEN = (
+    "Nothing was written. --out FILE makes every change but the leads, and with --accept NAME only "
+    "those named. --proposals FILE writes a table in which to accept, decline and rename."
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,32 +67,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     answers = "a table of students by items, or logs in any format; - is standard input"
     add("logs", nargs="*", type=Input, metavar="RESPONSES | LOG", help=answers)
-    add("--q", type=Input, metavar="FILE", help="the mapping: a Q-matrix, or a DataShop export")
+    add("--q", type=Input, help="the mapping: a Q-matrix, or a DataShop export")
 
     add = parser.add_argument_group("the search").add_argument
     add("--method", choices=[*METHODS, TRACER], help=f"default: auto, or for a log {TRACER}")
-    add("--factors", type=Input, metavar="FILE", help="features of items, to explain splits by")
+    add("--factors", type=Input, help="features of items, to explain splits by")
     add("--unit", help="the unit of a log whose first attempts are the responses")
     add("--min-confidence", type=float, metavar="CHANCE", help="default: 0.7, or for a log 0.75")
-    add("--seed", type=int, default=0, help="default: 0")
+    add("--seed", type=int, default=0, help="for the search's random choices")
 
     add = parser.add_argument_group("keeping control").add_argument
-    repeatable = partial(add, action="append", default=[])
-    repeatable("--lock", nargs=2, metavar=("ITEM", "KC"), help="leave one cell as given")
-    repeatable("--lock-item", metavar="ITEM", help="leave an item's KCs as given")
-    repeatable("--lock-kc", metavar="KC", help="leave the items that need a KC as given")
-    add("--locks", type=Input, metavar="FILE", help="a table of item and kc, or declined proposals")
-    add("--proposals", type=Output, metavar="FILE", help="write the proposals as a table to edit")
-    add("--apply", type=Input, metavar="FILE", help="make the changes accepted in that table")
-    repeatable("--accept", metavar="NAME", help="make only this change, or this item's or KC's")
+    add("--lock", action="repeat", nargs=2, metavar=("ITEM", "KC"), help="leave one cell as given")
+    add("--lock-item", action="repeat", metavar="ITEM", help="leave an item's KCs as given")
+    add("--lock-kc", action="repeat", metavar="KC", help="leave a KC's items as given")
+    add("--locks", type=Input, help="a table of item and kc, or declined proposals")
+    add("--proposals", type=Output, help="write the proposals as a table to edit")
+    add("--apply", type=Input, help="make the changes accepted in that table")
+    add("--accept", action="repeat", metavar="NAME", help="make only this change, item or KC")
     add("--amend", action="store_true", help="keep the proposals already made in the output file")
 
     add = parser.add_argument_group("the refined mapping").add_argument
-    add("--out", type=Output, metavar="FILE", help="a Q-matrix if .csv, a model file if .json")
-    add("--out-q", type=Output, metavar="FILE", help="as a Q-matrix in CSV")
-    add("--out-model", type=Output, metavar="FILE", help="as a model file")
-    add("--out-datashop", type=Output, metavar="FILE", help="as a DataShop KC-model import file")
-    add("--template", type=Input, metavar="FILE", help="the export to build that on (default: --q)")
+    add("--out", type=Output, help="a Q-matrix if .csv, a model file if .json")
+    add("--out-q", type=Output, help="as a Q-matrix in CSV")
+    add("--out-model", type=Output, help="as a model file")
+    add("--out-datashop", type=Output, help="as a DataShop KC-model import file")
+    add("--template", type=Input, help="the export to build that on (default: --q)")
     add("--name", help="of the new KC model in DataShop (default: refined)")
     add("--keep-params", action="store_true", help="do not refit the model's parameters to the log")
     model_options.add_model_options(parser)
@@ -105,7 +133,7 @@ def run(args: argparse.Namespace) -> None:
 
         files[args.html] = [refinement_page(report)]
     write_all(files)
-    emit(args, report, lambda: refine_text.refinement_text(result, paths))
+    emit(args, report, lambda: _text(result, paths))
 
 
 def _check_options(args: argparse.Namespace) -> None:
@@ -121,14 +149,12 @@ def _check_options(args: argparse.Namespace) -> None:
 def _paths(args: argparse.Namespace) -> dict[str, str]:
     """The files to write, by their kinds."""
     named = args.out_q, args.out_model, args.out_datashop, args.proposals, args.html
-    paths = {k: file for k, file in zip(refine_text.KINDS, named, strict=True) if file is not None}
+    paths = {k: file for k, file in zip(_KINDS, named, strict=True) if file is not None}
     if args.out is not None:
         usual = "q" if args.q else "model"
         kind = {".csv": "q", ".json": "model"}.get(Path(args.out).suffix.lower(), usual)
         if paths.setdefault(kind, args.out) is not args.out:
-            raise InputError(
-                f"--out and --out-{kind} both name {refine_text.KINDS[kind]}; give one"
-            )
+            raise InputError(f"--out and --out-{kind} both name {_KINDS[kind]}; give one")
     if not {"", "-"}.isdisjoint(paths.values()):
         raise InputError("an output needs a file's name; --json prints the result")
     return paths
@@ -222,3 +248,106 @@ def _accepting(args: argparse.Namespace, *labels: str) -> str:
     words += (f"--accept={label}" for label in labels)
     out = free_name(f"refined.{'csv' if args.q else 'json'}")
     return command("refine", *words, "--amend", "--out", out)
+
+
+# The result, as text.
+
+
+def _text(result: Refinement, outputs: Mapping[str, str]) -> str:
+    written = [f"Wrote {_KINDS[kind]} to {path}." for kind, path in outputs.items()]
+    parts = [
+        result.summary + (f"\n{skipped_rows(result.skipped)}" if result.skipped else ""),
+        *_proposals(result),
+        _held_out(result.held_out) if result.held_out and result.recommended else "",
+        _ambiguities(result.ambiguities),
+        "\n".join(result.notes),
+        "\n".join(written) or _NOTHING_WRITTEN,
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _proposals(result: Refinement) -> Iterator[str]:
+    groups: dict[str | MapChange, list[MapChange]] = defaultdict(list)
+    for change in result.changes:
+        groups[change.item or change].append(change)
+    for changes in list(groups.values())[:_PROPOSALS_SHOWN]:
+        lines = _regrouping(changes[0]) if changes[0].regroups else _edits(changes, result.original)
+        yield "\n".join(line.rstrip().replace("\n", "\\n") for line in lines)
+    if len(groups) > _PROPOSALS_SHOWN:
+        yield f"{len(groups) - _PROPOSALS_SHOWN:,} more items change: see --proposals or --json."
+
+
+def _edits(changes: Sequence[MapChange], given: StepMap) -> Iterator[str]:
+    """One item's changes, as a diff."""
+    edited = [change.kc for change in changes]
+    width = min(max(map(len, edited)), 40)
+    yield changes[0].item
+    yield from (f"    {kc}" for kc in given.needs[given.step(changes[0].item)] if kc not in edited)
+    for change in sorted(changes, key=lambda change: change.action == "add"):
+        sign = "+" if change.action == "add" else "-"
+        yield f"  {sign} {change.kc:{width}}  {_evidence(change.evidence)}"
+        yield from (f"      {line}" for line in _sentences(change.evidence))
+
+
+def _regrouping(change: MapChange) -> Iterator[str]:
+    by = f" by {change.factor}" if change.factor else ""
+    yield f"{change.label}{by}  {_evidence(change.evidence)}"
+    yield from (f"  {line}" for line in _sentences(change.evidence))
+    for side in change.sides:
+        right = "" if side.success is None else f", {side.success:.0%} right"
+        steps = counted(len(side.items), "step") if side.items else "the other steps"
+        yield f"  > {side.kc}: {steps}{right}" if change.action == "split" else f"  > {side.kc}"
+        if side.when is None:
+            yield from (f"      {item}" for item in side.items[:_ITEMS_SHOWN])
+            if rest := side.items[_ITEMS_SHOWN:]:
+                yield f"      and {len(rest):,} more"
+        elif side.when not in side.kc:
+            yield f"      {side.when}"
+
+
+def _ambiguities(edits: Sequence[Ambiguity]) -> str:
+    if not edits:
+        return ""
+    rows = [
+        [edit.item, edit.action, edit.kc, "no answers could" if edit.structural else "too close"]
+        for edit in edits[:_AMBIGUITIES_SHOWN]
+    ]
+    rest = "\nThe rest are in --json." if len(edits) > len(rows) else ""
+    return (
+        f"The data cannot tell whether to make {counted(len(edits), 'edit')}, not proposed:\n"
+        f"{table(['item', 'edit', 'KC', 'why not'], rows, 60)}{rest}"
+    )
+
+
+def _evidence(evidence: Evidence) -> str:
+    parts = ["a lead, made only if you accept it"] if evidence.kind == "difficulty" else []
+    if (confidence := evidence.confidence) is not None and not parts:
+        parts.append("confidence " + (">99%" if confidence > 0.99 else f"{confidence:.0%}"))
+    if evidence.held_out_gain is not None:
+        parts.append(f"held-out gain {evidence.held_out_gain:+,.1f}")
+    if evidence.transfer_gain is not None:
+        parts.append(f"beyond difficulty {evidence.transfer_gain:+,.1f}")
+    if evidence.votes:
+        agreeing = [method for method, agrees in evidence.votes.items() if agrees]
+        names = f" ({', '.join(agreeing)})" if agreeing else ""
+        parts.append(f"votes {len(agreeing)} of {len(evidence.votes)}{names}")
+    return ", ".join(parts)
+
+
+def _sentences(evidence: Evidence) -> Iterator[str]:
+    yield from filter(None, [evidence.reason])
+    if evidence.practice_before is not None:
+        yield (
+            f"Until mastery, a student would give about {evidence.practice_after:,.1f} answers on "
+            f"the steps concerned, in place of {evidence.practice_before:,.1f}."
+        )
+
+
+def _held_out(held_out: HeldOut) -> str:
+    ends = held_out.interval
+    interval = f" (95% interval {ends[0]:,.1f} to {ends[1]:,.1f})" if ends else ""
+    how = "Cross-validated over {}" if held_out.cross_validated else "On {} kept from the search"
+    return (
+        f"{how.format(counted(held_out.students, 'student'))}, the changes raise "
+        f"the log-likelihood of {held_out.log_likelihood:,.1f} by {held_out.gain:,.1f}{interval}."
+    )

@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--out", type=Output, required=True, metavar="FILE", help="the CSV file to write"
     )
     parser.add_argument(
-        "--keep", action="append", default=[], metavar="NAME", help="a column of the log to copy"
+        "--keep", action="repeat", metavar="NAME", help="a column of the log to copy"
     )
     add_json_option(parser)
 

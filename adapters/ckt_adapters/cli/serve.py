@@ -6,11 +6,11 @@ import signal
 from functools import partial
 from threading import Thread
 
+from ckt_adapters.cli.model_options import add_engine_options, add_store_option, engine_from
 from ckt_adapters.cli.output import note
 from ckt_adapters.cli.paths import PlugIn
-from ckt_adapters.cli.store_options import add_engine_options, add_store_option, engine_from
 from ckt_adapters.plugins import load_selector
-from ckt_adapters.server import TOKEN_VARIABLE, create_app, listen, serve
+from ckt_adapters.server import TOKEN_VARIABLE, create_app, listen, server_for
 from ckt_adapters.server.service import Service
 from ckt_adapters.stores import open_store
 from ckt_adapters.stores.sql import SQLStore
@@ -18,32 +18,21 @@ from ckt_engine import Engine
 from ckt_engine.errors import CktError
 from ckt_engine.selectors import DEFAULT_SELECTOR, selector_name
 
+_HOST = "127.0.0.1"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_store_option(parser)
     add_engine_options(parser)
-    parser.add_argument(
-        "--selector",
-        type=PlugIn,
-        default=selector_name(DEFAULT_SELECTOR),
-        help="a name or MODULE:NAME (%(default)s)",
-    )
-    parser.add_argument(
-        "--allow-selector",
-        type=PlugIn,
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="a plug-in that calls may name, beside the built-in selectors; may be repeated",
-    )
-    parser.add_argument("--repeats", action="store_true", help="let a problem be served again")
-    parser.add_argument("--seed", type=int, default=0, help="decides between problems that tie")
-    parser.add_argument(
-        "--host",
-        default="127.0.0.1",
-        help=f"any but a loopback address needs a token in ${TOKEN_VARIABLE} (%(default)s)",
-    )
-    parser.add_argument("--port", type=int, default=8000, help="0 for any free one (%(default)s)")
+    add, usual = parser.add_argument, selector_name(DEFAULT_SELECTOR)
+    add("--selector", type=PlugIn, default=usual, help=f"a name or MODULE:NAME (default: {usual})")
+    allowed = "a plug-in that calls may name, beside the built-in selectors"
+    add("--allow-selector", type=PlugIn, action="repeat", help=allowed)
+    add("--repeats", action="store_true", help="let a problem be served again")
+    add("--seed", type=int, default=0, help="decides between problems that tie")
+    guarded = f"any but a loopback address needs a token in ${TOKEN_VARIABLE}"
+    add("--host", default=_HOST, help=f"{guarded} (default: {_HOST})")
+    add("--port", type=int, default=8000, help="0 for any free one")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -69,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
         host, port, *_ = listener.getsockname()
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         note(f"serving on {url} (the routes are described at /docs)")
-        serve(app, listener)
+        server_for(app).run([listener])
 
 
 def _stop(store: SQLStore) -> None:

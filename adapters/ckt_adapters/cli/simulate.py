@@ -1,8 +1,6 @@
 """`ckt simulate`: teach the same simulated students under each rule and selector."""
 
 import argparse
-import contextlib
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,9 +23,9 @@ from ckt_engine.simulate.simulation import USUAL_LEARNERS, USUAL_RULES, USUAL_SE
 _RULES = tuple(map(rule_name, USUAL_RULES))
 _SELECTORS = tuple(map(selector_name, USUAL_SELECTORS))
 _COUNTS = {
-    "students": "how many (default: %(default)s)",
-    "seed": "draw other ones (default: %(default)s)",
-    "problems_per_day": "then they go home (default: %(default)s)",
+    "students": "how many",
+    "seed": "draw other ones",
+    "problems_per_day": "then they go home",
     "days": "they come daily for so long (default: until they finish)",
     "max_problems": "for one student (default: enough for a weak one)",
 }
@@ -42,7 +40,7 @@ mastery above {TOLERATED_LUCK:.0%}, which is unsafe. --json has more measures.""
 def configure(parser: argparse.ArgumentParser) -> None:
     tutor = parser.add_argument_group("the tutor")
     add = tutor.add_argument
-    add("--model", type=Input, metavar="FILE", help="it must list problems (default: the demo's)")
+    add("--model", type=Input, help="it must list problems (default: the demo's)")
     _add_plug_ins(tutor, "--rule", "built-ins", _RULES)
     _add_plug_ins(tutor, "--selector", "built-ins", _SELECTORS)
     add("--lesson", metavar="NAME", help="teach only this lesson of the model")
@@ -55,18 +53,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add, fields = students.add_argument, attrs.fields_dict(Classroom)
     for name, about in _COUNTS.items():
         option = "--" + name.replace("_", "-")
-        add(option, type=int, default=fields[name].default, metavar="N", help=about)
+        add(option, type=int, default=fields[name].default, help=about)
     _add_plug_ins(students, "--learner", ", ".join(LEARNERS), USUAL_LEARNERS)
-    add("--truth", type=Input, metavar="FILE", help="their true model (default: the tutor's)")
-    parser.add_argument("--out", type=Output, metavar="FILE", help="write the first run as a log")
+    add("--truth", type=Input, help="their true model (default: the tutor's)")
+    parser.add_argument("--out", type=Output, help="write the first run as a log")
     add_html_option(parser)
     add_json_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     model = demo_model() if args.model is None else load_model(args.model)
-    # A plug-in's own prints must not get into the result.
-    with contextlib.redirect_stdout(sys.stderr), ProgressLine() as progress:
+    with ProgressLine() as progress:
         rules = {name: load_rule(name) for name in args.rule or _RULES}
         selectors = selectors_by_name(args.selector or _SELECTORS, seed=args.seed)
         learners = {name: load_learner(name) for name in args.learner or USUAL_LEARNERS}
@@ -103,8 +100,8 @@ def run(args: argparse.Namespace) -> None:
 def _add_plug_ins(
     group: argparse._ArgumentGroup, option: str, built_ins: str, usual: Sequence[str]
 ) -> None:
-    about = f"{built_ins}, entry points or MODULE:NAME (default: {' '.join(usual)})"
-    group.add_argument(option, type=PlugIn, action="extend", nargs="+", metavar="NAME", help=about)
+    about = f"{built_ins}, entry points or MODULE:NAME, in place of {' '.join(usual)}"
+    group.add_argument(option, type=PlugIn, action="repeat", nargs="+", help=about)
 
 
 def _text(simulation: Simulation, args: argparse.Namespace) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
-from ckt_adapters.cli.log_options import add_reading_options
+from ckt_adapters.cli.log_options import READING
 
 
 def command(*words: object) -> str:
@@ -20,11 +20,7 @@ def command(*words: object) -> str:
 
 def reading(args: argparse.Namespace) -> list[str]:
     """The words that read the same logs in the same way again."""
-    parser = argparse.ArgumentParser()
-    add_reading_options(parser)
-    usual = vars(parser.parse_args([]))
-    changed = (name for name, value in usual.items() if getattr(args, name, value) != value)
-    return [*map(path, args.logs), *options(args, *changed)]
+    return [*map(path, args.logs), *options(args, "column", *READING)]
 
 
 def options(args: argparse.Namespace, *names: str) -> Iterator[str]:

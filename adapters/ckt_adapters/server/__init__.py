@@ -4,6 +4,6 @@ from ckt_engine.errors import needs_extra
 
 with needs_extra("server"):
     from ckt_adapters.server.app import create_app
-    from ckt_adapters.server.listening import TOKEN_VARIABLE, listen, serve
+    from ckt_adapters.server.listening import TOKEN_VARIABLE, listen, server_for
 
-__all__ = ["TOKEN_VARIABLE", "create_app", "listen", "serve"]
+__all__ = ["TOKEN_VARIABLE", "create_app", "listen", "server_for"]

@@ -43,12 +43,8 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
     return listener
 
 
-def serve(app: ASGIApp, listener: socket.socket) -> None:
-    """Serve until SIGTERM or SIGINT."""
-    server_for(app).run([listener])
-
-
 def server_for(app: ASGIApp) -> uvicorn.Server:
+    """A server whose `run([listener])` goes on until SIGTERM or SIGINT."""
     config = uvicorn.Config(
         app,
         http=_Impatient,

@@ -1,13 +1,12 @@
 """The routes of a tutor's loop, and then a teacher's. Each runs in a thread."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 
 from ckt_adapters.server import schema
-from ckt_adapters.server.schema import MAX_BATCH, Id, Name
+from ckt_adapters.server.schema import MAX_BATCH, Moment, Name
 from ckt_adapters.server.service import BULK, Reader, Served, Serving, Writer
 from ckt_engine.errors import InputError
 from ckt_engine.events import Event
@@ -19,7 +18,7 @@ PAGE = 100
 
 KC = Annotated[Name | None, Query(description="Only this KC. By default, each.")]
 Lesson = Annotated[Name | None, Query(description="Only its KCs, judged by its thresholds.")]
-Time = Annotated[Id | None, Query(description="ISO 8601 or Unix seconds. By default, the present.")]
+Time = Annotated[Moment | None, Query(description="ISO 8601 or Unix seconds. By default, now.")]
 Limit = Annotated[int, Query(ge=1, le=MAX_BATCH, description="The most items on a page.")]
 Position = Annotated[int, Query(ge=0, description="The `next` of the page before.")]
 
@@ -47,7 +46,7 @@ def mastery(
     engine: Served, student: Reader, lesson: Lesson = None, time: Time = None
 ) -> schema.Mastery:
     """The chance of knowing each KC, and the KCs mastered."""
-    standings = engine.progress(student, lesson=lesson, time=_moment(time)).items()
+    standings = engine.progress(student, lesson=lesson, time=time).items()
     return schema.Mastery(
         mastery={kc: standing.known for kc, standing in standings},
         mastered=[kc for kc, standing in standings if standing.mastered],
@@ -83,7 +82,7 @@ def lesson_statuses(engine: Served, student: Reader) -> schema.LessonStatuses:
 @routes.get(f"{STUDENT}/skippable")
 def skip(engine: Served, student: Reader, problem: Name, time: Time = None) -> schema.Skippable:
     """Whether the student can safely skip a problem."""
-    return schema.Skippable(skippable=engine.skippable(student, problem, time=_moment(time)))
+    return schema.Skippable(skippable=engine.skippable(student, problem, time=time))
 
 
 @routes.post(f"{STUDENT}/prediction")
@@ -117,7 +116,7 @@ def progress(
     engine: Served, student: Reader, lesson: Lesson = None, time: Time = None
 ) -> schema.Progress:
     """Where the student stands on each KC."""
-    standings = engine.progress(student, lesson=lesson, time=_moment(time))
+    standings = engine.progress(student, lesson=lesson, time=time)
     return schema.Progress.model_validate({"progress": standings})
 
 
@@ -183,13 +182,6 @@ def lessons(engine: Served, after: Position = 0, limit: Limit = PAGE) -> schema.
         for name, it in engine.model.lessons.items()
     ]
     return schema.Lessons.model_validate(_page("lessons", listed, after, limit))
-
-
-def _moment(time: str | None) -> str | float | None:
-    """In a query, a number is text too."""
-    with suppress(ValueError):
-        return None if time is None else float(time)
-    return time
 
 
 def _page(key: str, items: Sequence[object], after: int, limit: int) -> dict[str, object]:

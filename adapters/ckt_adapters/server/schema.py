@@ -15,9 +15,7 @@ MAX_BATCH = 1000  # Answers in a batch, students in an overview, and items on a 
 
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID)]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
-Time = Annotated[
-    Id | float | None, Field(description="ISO 8601 or Unix seconds. By default, the present.")
-]
+Moment = Annotated[float | Id, Field(union_mode="left_to_right")]  # In a query, a number is text.
 EventId = Annotated[Id | None, Field(description="The same id again returns the first result.")]
 Names = Annotated[list[str], AfterValidator(sorted)]
 Tag = str | bool | int | float | None
@@ -29,7 +27,7 @@ class _Body(BaseModel):
 
 
 class Timed(_Body):
-    time: Time = None
+    time: Moment | None = Field(None, description="ISO 8601 or Unix seconds. By default, now.")
 
 
 class Step(Timed):

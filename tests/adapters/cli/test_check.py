@@ -52,6 +52,14 @@ def test_a_claim_is_held_to_and_json_is_all_that_is_printed(ckt):
     assert failed["counter_example"].startswith("kcs = [")
 
 
+@pytest.mark.parametrize("command", ["audit", "evaluate"])
+def test_what_a_plug_in_prints_stays_out_of_any_commands_result(command, ckt, folder):
+    (folder / "log.csv").write_text("student,problem,step,correct,kcs\nada,p,s,1,add\n")
+    given = "--params", "0.3,0.25,0.2,0.05", "--rule", "on_trial:Forgiving"
+    result = ckt(command, "log.csv", *given, "--json")
+    assert (result.json()["steps"], "loading" in result.err) == (1, True)
+
+
 def test_what_cannot_be_loaded_exits_2(ckt):
     result = ckt("check", "on_trial:Missing")
     assert (result.code, result.out) == (2, "")

@@ -2,8 +2,8 @@
 
 1. Mastery is gained after a right answer, when K is at the threshold and is confirmed; or else
    after eight right first attempts in a row.
-2. A fitted layer confirms it by the expected success on a new problem. Without one, the
-   student's recent record does.
+2. A fitted layer confirms it by the expected success on a new problem, if the student's recent
+   record is credible. Without a layer, the record alone must be convincing.
 3. It is lost only when an error on a step that needs the KC leaves K below the threshold.
 4. A finished lesson, a met prerequisite and a teacher's word hold even then.
 
@@ -29,8 +29,6 @@ REST_PROBLEMS, REST_SECONDS = 10, 6 * 3600
 FRESH_TRIES = 5
 """The errors that a stuck student may make after a break of hours, before the KC rests again."""
 
-_CONVINCING_RUN, _CONVINCING_SHARE = 5, 2 / 3
-
 
 def share_right(record: str) -> float:
     return record.count(RIGHT) / len(record) if record else 0.0
@@ -42,7 +40,7 @@ def has_sure_run(record: str) -> bool:
 
 def is_convincing(record: str) -> bool:
     """Whether a record is too good to be luck. This confirms mastery where no layer does."""
-    return record.endswith(RIGHT * _CONVINCING_RUN) or share_right(record) >= _CONVINCING_SHARE
+    return record.endswith(RIGHT * 5) or share_right(record) >= 2 / 3
 
 
 def is_struggling(record: str) -> bool:
@@ -52,6 +50,12 @@ def is_struggling(record: str) -> bool:
     the errors for which the KC was not `to_blame`.
     """
     return record.endswith(WRONG * 5) or (len(record) == RECORD_LENGTH and RIGHT * 3 not in record)
+
+
+def is_credible(record: str) -> bool:
+    """Whether a layer may confirm on this record. A layer that was fitted to students who learn
+    expects anyone to have learnt after enough practice, and would pass a guesser."""
+    return record.endswith(RIGHT * 4) or share_right(record) >= 0.6
 
 
 class Noted(NamedTuple):

@@ -334,7 +334,11 @@ class Tracer:
     def _confirmed(self, state: State, names: Sequence[str]) -> State:
         """With K proven for those of these KCs on which the layer expects success."""
         beliefs, earned, reader = state.beliefs, state.earned, self._reader
-        rising = [kc for kc in names if beliefs[kc].known > beliefs[kc].proven]
+        rising = [
+            kc
+            for kc in names
+            if beliefs[kc].known > beliefs[kc].proven and mastery.is_credible(beliefs[kc].record)
+        ]
         for kc, added in reader.effects(state, rising).items() if rising else ():
             if reader.expected(state, kc, None, added) >= self.model.min_success:
                 beliefs = {**beliefs, kc: beliefs[kc]._replace(proven=beliefs[kc].known)}

@@ -182,6 +182,7 @@ class Replay:
             return proven_along(entries, priors, lambda end: np.minimum(by_known(end), top))
         if model.min_success and self.effects and self.effects.layer.typical is not None:
             confirmed = promotes & (self.expected >= model.min_success)
+            confirmed &= of_records(mastery.is_credible, self.record)
         elif model.min_success:
             confirmed = promotes & of_records(mastery.is_convincing, self.record)
         sure_run = of_records(mastery.has_sure_run, self.record)

@@ -205,3 +205,11 @@ def test_a_progress_bar_starts_empty_and_grows_with_each_right_answer():
         bars.append(engine.progress("ada")["a"].progress)
         answer(engine, "a", [1])
     assert 0 == bars[0] < bars[1] < bars[2] < bars[3] == 1
+
+
+def test_a_layer_that_expects_success_confirms_nothing_on_a_guessers_record():
+    engine = Engine(with_layer(5.0))
+    assert answer(engine, "a", [0] * 7 + [1] * 3).after["a"] > 0.95
+    assert not engine.mastered("ada")
+    answer(engine, "a", [1])
+    assert engine.mastered("ada") == {"a"}

@@ -105,13 +105,14 @@ def masked(data: bytes, secret: bytes | None) -> bytes:
     """The data made unreadable without the secret. Masking again undoes it."""
     if secret is None:
         return data
-    pad = _pad(secret, -(-len(data) // _PAD_STEP) * _PAD_STEP)[: len(data)]
-    return (int.from_bytes(data) ^ int.from_bytes(pad)).to_bytes(len(data))
+    size = len(data) - len(data) % _PAD_STEP + _PAD_STEP  # So a pad lasts while a state grows.
+    mixed = int.from_bytes(data, "little") ^ _pad(secret, size)
+    return mixed.to_bytes(size, "little")[: len(data)]
 
 
 @lru_cache(_REMEMBERED)
-def _pad(secret: bytes, size: int) -> bytes:
-    return hashlib.shake_128(secret).digest(size)
+def _pad(secret: bytes, size: int) -> int:
+    return int.from_bytes(hashlib.shake_128(secret).digest(size), "little")
 
 
 class Snapshots:

@@ -4,6 +4,7 @@ import base64
 import json
 import math
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 import msgpack
@@ -49,9 +50,8 @@ def decode_intact_state(data: bytes) -> State | None:
     fields = msgpack.unpackb(data, use_list=False)
     if fields.pop("format") != STATE_FORMAT:
         return None
-    beliefs = dict(
-        zip(fields["beliefs"], map(Belief._make, fields["beliefs"].values()), strict=True)
-    )
+    as_belief = partial(tuple.__new__, Belief)  # `Belief._make` takes half as long again.
+    beliefs = dict(zip(fields["beliefs"], map(as_belief, fields["beliefs"].values()), strict=True))
     recent, earned = Recent(**fields["recent"]), Earned(**fields["earned"])
     rests = {kc: Rest(*rest) for kc, rest in fields["rests"].items()}
     return State(

@@ -157,14 +157,12 @@ class _Remote(Shards[T]):
 
     def map(self, function: Callable[[T], R]) -> "_Remote[R]":
         with _explained(self.client):
-            return _Remote(self.client, self.progress, self._submit(_keep, function))
-
-    def gather(self, function: Callable[[T], R]) -> list[R]:
-        return list(self.each(function))
+            kept = self._submit(lambda part: _Held(function(part)))
+        return _Remote(self.client, self.progress, kept)
 
     def each(self, function: Callable[[T], R]) -> Iterator[R]:
         with _explained(self.client):
-            results, started = self._submit(_apply, function), time.monotonic()
+            results, started = self._submit(function), time.monotonic()
             while results:
                 self._wait_for(results, started)
                 failed = (each for each in results if each.status == "error")
@@ -180,10 +178,10 @@ class _Remote(Shards[T]):
                 waited = round(time.monotonic() - started)
                 self.progress("Waiting for workers to join the cluster, seconds", waited, None)
 
-    def _submit(self, task: Callable[..., Any], function: Callable[..., Any]) -> list[Any]:
+    def _submit(self, function: Callable[[T], object]) -> list[Any]:
         # As a task of its own the function is sent once, and outlives any worker.
         sent = self.client.submit(_unpack, cloudpickle.dumps(function), pure=False)
-        return [self.client.submit(task, sent, part, pure=False) for part in self.parts]
+        return [self.client.submit(_apply, sent, part, pure=False) for part in self.parts]
 
 
 @contextmanager
@@ -241,10 +239,6 @@ def _unpack(function: bytes) -> _Held:
 
 def _apply(function: _Held, part: _Held) -> Any:
     return function.value(part.value)
-
-
-def _keep(function: _Held, part: _Held) -> _Held:
-    return _Held(_apply(function, part))
 
 
 def _divide(read: _Read, count: int) -> list[Rows]:

@@ -1,7 +1,8 @@
 """Scoring a model on a log, each step before its outcome is seen; and cross-validating rules."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence, Set
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence, Set
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple, Self
 
 import attrs
@@ -303,9 +304,8 @@ def cross_validate(
     """
     shards, census = sharded(log, start, by=by)
     dealt, some = Folds.of(shards, folds), set(drawn(shards, sample))
-    blank = unfitted(start or UNFITTED).evolve(
-        problems={}, lessons={}, renamed={}
-    )  # `shards` are mapped.
+    # The shards are mapped already, and concatenated KCs must not be mapped back.
+    blank = unfitted(start or UNFITTED).evolve(problems={}, lessons={}, renamed={})
     ways = {name: (rule, shards) for name, rule in compared_rules(rules).items()}
     ways[CONCATENATED] = (Standard(), shards.map(concatenate_log))
 
@@ -321,12 +321,12 @@ def cross_validate(
         students += shards.map(held_out).gather(dealt.numbers)
     for joint, apart in zip(parts[CONCATENATED], parts["conjunctive"], strict=True):
         joint.forecasts.multi_kc[:] = apart.forecasts.multi_kc
-    return CrossValidation(
-        folds,
-        census.students,
-        {name: Evaluation.of(found, name, census.skipped, by) for name, found in parts.items()},
-        _comparison({name: _joined(parts[name]) for name in parts}, np.concatenate(students)),
-    )
+    scored = {name: Evaluation.of(found, name, census.skipped, by) for name, found in parts.items()}
+    forecasts, student = {name: _joined(parts[name]) for name in parts}, np.concatenate(students)
+    comparison = list(_comparison(forecasts, student, "all", np.ones(len(student), bool)))
+    if (multi_kc := forecasts["conjunctive"].multi_kc).any():
+        comparison += _comparison(forecasts, student, "multi_kc", multi_kc)
+    return CrossValidation(folds, census.students, scored, comparison)
 
 
 def _joined(parts: Sequence[Part]) -> Forecasts:
@@ -344,46 +344,33 @@ def _groups(parts: Sequence[Part], forecasts: Forecasts, by: str) -> Groups:
     return groups
 
 
-def _comparison(forecasts: Mapping[str, Forecasts], student: Codes) -> list[dict[str, Any]]:
-    fair, students = forecasts["conjunctive"], int(student.max()) + 1
-    reference = list(forecasts).index("conjunctive")
-    records = []
-    for scope, rows in {"all": np.ones(len(student), bool), "multi_kc": fair.multi_kc}.items():
-        if not rows.any():
-            continue
-        who, correct = student[rows], fair.correct[rows]
-        predicted = [found.tracer[rows] for found in forecasts.values()]
-        losses = np.array([np.bincount(who, log_losses(p, correct), students) for p in predicted])
-        statistics = partial(
-            _statistics,
-            who=who,
-            correct=correct,
-            ranked=list(map(ranks, predicted)),
-            losses=losses.astype(float),
-            reference=reference,
-        )
-        values = statistics(np.ones(students)).tolist()
-        found = zip(values, bootstrap(statistics, students, _RESAMPLES), strict=True)
-        for name in forecasts:
-            for measure in "auc", "log_loss":
-                (value, interval), (difference, its_interval) = next(found), next(found)
-                if not np.isnan(value):
-                    records.append(
-                        {"model": name, "scope": scope, "measure": measure}
-                        | {"value": value, "interval": interval}
-                        | {"difference": difference, "difference_interval": its_interval}
-                    )
-    return records
+def _comparison(
+    forecasts: Mapping[str, Forecasts], student: Codes, scope: str, rows: Flags
+) -> Iterator[dict[str, Any]]:
+    """The records of `CrossValidation.comparison` for one scope, which has these rows."""
+    students, reference = int(student.max()) + 1, list(forecasts).index("conjunctive")
+    who, correct = student[rows], forecasts["conjunctive"].correct[rows]
+    predicted = [found.tracer[rows] for found in forecasts.values()]
+    losses = np.array([np.bincount(who, log_losses(p, correct), students) for p in predicted])
+    ranked = list(map(ranks, predicted))
 
+    def statistics(drawn: Floats) -> Floats:
+        """Flat, from [model, measure, value or difference]."""
+        weights = drawn[who]
+        areas = [auc(rank, correct, weights) for rank in ranked]
+        values = np.column_stack([areas, losses @ drawn / weights.sum()])
+        return np.stack([values, values - values[reference]], axis=-1).ravel()
 
-def _statistics(
-    times: Floats, who: Codes, correct: Any, ranked: list[Codes], losses: Floats, reference: int
-) -> Floats:
-    """Flat, from [model, measure, value or difference], counting each student so many `times`."""
-    weights = times[who]
-    areas = [auc(rank, correct, weights) for rank in ranked]
-    values = np.column_stack([areas, losses @ times / weights.sum()])
-    return np.stack([values, values - values[reference]], axis=-1).ravel()
+    values = statistics(np.ones(students)).tolist()
+    found = zip(values, bootstrap(statistics, students, _RESAMPLES), strict=True)
+    for name, measure in product(forecasts, ["auc", "log_loss"]):
+        (value, interval), (difference, its_interval) = next(found), next(found)
+        if not np.isnan(value):
+            yield (
+                {"model": name, "scope": scope, "measure": measure}
+                | {"value": value, "interval": interval}
+                | {"difference": difference, "difference_interval": its_interval}
+            )
 
 
 def _compared(low: float, high: float) -> str:

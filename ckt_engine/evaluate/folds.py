@@ -1,7 +1,6 @@
 """Dealing a log's students, or its items, into folds. Whatever holds data out does it here."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Literal, Self, TypeAlias
 
 import attrs
@@ -30,7 +29,7 @@ class Folds:
     @classmethod
     def of(cls, log: Log | Shards[Log], count: int, unit: Unit = "students", seed: int = 0) -> Self:
         shards = LocalShards([log]) if isinstance(log, Log) else log
-        names = set().union(*shards.each(partial(_distinct, unit=unit)))
+        names = set().union(*shards.each(lambda part: _names(part, unit).values))
         if type(count) is not int or not 2 <= count <= len(names):
             raise InputError(
                 f"cannot make {shown(count)} folds: it takes at least 2, and no more than the "
@@ -58,7 +57,3 @@ def _names(log: Log, unit: Unit) -> Coded[str]:
     if unit == "students":
         return log.student
     return log.items().map(lambda item: f"{item[0].id}\n{item[1]}")
-
-
-def _distinct(log: Log, unit: Unit) -> list[str]:
-    return list(_names(log, unit).values)

@@ -22,8 +22,7 @@ from ckt_engine.model import Model, Params
 from ckt_engine.notebook import notebook_html
 from ckt_engine.progress import Progress, silent
 from ckt_engine.replay import Planned
-from ckt_engine.replay.arrays import ArrayRule
-from ckt_engine.replay.trace import FORGET, SHARED, SPACING, SPEED, Parameters
+from ckt_engine.replay.trace import FORGET, SHARED, SPACING, SPEED, ArrayRule, parameters_of
 from ckt_engine.rules import BUILT_IN_RULES, Rule
 
 TYPICAL = Params(**{name: parameter.start for name, parameter in USUAL.items()}, own={})
@@ -236,7 +235,7 @@ class _Job:
         """The parameters that the rule declares, and the usual ones that it predicts from."""
         used = set(USUAL)
         if type(self.rule.rule) not in BUILT_IN_RULES.values():
-            typical = Parameters.of(UNFITTED, self.kcs, self.rule.rule)
+            typical = parameters_of(UNFITTED, self.kcs, self.rule.rule)
             look = partial(used_parameters, parameters=typical, rule=self.rule)
             used = used.intersection(chain.from_iterable(sample.pieces.each(look)))
         return [*(name for name in USUAL if name in used), *self.rule.declared.parameters]
@@ -245,7 +244,7 @@ class _Job:
         """Why forgetting is not to be tried, if it is not."""
         if "prior" not in used:
             return "the rule does not predict from K"
-        if not any(sample.pieces.each(_has_times)):
+        if not any(sample.pieces.each(lambda planned: planned.log.time is not None)):
             return "the log has no times"
         if forced:
             return None
@@ -260,10 +259,10 @@ class _Job:
         parameters = {name: declared[name] for name in names}
         space = Space.of(parameters, self.kcs, self._thresholds(), self.bounds)
         complete = model if model.default else model.evolve(default=TYPICAL)
-        given = Parameters.of(complete, self.kcs, self.rule.rule)
+        given = parameters_of(complete, self.kcs, self.rule.rule)
         first = np.tile(space.typical, (len(self.kcs) + 1, 1))
         for at, name in enumerate(names):
-            first[:-1, at] = given.columns.get(name, space.typical[at])
+            first[:-1, at] = given.get(name, space.typical[at])
         return Search(Objective(space, self.rule, given), first, self.progress)
 
     def _thresholds(self) -> list[float]:
@@ -277,10 +276,6 @@ class _Job:
 def _breaks(planned: Planned) -> int:
     """How often a student comes back to a KC after an hour or more."""
     return 0 if planned.log.time is None else int(np.sum(planned.elapsed >= _BREAK))
-
-
-def _has_times(planned: Planned) -> bool:
-    return planned.log.time is not None
 
 
 def _lasting(model: Model) -> Model:

@@ -17,9 +17,8 @@ from ckt_engine.errors import RuleError
 from ckt_engine.numeric.arrays import Codes, Floats, offsets
 from ckt_engine.numeric.autodiff import Row, Var, jacobian, value_of
 from ckt_engine.replay import Planned
-from ckt_engine.replay.arrays import NOT_FOR_ARRAYS, ArrayRule
 from ckt_engine.replay.plan import Block, Plan
-from ckt_engine.replay.trace import Parameters, Trace
+from ckt_engine.replay.trace import NOT_FOR_ARRAYS, ArrayRule, Parameters, Trace
 from ckt_engine.rules import KC, Number
 
 _LEAST_LIKELIHOOD = {True: 1e-100, False: 1e-12}
@@ -33,26 +32,43 @@ class Local:
 
     Rows are the prediction, each field's new value at each position, and the hubs. Columns are
     each field at each position, each fitted parameter at each position, and the hubs.
+
+    Attributes:
+        loss, on_prediction: The block's loss, and its slope by each node's prediction.
+        reads, writes: Slots among the flattened values, which are followed by the hubs: where each
+            column that is no parameter is read, and where each row after the prediction is written.
     """
 
     block: Block
     predicted: Floats
+    loss: float
+    on_prediction: Floats
     rows: list[Row]
     fields: int
     inputs: int
+    reads: dict[int, Codes]
+    writes: list[Codes]
 
     @classmethod
-    def of(cls, trace: Trace, block: Block, fitted: Sequence[str]) -> Self:
-        plan, names = trace.plan, [*trace.fields, *fitted]
-        positions = [trace.inputs(plan.source[each], plan.kc[each]) for each in block.entries]
+    def of(cls, trace: Trace, block: Block, fitted: Sequence[str], first_hub: int) -> Self:
+        plan, names, (nodes, entries) = trace.plan, [*trace.fields, *fitted], block
+        positions = [trace.inputs(plan.source[each], plan.kc[each]) for each in entries]
         for inputs in positions:
             inputs |= {name: Var(inputs[name]) for name in names}
-        kcs = list(map(trace.record, block.entries, positions))
-        predicted, new = _outputs(trace.rule, kcs, *plan.answer(block.nodes))
+        kcs = list(map(trace.record, entries, positions))
+        predicted, new = _outputs(trace.rule, kcs, *plan.answer(nodes))
         leaves = [inputs[name] for name in names for inputs in positions]
         rows = jacobian([predicted, *(value for values in new for value in values)], leaves)
-        chance = np.broadcast_to(value_of(predicted), len(block.nodes))
-        return cls(block, chance, rows, len(trace.fields), len(names))
+        chance = np.broadcast_to(value_of(predicted), len(nodes))
+        loss, slope = _loss(chance, plan, nodes)
+
+        fields = range(0, trace.values.size, trace.values.shape[1])
+        reads = dict(enumerate(field + each for field in fields for each in plan.source[entries]))
+        writes = [field + plan.kc_count + each for field in fields for each in entries]
+        hubs = np.arange((len(rows) - 1 - len(writes)) * len(nodes)).reshape(-1, len(nodes))
+        reads.update(enumerate(first_hub + hubs, len(leaves)))
+        writes.extend(first_hub + hubs)
+        return cls(block, chance, loss, slope, rows, len(fields), len(names), reads, writes)
 
     @property
     def width(self) -> int:
@@ -70,16 +86,6 @@ class Local:
             if hub in self.rows[row] and column in inner:
                 total = total + self.rows[row][hub] * inner[column]
         return total
-
-    def slots(self, trace: Trace, first_hub: int) -> tuple[dict[int, Codes], list[Codes]]:
-        """In the flattened values, followed by the hubs: where each column that is no parameter
-        is read, and where each row after the prediction is written."""
-        plan, (nodes, entries), size = trace.plan, self.block, trace.values.shape[1]
-        fields = range(0, self.fields * size, size)
-        hubs = first_hub + np.arange(self.hubs * len(nodes)).reshape(-1, len(nodes))
-        reads = dict(enumerate(field + each for field in fields for each in plan.source[entries]))
-        writes = [field + plan.kc_count + each for field in fields for each in entries]
-        return reads | dict(enumerate(hubs, self.inputs * self.width)), [*writes, *hubs]
 
 
 def used_parameters(planned: Planned, parameters: Parameters, rule: ArrayRule) -> set[str]:
@@ -142,15 +148,6 @@ class Terms(NamedTuple):
     curvature: Floats
 
 
-class _Linked(NamedTuple):
-    """A block's derivatives, with the slots that they join, and the loss's slope by prediction."""
-
-    local: Local
-    reads: dict[int, Codes]
-    writes: list[Codes]
-    on_prediction: Floats
-
-
 @np.errstate(over="ignore")  # Far from the best values, exp may overflow in a rule's logistic.
 def terms(
     planned: Planned,
@@ -162,23 +159,23 @@ def terms(
     """One shard's terms, with derivatives by the named parameters."""
     trace = _traced(planned, parameters, rule)
     plan, rates = trace.plan, [name for name in names if name != "prior"]
-    loss, slots, blocks = 0.0, trace.values.size, []
+    slots, blocks = trace.values.size, []
     for block in plan.blocks:
-        local = Local.of(trace, block, rates)
-        own_loss, on_prediction = _loss(local, plan)
-        blocks.append(_Linked(local, *local.slots(trace, slots), on_prediction))
-        loss, slots = loss + own_loss, slots + local.hubs * len(block.nodes)
+        blocks.append(Local.of(trace, block, rates, first_hub=slots))
+        slots += blocks[-1].hubs * len(block.nodes)
+    loss = sum((local.loss for local in blocks), 0.0)
 
     pull = np.zeros(slots)  # How the loss moves with the value in each slot.
-    for local, reads, _, on_prediction in blocks:
-        for column in local.rows[0].keys() & reads:
-            np.add.at(pull, reads[column], on_prediction * local.rows[0][column])
+    for local in blocks:
+        for column in local.rows[0].keys() & local.reads:
+            np.add.at(pull, local.reads[column], local.on_prediction * local.rows[0][column])
     _pull_back(pull, plan, blocks)
 
     gradient = np.zeros((1 + len(rates), plan.kc_count))
-    gradient[0] = pull[: plan.kc_count] * _prior_moves(trace)
-    for linked in blocks:
-        _add_rates(gradient[1:], linked, pull, plan)
+    within_margin = trace.values[0, : plan.kc_count] == parameters["prior"]
+    gradient[0] = pull[: plan.kc_count] * within_margin
+    for local in blocks:
+        _add_rates(gradient[1:], local, pull, plan)
     if not np.isfinite(loss + gradient.sum()):
         raise RuleError(
             f"the rule {rule_name(rule.rule)} has a prediction or gradient that is not finite; "
@@ -186,35 +183,26 @@ def terms(
         )
     fisher = np.zeros((plan.kc_count, len(gradient), len(gradient)))
     if curvature:
-        _add_fisher(fisher, trace, [linked.local for linked in blocks])
+        _add_fisher(fisher, trace, blocks)
     asked = [["prior", *rates].index(name) for name in names]
     return Terms(len(plan.node), loss, gradient[asked].T, fisher[:, asked][:, :, asked])
 
 
-def _prior_moves(trace: Trace) -> Floats:
-    """0 for a prior that the margin holds."""
-    return np.asarray(
-        1.0 * (trace.values[0, : trace.plan.kc_count] == trace.parameters.columns["prior"])
-    )
-
-
-def _loss(local: Local, plan: Plan) -> tuple[float, Floats]:
-    """A block's loss, and its slope by each node's prediction."""
-    correct, score = plan.answer(local.block.nodes)
-    weight = plan.weights[local.block.nodes]
+def _loss(predicted: Floats, plan: Plan, nodes: Codes) -> tuple[float, Floats]:
+    (correct, score), weight = plan.answer(nodes), plan.weights[nodes]
     shares = (
         {correct: weight} if score is None else {True: weight * score, False: weight * (1 - score)}
     )
     loss, slope = 0.0, np.zeros(len(weight))
     for right, share in shares.items():
-        likelihood = local.predicted if right else 1 - local.predicted
+        likelihood = predicted if right else 1 - predicted
         held = np.maximum(likelihood, _LEAST_LIKELIHOOD[right])
         loss -= float(share @ np.log(held))
         slope += (-share if right else share) / held * (held == likelihood)
     return loss, slope
 
 
-def _pull_back(pull: Floats, plan: Plan, blocks: list[_Linked]) -> None:
+def _pull_back(pull: Floats, plan: Plan, blocks: list[Local]) -> None:
     """Add to each slot what it does to the loss through the values computed from it."""
     reads, writes, slopes, levels = _edges(plan, blocks)
     if (tail := slice(levels[-1], None)).start < len(reads):
@@ -230,7 +218,7 @@ def _pull_back(pull: Floats, plan: Plan, blocks: list[_Linked]) -> None:
         np.add.at(pull, reads[start:end], slopes[start:end] * pull[writes[start:end]])
 
 
-def _edges(plan: Plan, blocks: list[_Linked]) -> tuple[Codes, Codes, Floats, list[int]]:
+def _edges(plan: Plan, blocks: list[Local]) -> tuple[Codes, Codes, Floats, list[int]]:
     """An edge leads from a slot that is read to one that is written, with a slope.
 
     They are laid out by level: a round's edges into hubs, then its other edges. Each node of the
@@ -240,9 +228,9 @@ def _edges(plan: Plan, blocks: list[_Linked]) -> tuple[Codes, Codes, Floats, lis
     first = np.concatenate([plan.rounds[:-1].repeat(sizes), in_tail])
     size = np.concatenate([sizes.repeat(sizes), np.ones(len(in_tail), int)])
     counts, groups = np.zeros(2 * len(first), np.int32), []
-    for local, sources, targets, _ in blocks:
-        nodes, rows = local.block.nodes, list(zip(local.rows[1:], targets, strict=True))
-        place, outputs = nodes + first[nodes], len(rows) - local.hubs
+    for local in blocks:
+        nodes, rows = local.block.nodes, list(zip(local.rows[1:], local.writes, strict=True))
+        place, outputs, sources = nodes + first[nodes], len(rows) - local.hubs, local.reads
         for at, some in (place, rows[outputs:]), (place + size[nodes], rows[:outputs]):
             edges = [(sources[c], to, row[c]) for row, to in some for c in row if c in sources]
             counts[at] = len(edges)
@@ -258,12 +246,12 @@ def _edges(plan: Plan, blocks: list[_Linked]) -> tuple[Codes, Codes, Floats, lis
     return reads, writes, slopes, np.unique(levels).tolist()
 
 
-def _add_rates(gradient: Floats, linked: _Linked, pull: Floats, plan: Plan) -> None:
+def _add_rates(gradient: Floats, local: Local, pull: Floats, plan: Plan) -> None:
     """Add a block's part to the gradient, [parameter, KC], of all parameters but the prior."""
-    local, totals = linked.local, Row()
-    on_rows = [linked.on_prediction, *(pull[slots] for slots in linked.writes)]
+    totals = Row()
+    on_rows = [local.on_prediction, *(pull[slots] for slots in local.writes)]
     for row, on_row in zip(local.rows, on_rows, strict=True):
-        for column in row.keys() - linked.reads.keys():
+        for column in row.keys() - local.reads.keys():
             amount = on_row * row[column]
             totals[column] = totals[column] + amount if column in totals else amount
     kcs = plan.kc[local.block.entries]
@@ -272,10 +260,10 @@ def _add_rates(gradient: Floats, linked: _Linked, pull: Floats, plan: Plan) -> N
         np.add.at(gradient[name - local.fields], kcs[position], amounts)
 
 
-def _add_fisher(fisher: Floats, trace: Trace, locals_: list[Local]) -> None:
+def _add_fisher(fisher: Floats, trace: Trace, blocks: list[Local]) -> None:
     plan, fields = trace.plan, range(len(trace.fields))
-    moves = [_moves(trace, locals_, field, len(fisher[0])) for field in fields]
-    for local in locals_:
+    moves = [_moves(trace, blocks, field, len(fisher[0])) for field in fields]
+    for local in blocks:
         nodes, entries = local.block
         variance = np.maximum(local.predicted * (1 - local.predicted), 1e-9)
         on_prediction = np.zeros((len(fisher[0]), *entries.shape))
@@ -293,7 +281,7 @@ def _add_fisher(fisher: Floats, trace: Trace, locals_: list[Local]) -> None:
             fisher[:, b, a] = fisher[:, a, b]
 
 
-def _moves(trace: Trace, locals_: list[Local], field: int, parameters: int) -> Floats:
+def _moves(trace: Trace, blocks: list[Local], field: int, parameters: int) -> Floats:
     """How a field moves with its own KC's parameters, [parameter, slot], by way of itself alone.
 
     That is the slot it was computed from, times a slope, plus a direct part. Each pass doubles how
@@ -302,7 +290,7 @@ def _moves(trace: Trace, locals_: list[Local], field: int, parameters: int) -> F
     plan = trace.plan
     moves, slope = np.zeros((parameters, trace.values.shape[1])), np.zeros(trace.values.shape[1])
     moves[0, : plan.kc_count] = field == 0
-    for local in locals_:
+    for local in blocks:
         for position, slots in enumerate(plan.kc_count + local.block.entries):
             row = 1 + field * local.width + position
             slope[slots] = local.slope(row, field, position)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Self
 
 import attrs
 import numpy as np
 
 from ckt_engine.log.shards import Shards, summed
 from ckt_engine.numeric.arrays import CHUNK, Codes, Flags, Floats, chunks, logistic
-from ckt_engine.numeric.descent import Descent, promised
+from ckt_engine.numeric.descent import Descent, Point
 
 _MOST_PASSES = 100
 _TOLERANCE = 1e-7  # As a share of the loss.
@@ -85,12 +85,6 @@ class Design:
         return numbers[: len(self.inputs)], self.shares.to_groups(numbers[len(self.inputs) :])
 
 
-class _Point(NamedTuple):
-    position: Floats
-    objective: float
-    gradient: Floats
-
-
 def regress(
     designs: Shards[Design],
     lean: Floats,
@@ -100,11 +94,11 @@ def regress(
 ) -> Floats:
     """The likeliest numbers, under Gaussian priors with the means `lean` and these precisions."""
 
-    def at(numbers: Floats) -> _Point:
+    def at(numbers: Floats) -> Point:
         on_pass()
         loss, gradient = summed(designs.gather(partial(Design.loss, numbers=numbers)))
         pull = precision * (numbers - lean)
-        return _Point(numbers, loss + pull @ (numbers - lean) / 2, gradient + pull)
+        return Point(numbers, loss + pull @ (numbers - lean) / 2, gradient + pull)
 
     descent, point = Descent(cautious=True), at(lean if start is None else start)
     among, alone = summed(designs.gather(partial(Design.curvature, numbers=point.position)))
@@ -117,7 +111,7 @@ def regress(
 
     for _ in range(_MOST_PASSES):
         direction = descent.direction(point.gradient, solve)
-        if promised(point, direction) < _TOLERANCE * point.objective:
+        if point.promised(direction) < _TOLERANCE * point.objective:
             break
         last, point = point, descent.step(at, point, direction)
         if point is last:

@@ -33,9 +33,6 @@ class Pieces(Shards[T]):
     def map(self, function: Callable[[T], R]) -> Shards[R]:
         return Pieces(self.shards.map(partial(_applied, function, self.apart)), iter)
 
-    def gather(self, function: Callable[[T], R]) -> list[R]:
-        return list(self.each(function))
-
     def each(self, function: Callable[[T], R]) -> Iterator[R]:
         return chain.from_iterable(self.shards.each(partial(_applied, function, self.apart)))
 
@@ -78,13 +75,10 @@ class Samples:
 
 
 def _sample(logs: Shards[Log], steps: int, kcs: list[str], of_large_log: bool) -> Sample:
-    pieces = Pieces(logs, partial(Planned.pieces, kcs=kcs))
-    entries = sum(logs.each(_entries))
-    return Sample(pieces.map(_itself) if steps <= KEPT else pieces, steps, entries, of_large_log)
-
-
-def _entries(log: Log) -> int:
-    return int(log.widths.sum())
+    pieces: Shards[Planned] = Pieces(logs, partial(Planned.pieces, kcs=kcs))
+    if steps <= KEPT:
+        pieces = pieces.map(lambda planned: planned)
+    return Sample(pieces, steps, sum(logs.each(lambda log: int(log.widths.sum()))), of_large_log)
 
 
 def _some_students(log: Log, share: float) -> Log:
@@ -95,7 +89,3 @@ def _applied(
     function: Callable[[T], R], apart: Callable[[Any], Iterable[T]], shard: Any
 ) -> list[R]:
     return list(map(function, apart(shard)))
-
-
-def _itself(planned: Planned) -> Planned:
-    return planned

@@ -1,7 +1,6 @@
 """Finding the most probable parameters: L-BFGS, steered by each KC's Fisher information."""
 
 from functools import partial
-from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -11,11 +10,10 @@ from ckt_engine.fit.samples import Sample
 from ckt_engine.fit.space import Space
 from ckt_engine.log.shards import summed
 from ckt_engine.numeric.arrays import Floats, log_odds, logistic
-from ckt_engine.numeric.descent import Descent, promised
+from ckt_engine.numeric.descent import Descent, Point
 from ckt_engine.numeric.intervals import Z
 from ckt_engine.progress import Progress
-from ckt_engine.replay.arrays import ArrayRule
-from ckt_engine.replay.trace import SHARED, Parameters
+from ckt_engine.replay.trace import SHARED, ArrayRule, Parameters
 
 SPREAD = 1.25
 """How far KCs are expected to differ, in log-odds between a parameter's bounds."""
@@ -31,7 +29,8 @@ _ENTRY_TOLERANCE = 1e-5
 gains little, so a count of KCs would end the search early just where its passes are cheapest."""
 
 
-class Point(NamedTuple):
+@attrs.frozen(eq=False)
+class Estimate(Point):
     """The objective at a position in the unbounded numbers, with its gradient there.
 
     Attributes:
@@ -39,9 +38,6 @@ class Point(NamedTuple):
         chain: Their derivatives by the position, [KC, parameter, free number].
     """
 
-    position: Floats
-    objective: float
-    gradient: Floats
     values: Floats
     chain: Floats
     terms: Terms
@@ -59,7 +55,7 @@ class Objective:
     rule: ArrayRule
     given: Parameters
 
-    def at(self, free: Floats, sample: Sample, progress: Progress, curvature: bool) -> Point:
+    def at(self, free: Floats, sample: Sample, progress: Progress, curvature: bool) -> Estimate:
         names = self.space.names
         typical = self.space.point(self.space.typical)[-1]
         # For any KCs' values, the best pooled ones are this weighted mean.
@@ -70,9 +66,9 @@ class Objective:
         penalty = (np.sum((free - pooled) ** 2) + lean * np.sum((pooled - typical) ** 2)) / 2
 
         values, chain = self.space.values(np.vstack([free, pooled]))
-        columns = {**self.given.columns, **dict(zip(names, values[:-1].T.copy(), strict=True))}
+        columns = {**self.given, **dict(zip(names, values[:-1].T.copy(), strict=True))}
         of_piece = partial(
-            terms, parameters=Parameters(columns), rule=self.rule, names=names, curvature=curvature
+            terms, parameters=columns, rule=self.rule, names=names, curvature=curvature
         )
         total = None
         for part in sample.pieces.each(of_piece):
@@ -80,14 +76,14 @@ class Objective:
             progress("Fitting", total.steps, sample.steps)
         assert total is not None
         gradient = np.einsum("kp,kpf->kf", total.gradient, chain[:-1]) + apart / SPREAD**2
-        return Point(free, total.loss + penalty / SPREAD**2, gradient, values, chain[:-1], total)
+        return Estimate(free, total.loss + penalty / SPREAD**2, gradient, values, chain[:-1], total)
 
     @property
     def shared(self) -> Floats:
         """1 for a parameter that all KCs have in common, else 0."""
         return np.array([name in SHARED for name in self.space.names], float)
 
-    def solver(self, point: Point, information: Floats, damped: bool) -> "_Solver":
+    def solver(self, point: Estimate, information: Floats, damped: bool) -> "_Solver":
         """Division by the curvature, if the log holds this information about each KC."""
         kcs, size = point.gradient.shape
         own = np.full((kcs, size), SPREAD**-2)
@@ -123,7 +119,7 @@ class Search:
         information: Each KC's Fisher information, as last measured, for the present sample.
     """
 
-    point: Point
+    point: Estimate
     information: Floats
 
     def __init__(self, objective: Objective, start: Floats, progress: Progress) -> None:
@@ -142,7 +138,7 @@ class Search:
         while True:
             solver = self.objective.solver(point, information, damped=far or not gains)
             direction = descent.direction(point.gradient, solver)
-            ahead = promised(point, direction)
+            ahead = point.promised(direction)
             stalled = len(gains) >= _PATIENCE and sum(gains[-_PATIENCE:]) < tolerance
             self.converged = ahead < tolerance or stalled
             if self.converged or self.iterations >= max_iterations:
@@ -181,7 +177,7 @@ class Search:
         reach = Z * error / (width * logistic(middle) * logistic(-middle))
         return np.stack([low + width * logistic(middle + x) for x in (-reach, reach)], axis=-1)
 
-    def _at(self, free: Floats, sample: Sample, curvature: bool) -> Point:
+    def _at(self, free: Floats, sample: Sample, curvature: bool) -> Estimate:
         def progress(stage: str, done: int, total: int | None) -> None:
             self._progress(f"{stage}, iteration {self.iterations}, steps", done, total)
 

@@ -1,12 +1,22 @@
 """Columns of repeated values, held as small integer codes."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from itertools import pairwise
 from typing import Generic, TypeVar
 
 import attrs
 import numpy as np
 
-from ckt_engine.numeric.arrays import Codes, Flags, Floats, narrowed, offsets, pairs, spans
+from ckt_engine.numeric.arrays import (
+    Codes,
+    Flags,
+    Floats,
+    narrowed,
+    offsets,
+    pairs,
+    run_starts,
+    spans,
+)
 
 T = TypeVar("T", bound=Hashable)
 U = TypeVar("U", bound=Hashable)
@@ -65,6 +75,12 @@ class Coded(Generic[T]):
         """Whether each row's value passes the test."""
         passes = np.fromiter(map(bool, map(test, self.values)), bool, len(self.values))
         return passes[self.codes] if passes.any() else np.zeros(len(self), bool)
+
+    def blocks(self, size: int) -> list[slice]:
+        """The rows in blocks of about this size, cut only where the value changes."""
+        starts = np.flatnonzero(run_starts(self.codes))
+        cuts = [*starts[run_starts(starts // size)].tolist(), len(self)]
+        return [slice(start, end) for start, end in pairwise(cuts)]
 
     def take(self, rows: Codes | Flags | slice) -> "Coded[T]":
         """These rows, without the values that none of them has."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -28,7 +28,72 @@ class ProblemName(NamedTuple):
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)
-class Log:
+class Columns:
+    """What a log shares with the rows that it is made from. A column that no row has is None.
+
+    Attributes:
+        source, line: Where each row came from, for messages.
+        time: Unix seconds; NaN where unknown.
+        learn: False for a placement answer, which teaches nothing.
+        tags: Further columns, by name. The value is an empty string where a row has none.
+        skipped: The number of rows read but not used, by reason.
+    """
+
+    student: Coded[str]
+    problem: Coded[ProblemName]
+    step: Coded[str]
+    kcs: Coded[tuple[str, ...]]
+    source: Coded[str]
+    line: Codes
+    time: Floats | None = None
+    view: Codes | None = None
+    score: Floats | None = None
+    learn: Flags | None = None
+    tags: Mapping[str, Coded[str]] = attrs.Factory(dict)
+    skipped: Mapping[str, int] = attrs.Factory(dict)
+
+    def __len__(self) -> int:
+        return len(self.line)
+
+    def place(self, row: int) -> str:
+        return f"{self.source[row]}, line {self.line[row]}"
+
+    def tag(self, name: str) -> Coded[str]:
+        """A further column. A part of a log may have no row with it, and then it is all blank."""
+        return self.tags[name] if name in self.tags else Coded.constant("", len(self))
+
+    def take(self, rows: Codes | Flags | slice, skipped: Mapping[str, int] | None = None) -> Self:
+        """These rows, with the given counts of skipped rows."""
+        taken: dict[str, Any] = {
+            name: column.take(rows) if isinstance(column, Coded) else column[rows]
+            for name, column in self._columns().items()
+        }
+        tags = {name: tag.take(rows) for name, tag in self.tags.items()}
+        return attrs.evolve(self, **taken, tags=tags, skipped=skipped or {})
+
+    @classmethod
+    def _joined(cls, parts: Sequence[Self], **others: Any) -> Self:
+        """The parts end to end. They need not have the same optional columns."""
+        each, joined = [(part, part._columns()) for part in parts], dict[str, Any]()
+        for name in {name for _, own in each for name in own}:
+            columns = [own[name] if name in own else part._blank(name) for part, own in each]
+            coded = isinstance(columns[0], Coded)
+            joined[name] = Coded.concatenate(columns) if coded else np.concatenate(columns)
+        names = dict.fromkeys(name for part in parts for name in part.tags)
+        tags = {name: Coded.concatenate([part.tag(name) for part in parts]) for name in names}
+        return cls(**joined, tags=tags, **others)
+
+    def _columns(self) -> dict[str, Any]:
+        fields = attrs.asdict(self, recurse=False)
+        return {name: x for name, x in fields.items() if isinstance(x, Coded | np.ndarray)}
+
+    def _blank(self, name: str) -> Any:
+        """What stands for an optional column in a part that lacks it."""
+        return np.full(len(self), True if name == "learn" else np.nan)
+
+
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Log(Columns):
     """First attempts, a row each. A student's rows are adjacent, in the order they were answered.
 
     Each coded column lists only values that some row has.
@@ -40,40 +105,19 @@ class Log:
             problem, and its rows need not be adjacent.
         seconds: For each serving, not each row: the time spent on it, retries included. NaN where
             that is unknown, and None if the log has no times.
-        time: Unix seconds; NaN where unknown, and None if the log has no times.
-        event_id: An empty string where a row has none, and None if the log has none. Ids seldom
-            repeat, so each row has a code of its own.
+        event_id: Empty where a row has none. Ids seldom repeat, so each row has a code of its own.
         view: A code for the view in which a repeat of the step would be a retry, the same in every
-            file; negative where there is none, and None if the log has no views.
+            file; negative where there is none.
         score: From 0 to 1, and `correct` says whether it passes. None if every answer is simply
             right or wrong.
-        learn: False for a placement answer, which teaches nothing. None if there is none.
-        tags: Further columns, by name. The value is an empty string where a row has none.
-        source, line: Where each row came from, for messages.
-        skipped: The number of rows read but not used, by reason.
         reading: How the log was read, as a line for people, and a further line for each doubt.
     """
 
-    student: Coded[str]
-    problem: Coded[ProblemName]
-    step: Coded[str]
-    kcs: Coded[tuple[str, ...]]
     correct: Flags
     serving: Codes
-    source: Coded[str]
-    line: Codes
     seconds: Floats | None = None
-    time: Floats | None = None
     event_id: Coded[str] | None = None
-    view: Codes | None = None
-    score: Floats | None = None
-    learn: Flags | None = None
-    tags: Mapping[str, Coded[str]] = attrs.Factory(dict)
-    skipped: Mapping[str, int] = attrs.Factory(dict)
     reading: str = ""
-
-    def __len__(self) -> int:
-        return len(self.correct)
 
     def __repr__(self) -> str:
         return f"<Log of {len(self):,} steps by {len(self.student.values):,} students>"
@@ -96,74 +140,34 @@ class Log:
         """How much of a right answer each row is."""
         return self.correct if self.score is None else self.score
 
-    def place(self, row: int) -> str:
-        return f"{self.source[row]}, line {self.line[row]}"
-
     def items(self) -> Coded[tuple[ProblemName, str]]:
         """Each row's (problem, step)."""
         return self.problem.beside(self.step)
 
-    def take(self, rows: Codes | Flags | slice, skipped: Mapping[str, int] | None = None) -> "Log":
-        """These rows, in the same order, as a log with the given counts of skipped rows."""
-        serving = self.serving[rows]
-        first = int(serving.min()) if len(serving) else 0
-        used, serving = distinct(serving - first)
+    def take(self, rows: Codes | Flags | slice, skipped: Mapping[str, int] | None = None) -> Self:
+        """These rows, in the same order, with their servings numbered afresh."""
+        log = Columns.take(attrs.evolve(self, seconds=None), rows, skipped)
+        first = int(log.serving.min()) if len(log) else 0
+        used, serving = distinct(log.serving - first)
         unbroken = len(used) and used[-1] < len(used)  # Then their seconds need not be copied.
         servings = slice(first, first + len(used)) if unbroken else used + first
-        return Log(
-            student=self.student.take(rows),
-            problem=self.problem.take(rows),
-            step=self.step.take(rows),
-            kcs=self.kcs.take(rows),
-            correct=self.correct[rows],
-            serving=serving,
-            source=self.source.take(rows),
-            line=self.line[rows],
-            seconds=None if self.seconds is None else self.seconds[servings],
-            time=None if self.time is None else self.time[rows],
-            event_id=None if self.event_id is None else self.event_id.take(rows),
-            view=None if self.view is None else self.view[rows],
-            score=None if self.score is None else self.score[rows],
-            learn=None if self.learn is None else self.learn[rows],
-            tags={name: tag.take(rows) for name, tag in self.tags.items()},
-            skipped=skipped or {},
-            reading=self.reading,
-        )
+        seconds = None if self.seconds is None else self.seconds[servings]
+        return attrs.evolve(log, serving=serving, seconds=seconds)
 
     @staticmethod
     def concatenate(logs: Sequence["Log"]) -> "Log":
         """Parts of one log, which share no student, end to end. Ids and views are left behind."""
+        firsts = accumulate((log.servings for log in logs), initial=0)
+        parts = [
+            attrs.evolve(log, serving=log.serving + np.int32(first), event_id=None, view=None)
+            for log, first in zip(logs, firsts, strict=False)
+        ]
+        return Log._joined(parts)
 
-        def joined(columns: Sequence[Any], absent: float, sizes: Sequence[int] = ()) -> Any:
-            if all(column is None for column in columns):
-                return None
-            both = zip(columns, sizes or map(len, logs), strict=True)
-            return np.concatenate([np.full(size, absent) if x is None else x for x, size in both])
-
-        servings, scored = [log.servings for log in logs], any(x.score is not None for x in logs)
-        firsts = zip(logs, accumulate(servings, initial=0), strict=False)
-        return Log(
-            student=Coded.concatenate([log.student for log in logs]),
-            problem=Coded.concatenate([log.problem for log in logs]),
-            step=Coded.concatenate([log.step for log in logs]),
-            kcs=Coded.concatenate([log.kcs for log in logs]),
-            correct=np.concatenate([log.correct for log in logs]),
-            serving=np.concatenate([log.serving + np.int32(first) for log, first in firsts]),
-            source=Coded.concatenate([log.source for log in logs]),
-            line=np.concatenate([log.line for log in logs]),
-            seconds=joined([log.seconds for log in logs], np.nan, servings),
-            time=joined([log.time for log in logs], np.nan),
-            score=np.concatenate([log.credit for log in logs], dtype=float) if scored else None,
-            learn=joined([log.learn for log in logs], True),
-            tags={
-                name: Coded.concatenate([log.tag(name) for log in logs])
-                for name in {name for log in logs for name in log.tags}
-            },
-        )
-
-    def tag(self, name: str) -> Coded[str]:
-        """A further column. A part of a log may have no row with it, and then it is all blank."""
-        return self.tags[name] if name in self.tags else Coded.constant("", len(self))
+    def _blank(self, name: str) -> Any:
+        if name == "seconds":
+            return np.full(self.servings, np.nan)
+        return self.correct * 1.0 if name == "score" else super()._blank(name)
 
     def mapped(self, model: Model | None = None) -> "Log":
         """The log to trace: the model's KCs win over the log's, and steps with none are skipped."""

@@ -1,7 +1,5 @@
 """The order of a student's rows, and the time between them."""
 
-from collections.abc import Iterator
-
 import attrs
 import numpy as np
 
@@ -22,14 +20,9 @@ BLOCK_ROWS = 2**16
 _CLOCK_SLACK = 3600  # Answers can arrive a little out of the order of their times.
 
 
-def blocks(student: Coded[str]) -> Iterator[slice]:
+def blocks(student: Coded[str]) -> list[slice]:
     """Runs of whole students, among rows that are sorted by student."""
-    codes, start = student.codes, 0
-    while start < len(codes):
-        last = codes[min(start + BLOCK_ROWS, len(codes)) - 1]
-        end = int(codes.searchsorted(last, side="right"))
-        yield slice(start, end)
-        start = end
+    return student.blocks(BLOCK_ROWS)
 
 
 def in_order(rows: Rows) -> Rows:

@@ -6,7 +6,6 @@ On one machine the parts bound the working memory. An adapter can keep them on o
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any, Protocol, TypeVar
 
 import attrs
@@ -15,7 +14,6 @@ import numpy as np
 from ckt_engine.errors import InputError, listed, shown
 from ckt_engine.log.log import Log, nothing_to_trace
 from ckt_engine.model import Model
-from ckt_engine.numeric.arrays import run_starts
 from ckt_engine.selection import stable_hash
 
 SHARD_STEPS = 1_000_000
@@ -31,12 +29,12 @@ class Shards(Protocol[T_co]):
     def map(self, function: Callable[[T_co], R]) -> "Shards[R]":
         """Apply a function to each part, and keep the results where they are."""
 
-    def gather(self, function: Callable[[T_co], R]) -> list[R]:
-        """Apply a function to each part, and bring back the results, in a fixed order."""
-
     def each(self, function: Callable[[T_co], R]) -> Iterator[R]:
-        """As `gather`, but one result at a time, so that they need not all be held at once."""
-        return iter(self.gather(function))
+        """Apply a function to each part, and bring back one result at a time, in a fixed order."""
+
+    def gather(self, function: Callable[[T_co], R]) -> list[R]:
+        """All the results of `each`."""
+        return list(self.each(function))
 
 
 @attrs.frozen
@@ -45,9 +43,6 @@ class LocalShards(Shards[T]):
 
     def map(self, function: Callable[[T], R]) -> Shards[R]:
         return LocalShards(self.gather(function))
-
-    def gather(self, function: Callable[[T], R]) -> list[R]:
-        return list(self.each(function))
 
     def each(self, function: Callable[[T], R]) -> Iterator[R]:
         return map(function, self.parts)
@@ -82,24 +77,19 @@ def sharded(
             f"expected a Log, not {shown(log)}: ckt_adapters.readers.read_log makes one "
             "from a file or a data frame"
         )
-    if by is not None and by not in (tags := set().union(*shards.each(_tags))):
+    if by is not None and by not in (tags := set().union(*shards.each(lambda it: set(it.tags)))):
         raise InputError(
             f"the log has no tag {shown(by)} to group by (its tags: "
             f"{listed(sorted(tags)) or 'none'}); read it with keep=[{shown(by)}]"
         )
     shards = shards.map(partial(Log.mapped, model=model))
-    parts = shards.gather(_census)
-    whole = Census(
-        students=sum(part.students for part in parts),
-        steps=sum(part.steps for part in parts),
-        problems=sum(part.problems for part in parts),
-        multi_kc_steps=sum(part.multi_kc_steps for part in parts),
-        kcs=sorted({kc for part in parts for kc in part.kcs}),
-        skipped=dict(sorted(sum((Counter(part.skipped) for part in parts), Counter()).items())),
-    )
-    if not whole.steps:
-        raise nothing_to_trace(whole.skipped)
-    return shards, whole
+    counts, kcs, reasons = zip(*shards.each(_census), strict=True)
+    students, steps, problems, multi_kc_steps = summed(counts)
+    skipped = dict(sorted(sum(reasons, Counter[str]()).items()))
+    if not steps:
+        raise nothing_to_trace(skipped)
+    names = sorted(set().union(*kcs))
+    return shards, Census(students, steps, problems, multi_kc_steps, names, skipped)
 
 
 def drawn(shards: Shards[Log], steps: int) -> list[str]:
@@ -134,28 +124,17 @@ def _steps_by_student(log: Log) -> list[tuple[str, int]]:
     return list(zip(log.student.values, np.bincount(log.student.codes).tolist(), strict=True))
 
 
-def _tags(log: Log) -> list[str]:
-    return list(log.tags)
-
-
 def of_students(log: Log, students: frozenset[str]) -> Log:
     return log.take(log.student.where(students.__contains__))
 
 
-def _census(log: Log) -> Census:
-    students, multi = len(log.student.values), int((log.widths > 1).sum())
-    return Census(students, len(log), log.servings, multi, log.kc_names, dict(log.skipped))
-
-
-def whole_students(log: Log, size: int) -> list[slice]:
-    """The rows in blocks of about this size, with no student in two."""
-    starts = np.flatnonzero(run_starts(log.student.codes))
-    cuts = [*starts[run_starts(starts // size)].tolist(), len(log)]
-    return [slice(start, end) for start, end in pairwise(cuts)]
+def _census(log: Log) -> tuple[list[int], list[str], Counter[str]]:
+    counts = [len(log.student.values), len(log), log.servings, int((log.widths > 1).sum())]
+    return counts, log.kc_names, Counter(log.skipped)
 
 
 def _split(log: Log) -> list[Log]:
     if len(log) <= SHARD_STEPS:
         return [log]
-    blocks = whole_students(log, SHARD_STEPS)
+    blocks = log.student.blocks(SHARD_STEPS)
     return [log.take(rows, None if rows.start else log.skipped) for rows in blocks]

@@ -6,8 +6,9 @@ pass over a whole log, and a good estimate saves most of them.
 
 from collections import deque
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
+import attrs
 import numpy as np
 
 from ckt_engine.numeric.arrays import Floats
@@ -17,13 +18,15 @@ _TRIALS = 5
 _ENOUGH = 1e-4  # The share of the promised fall that a step must deliver.
 
 
-class Point(Protocol):
-    @property
-    def position(self) -> Floats: ...
-    @property
-    def objective(self) -> float: ...
-    @property
-    def gradient(self) -> Floats: ...
+@attrs.frozen(eq=False)
+class Point:
+    position: Floats
+    objective: float
+    gradient: Floats
+
+    def promised(self, direction: Floats) -> float:
+        """How far the objective would fall, were it the quadratic that the direction assumes."""
+        return -float(np.vdot(self.gradient, direction)) / 2
 
 
 P = TypeVar("P", bound=Point)
@@ -71,8 +74,3 @@ class Descent:
 
     def forget(self) -> None:
         self._moves.clear()
-
-
-def promised(point: Point, direction: Floats) -> float:
-    """How far the objective would fall, were it the quadratic that the direction assumes."""
-    return -float(np.vdot(point.gradient, direction)) / 2

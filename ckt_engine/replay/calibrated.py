@@ -20,7 +20,6 @@ from ckt_engine.calibration import (
     signals,
 )
 from ckt_engine.log import Coded, Log
-from ckt_engine.log.shards import whole_students
 from ckt_engine.numeric.arrays import (
     CHUNK,
     Codes,
@@ -149,7 +148,7 @@ def _tracks(
     log: Log, entries: Entries, predicted: Floats, longest: Sequence[float] = (math.inf, math.inf)
 ) -> Iterator[_Tracks]:
     """A few students at a time, so that the arrays stay in the processor's cache."""
-    for rows in whole_students(log, CHUNK):
+    for rows in log.student.blocks(CHUNK):
         added = signals(predicted[rows], log.credit[rows])
         first, last = entries.starts[[rows.start, rows.stop]]
         by_cell = first + stable_order(entries.kc[first:last]).astype(np.intp)

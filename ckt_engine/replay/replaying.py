@@ -12,15 +12,14 @@ from ckt_engine import mastery
 from ckt_engine.calibration import Familiarity
 from ckt_engine.declarations import calibration_for, rule_for
 from ckt_engine.log import Coded, Log
-from ckt_engine.log.shards import Census, sharded, whole_students
+from ckt_engine.log.shards import Census, sharded
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Flags, Floats
-from ckt_engine.replay.arrays import ArrayRule
 from ckt_engine.replay.calibrated import Effects
 from ckt_engine.replay.entries import Entries, days_between
 from ckt_engine.replay.judging import nothing_new_left, of_records, proven_along, records
 from ckt_engine.replay.plan import SMALLEST_BLOCK, Plan
-from ckt_engine.replay.trace import FORGET, Parameters, Trace
+from ckt_engine.replay.trace import FORGET, ArrayRule, Parameters, Trace, parameters_of
 from ckt_engine.rules import KC, Rule
 from ckt_engine.safeguards import GAP
 
@@ -52,7 +51,7 @@ class Planned:
         if count == 1:
             yield cls.of(log, kcs)
         elif count:
-            for rows in whole_students(log, math.ceil(len(log) / count)):
+            for rows in log.student.blocks(math.ceil(len(log) / count)):
                 yield cls.of(log.take(rows), kcs)
 
     @cached_property
@@ -90,12 +89,12 @@ class Planned:
         return spaced
 
     def trace(self, parameters: Parameters, rule: ArrayRule) -> Trace:
-        timed = FORGET in parameters.columns or "elapsed" in rule.declared.reads
+        timed = FORGET in parameters or "elapsed" in rule.declared.reads
         return Trace(self.timed_plan if timed else self.plan, parameters, rule)
 
     def replay(self, model: Model, rule: Rule) -> "Replay":
         self.log.check_kcs(model)
-        trace = self.trace(Parameters.of(model, self.entries.kcs, rule), ArrayRule(rule, model))
+        trace = self.trace(parameters_of(model, self.entries.kcs, rule), ArrayRule(rule, model))
         return Replay(self.log, self.entries, model, rule, self, trace)
 
 
@@ -140,7 +139,7 @@ class Replay:
     def before(self) -> Floats:
         """The chance of knowing the KC just before the step, forgetting included."""
         trace = self._trace
-        if FORGET in trace.parameters.columns:
+        if FORGET in trace.parameters:
             return np.asarray(trace.record(slice(None)).known[self._in_plan])
         return np.asarray(trace.values[0][trace.plan.source][self._in_plan])
 

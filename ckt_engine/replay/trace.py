@@ -1,23 +1,21 @@
-"""Running a rule over a plan: its own code on arrays, and on floats for the tail."""
+"""Running a rule over a plan: its own code on arrays, and on floats for the tail.
 
-from collections.abc import Iterable, Mapping, Sequence
+A rule takes arrays unless it declares `arrays = False`. One of a user's that raises on them, or
+gives other values than on floats, is traced a step at a time too, and cannot be fitted.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
-from typing import Any, Self
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
 
+from ckt_engine.checked_rule import CheckedRule, check_count, within_margin
 from ckt_engine.declarations import Declared
 from ckt_engine.model import PARAMETERS, Model
 from ckt_engine.numeric.arrays import CHUNK, Codes, Floats, chunks
-from ckt_engine.replay.arrays import (
-    MAIN_RULES,
-    NOT_FOR_ARRAYS,
-    ArrayRule,
-    as_floats,
-    sealed,
-    singly,
-)
+from ckt_engine.numeric.autodiff import value_of
 from ckt_engine.replay.plan import ERROR, RIGHT, Plan
 from ckt_engine.rules import (
     BUILT_IN_RULES,
@@ -38,27 +36,70 @@ SHARED = (SPEED, SPACING)
 """These belong to the whole model, and are the same for every KC."""
 _CHECKED_STEPS = 12
 
+NOT_FOR_ARRAYS = (TypeError, ValueError)
+"""What `if`, `min`, `math.exp` or a change in place raise when a rule is given arrays."""
 
-@attrs.frozen(eq=False)
-class Parameters:
-    """Each parameter as an array over the KCs, by name. Those of forgetting, only if it is on."""
+_MAIN_RULES = (Standard, Conjunctive)
+"""They treat each KC of a step alike, which allows short cuts."""
 
-    columns: Mapping[str, Floats]
+Parameters: TypeAlias = Mapping[str, Floats]
+"""Each parameter as an array over the KCs, by name. Those of forgetting, only if it is on."""
 
-    @classmethod
-    def of(cls, model: Model, kcs: Sequence[str], rule: Rule | None = None) -> Self:
-        params = list(map(model.params, kcs))
-        columns = {name: [getattr(each, name) for each in params] for name in PARAMETERS}
-        declared = Declared.of(rule or Conjunctive())
-        own = list(map(declared.values, params))
-        columns |= {name: [values[name] for values in own] for name in declared.parameters}
-        if model.forgets:
-            columns[FORGET] = [each.forget for each in params]
-            columns |= {name: [getattr(model, name)] * len(params) for name in SHARED}
-        return cls({name: np.array(column, float) for name, column in columns.items()})
 
-    def record(self, known: Floats, kc: Codes) -> KC:
-        return KC(known, *(self.columns[name][kc] for name in ("learn", "guess", "slip")))
+def parameters_of(model: Model, kcs: Sequence[str], rule: Rule) -> Parameters:
+    params, declared = list(map(model.params, kcs)), Declared.of(rule)
+    columns = {name: [getattr(each, name) for each in params] for name in PARAMETERS}
+    own = list(map(declared.values, params))
+    columns |= {name: [values[name] for values in own] for name in declared.parameters}
+    if model.forgets:
+        columns[FORGET] = [each.forget for each in params]
+        columns |= {name: [getattr(model, name)] * len(params) for name in SHARED}
+    return {name: np.array(column, float) for name, column in columns.items()}
+
+
+class ArrayRule(CheckedRule):
+    """The live path's safeguards around a rule, for arrays and differentiable numbers."""
+
+    def __init__(self, rule: Rule, model: Model) -> None:
+        super().__init__(rule, model)
+        self.on_floats = CheckedRule(rule, model)
+
+    def predict(self, kcs: Sequence[KC]) -> Number:
+        return self._chance(self.rule.predict(kcs), 0.0)
+
+    def outputs(self, kcs: list[KC], correct: bool, score: Number) -> list[list[Number]]:
+        """For each KC, its new K; then, likewise, each number that the rule remembers."""
+        memory = self.declared.memory
+        memories = self.remember(kcs, correct, score) if memory else []
+        remembered = ([each[name] for each in memories] for name in memory)
+        return [self.update(kcs, correct, score), *remembered]
+
+    def agrees(self, kcs: list[KC]) -> bool:
+        """Whether these steps come out as they do one at a time. The worst fault raises nothing:
+        `np.mean` over the KCs also averages over students, and lets their outcomes leak in."""
+        size = len(kcs[0].known)
+        found = [np.broadcast_to(x, size) for x in _results(self, kcs)]
+        expected = [_results(self.on_floats, step) for step in _as_floats(kcs)]
+        return np.allclose(np.transpose(found), expected, rtol=0, atol=1e-9)
+
+    def _update(self, kcs: Sequence[KC], correct: bool) -> list[Number]:
+        values = self.rule.update(kcs, correct)
+        check_count(values, len(kcs), self.rule)
+        return [self._chance(value, self.margin) for value in values]
+
+    def _memory(self, memory: Mapping[str, Number]) -> dict[str, Number]:
+        for extreme in np.min, np.max:
+            super()._memory({key: float(extreme(value_of(memory[key]))) for key in memory})
+        return dict(memory)
+
+    def _chance(self, chance: Number, margin: float) -> Number:
+        values = np.asarray(value_of(chance))
+        least, most = values.min(), values.max()
+        if margin <= least and most <= 1 - margin:
+            return chance
+        for extreme in least, most:
+            within_margin(extreme, margin, self.rule)
+        return held(chance, margin)
 
 
 class Trace:
@@ -74,13 +115,13 @@ class Trace:
         self.plan, self.parameters, self.rule = plan, parameters, rule
         self.fields = ["known", *rule.declared.memory]
         self.values = np.empty((len(self.fields), plan.kc_count + len(plan.kc)))
-        starts = held(parameters.columns["prior"], rule.margin), *rule.declared.memory.values()
+        starts = held(parameters["prior"], rule.margin), *rule.declared.memory.values()
         for values, start in zip(self.values, starts, strict=True):
             values[: plan.kc_count] = start
         self._after = self.values[:, plan.kc_count :]
-        self._rates = {name: x for name, x in parameters.columns.items() if name != "prior"}
+        self._rates = {name: x for name, x in parameters.items() if name != "prior"}
         self.fault = None if rule.declared.arrays else "it declares `arrays = False`"
-        if type(rule.rule) in MAIN_RULES:
+        if type(rule.rule) in _MAIN_RULES:
             self._trace_ragged()
             _trace_singly(self, plan.tail)
         elif not self.fault:
@@ -91,7 +132,7 @@ class Trace:
     def some_steps(self, width: int) -> list[KC]:
         """A few steps of this width, made of entries from all over the plan."""
         entries = np.linspace(0, len(self.plan.kc) - 1, _CHECKED_STEPS).astype(int)
-        return [sealed(self.record(np.roll(entries, at))) for at in range(width)]
+        return [_sealed(self.record(np.roll(entries, at))) for at in range(width)]
 
     def inputs(self, slot: Codes, kc: Codes) -> dict[str, Number]:
         """By name, the fields in these slots, and these KCs' parameters."""
@@ -122,8 +163,8 @@ class Trace:
 
     def predict(self, kcs: list[KC]) -> Number:
         if self.fault:
-            return list(map(self.rule.on_floats.predict, as_floats(kcs)))
-        return self.rule.predict(list(map(sealed, kcs)))
+            return list(map(self.rule.on_floats.predict, _as_floats(kcs)))
+        return self.rule.predict(list(map(_sealed, kcs)))
 
     def predictions(self) -> Floats:
         """For each node, the rule's chance of a right answer, before the outcome is seen."""
@@ -194,7 +235,7 @@ class Trace:
         for nodes in plan.even_batches:
             span, width = plan.span(nodes), plan.widths[nodes.start]
             positions = [slice(span.start + at, span.stop, width) for at in range(width)]
-            kcs = [sealed(self.record(entries)) for entries in positions]
+            kcs = [_sealed(self.record(entries)) for entries in positions]
             outputs = self.rule.outputs(kcs, *plan.answer(nodes))
             for after, values in zip(self._after, outputs, strict=True):
                 for entries, value in zip(positions, values, strict=True):
@@ -236,16 +277,15 @@ def _trace_singly(trace: Trace, first: int) -> None:
 def _records(trace: Trace, span: slice) -> Iterable[KC]:
     """For each entry, a record that lacks only what the student's cell holds."""
     kc = trace.plan.kc[span]
-    if type(trace.rule.rule) not in MAIN_RULES or trace.plan.teaches is not None:
-        return singly(trace.record(span, trace.inputs(kc, kc)))
-    each_kc = np.arange(trace.plan.kc_count)
-    reused = list(singly(trace.parameters.record(trace.values[0, each_kc], each_kc)))
+    if type(trace.rule.rule) not in _MAIN_RULES or trace.plan.teaches is not None:
+        return _singly(trace.record(span, trace.inputs(kc, kc)))
+    reused = list(_singly(KC(*(trace.parameters[name] for name in PARAMETERS))))
     return map(reused.__getitem__, kc.tolist())
 
 
 def _fading(trace: Trace, span: slice) -> Iterable[float | None]:
     """For each entry, how much of K forgetting leaves."""
-    columns, kc, days = trace.parameters.columns, trace.plan.kc[span], trace.plan.elapsed
+    columns, kc, days = trace.parameters, trace.plan.kc[span], trace.plan.elapsed
     if FORGET not in columns or days is None or trace.plan.spaced is None:
         return repeat(None)
     speed = slowed(columns[SPEED][kc], trace.plan.spaced[span], columns[SPACING][kc])
@@ -257,9 +297,40 @@ def _ways(trace: Trace, nodes: slice) -> tuple[list[Any], list[Any]]:
     and the answer, if it is the last of its step."""
     plan, kind = trace.plan, type(trace.rule.rule)
     widths, outcome = plan.widths[nodes], plan.outcome[nodes]
-    right = (outcome == RIGHT) & (kind in MAIN_RULES)
-    wrong = (outcome == ERROR) & (kind in MAIN_RULES) & ((widths == 1) | (kind is Standard))
+    right = (outcome == RIGHT) & (kind in _MAIN_RULES)
+    wrong = (outcome == ERROR) & (kind in _MAIN_RULES) & ((widths == 1) | (kind is Standard))
     formulas = np.array([None, after_correct, after_error])[(right + 2 * wrong).repeat(widths)]
     answers, others = np.full(len(formulas), None), np.flatnonzero(~(right | wrong))
     answers[np.cumsum(widths)[others] - 1] = plan.answers(nodes.start + others)
     return formulas.tolist(), answers.tolist()
+
+
+def _sealed(kc: KC) -> KC:
+    """`x *= y` leaves a caller's float alone, and must not alter these arrays either."""
+    for field in vars(kc).values():
+        if isinstance(field, np.ndarray):
+            field.flags.writeable = False
+    return kc
+
+
+def _singly(kc: KC) -> Iterator[KC]:
+    """A record of arrays, as a record of floats for each of their values."""
+    columns = {name: field.tolist() for name, field in vars(kc).items()}
+    if len(columns) == len(attrs.fields(KC)):  # Nothing is declared, so no names are needed.
+        return map(KC, *columns.values())
+    rows = zip(*columns.values(), strict=True)
+    return (KC(**dict(zip(columns, row, strict=True))) for row in rows)
+
+
+def _as_floats(kcs: list[KC]) -> Iterator[list[KC]]:
+    """The same steps, one at a time."""
+    return map(list, zip(*map(_singly, kcs), strict=True))
+
+
+def _results(rule: CheckedRule, kcs: list[KC]) -> list[Number]:
+    results = [rule.predict(kcs)]
+    for outcome in (True, None), (False, None), (False, 0.25):
+        results += rule.update(kcs, *outcome)
+        for memory in rule.remember(kcs, *outcome) if rule.declared.memory else ():
+            results += [memory[name] for name in rule.declared.memory]
+    return results

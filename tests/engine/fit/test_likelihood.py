@@ -11,8 +11,7 @@ from ckt_engine.fit.space import FORGETTING, USUAL, Space
 from ckt_engine.log import log_of_events
 from ckt_engine.progress import silent
 from ckt_engine.replay import Planned, replay
-from ckt_engine.replay.arrays import ArrayRule
-from ckt_engine.replay.trace import Parameters
+from ckt_engine.replay.trace import ArrayRule, parameters_of
 from ckt_engine.rules import BUILT_IN_RULES, Forgets
 from tests.builders import forgetful, one_kc_log, uneven_answers
 from tests.declared_rules import DECLARED_RULES, Counts, Rusty
@@ -29,21 +28,19 @@ def differences(function, point, step=1e-6):
 
 
 def terms_of(log, model, rule, **options):
-    parameters = Parameters.of(model, log.kc_names, rule)
-    return terms(
-        Planned.of(log), parameters, ArrayRule(rule, model), [*parameters.columns], **options
-    )
+    parameters = parameters_of(model, log.kc_names, rule)
+    return terms(Planned.of(log), parameters, ArrayRule(rule, model), [*parameters], **options)
 
 
 def assert_exact_gradient(log, model, rule):
     """Along a random direction for each parameter."""
     planned, checked = Planned.of(log), ArrayRule(rule, model)
-    columns = Parameters.of(model, log.kc_names, rule).columns
+    columns = parameters_of(model, log.kc_names, rule)
     for name, gradient in zip(columns, terms_of(log, model, rule).gradient.T, strict=True):
         direction = np.random.default_rng(0).normal(size=len(gradient))
 
         def loss(distance, name=name, direction=direction):
-            moved = Parameters(columns | {name: columns[name] + distance * direction})
+            moved = columns | {name: columns[name] + distance * direction}
             return terms(planned, moved, checked, []).loss
 
         expected = differences(loss, np.zeros(1))[0]
@@ -70,8 +67,8 @@ def test_gradients_are_exact_through_time_scores_and_memory(rule):
 def test_the_derivatives_of_wide_steps_are_exact_and_grow_with_the_width_alone(name):
     (log, model), rule = mixed_log([6] * 8, kcs=16, items=2, widest=16), BUILT_IN_RULES[name]()
     assert_exact_gradient(log, model, rule)
-    trace = Planned.of(log).trace(Parameters.of(model, log.kc_names), ArrayRule(rule, model))
-    widest = Local.of(trace, trace.plan.blocks[-1], [])
+    trace = Planned.of(log).trace(parameters_of(model, log.kc_names, rule), ArrayRule(rule, model))
+    widest = Local.of(trace, trace.plan.blocks[-1], [], trace.values.size)
     assert widest.width > 10
     assert sum(map(len, widest.rows)) <= 4 * widest.width
 
@@ -87,7 +84,7 @@ def test_the_penalised_objective_has_an_exact_gradient_too():
     samples = Samples.of(log_of_events(answers), model)
     bounds = {"slip": (0, 0.2), ("k1", "guess"): (0.25, 0.25)}
     space = Space.of(USUAL | FORGETTING, samples.census.kcs, [0.95] * 7, bounds)
-    objective = Objective(space, ArrayRule(Conjunctive(), model), Parameters({}))
+    objective = Objective(space, ArrayRule(Conjunctive(), model), {})
     free, direction = np.random.default_rng(0).normal(size=(2, 6, 7))
     free[:, -2:], direction[:, -2:] = 0.3, 0.7  # All KCs share the speed and the spacing.
 

@@ -31,14 +31,13 @@ class _Kind:
     noun: str
     methods: tuple[str, ...]
     built_ins: Mapping[str, object]
-    group: str
 
     def lacking(self, plug_in: object) -> list[str]:
         return [name for name in self.methods if not callable(getattr(plug_in, name, None))]
 
 
-_RULE = _Kind("rule", ("predict", "update"), BUILT_IN_RULES, "ckt_engine.rules")
-_SELECTOR = _Kind("selector", ("score",), BUILT_IN_SELECTORS, "ckt_engine.selectors")
+_RULE = _Kind("rule", ("predict", "update"), BUILT_IN_RULES)
+_SELECTOR = _Kind("selector", ("score",), BUILT_IN_SELECTORS)
 _CHECKED_METHODS = (*_RULE.methods, *_SELECTOR.methods, "remember", "explain")
 _LEARNER_METHODS = ("knows", "attempt")
 
@@ -62,7 +61,7 @@ def load_learner(name: str) -> "Kind":
     """The learner with this built-in name, `ckt_engine.learners` entry point or `module:Name`."""
     from ckt_engine.simulate import LEARNERS  # It needs numpy, which a live tutor may do without.
 
-    kind = _found(name, _Kind("learner", _LEARNER_METHODS, LEARNERS, "ckt_engine.learners"))
+    kind = _found(name, _Kind("learner", _LEARNER_METHODS, LEARNERS))
     with _running(f"the learner {shown(name)} must be a class that takes (truth, seed)"):
         inspect.signature(kind).bind("truth", "seed")
     return cast("Kind", kind)
@@ -110,7 +109,7 @@ def _registered(name: str, kinds: tuple[_Kind, ...]) -> str:
     """The `module:Name` that an installed package gives this name."""
     from importlib.metadata import entry_points  # It takes longer to import than the whole engine.
 
-    points = [point for kind in kinds for point in entry_points(group=kind.group)]
+    points = [point for kind in kinds for point in entry_points(group=f"ckt_engine.{kind.noun}s")]
     targets = sorted({f"{p.module}:{p.attr or ''}" for p in points if p.name == name})
     if len(targets) == 1:
         return targets[0]

@@ -138,12 +138,6 @@ def results(rule: Rule, step: Step) -> Results:
     return {call: numbers(rule, call, step) for call in calls(rule)}
 
 
-def answered(rule: Rule, kc: KC, update: Call) -> KC:
-    """A KC after an answer to a step that needs it alone."""
-    memory = {str(call.kept): numbers(rule, call, [kc])[0] for call in remembering(rule, update)}
-    return kc.replace(known=held(numbers(rule, update, [kc])[0], MARGIN), **memory)
-
-
 def expect_same(found: Results, other: Results, but: str, tolerance: float = TOLERANCE) -> None:
     """Break the law at the first value that differs. `but` says where the other came from."""
     for call, values in other.items():
@@ -207,8 +201,9 @@ EXTREMES = cases(400, strategies.steps, strategies.extreme_kcs(), 6)
 WIDE = cases(30, strategies.wide_steps, strategies.kcs(), 40)
 VERY_WIDE = cases(12, strategies.wide_steps, strategies.kcs(edges=False), MAX_KCS_PER_STEP)
 WIDE_EXTREMES = cases(40, strategies.wide_steps, strategies.extreme_kcs(), MAX_KCS_PER_STEP)
+NARROW = (ORDINARY, EDGES, SCATTERED)
 # At the textbook margin, sound formulas lose too many digits for their results to be compared.
-COMPARABLE = (ORDINARY, EDGES, SCATTERED, WIDE, SCATTERED_WIDE)
+COMPARABLE = (*NARROW, WIDE, SCATTERED_WIDE)
 _TYPICAL = [[KC(0.3, 0.2, 0.2, 0.1)], [KC(0.1, 0.05, 0.3, 0.2)], [KC(0.6, 0.3, 0.1, 0.05)]]
 [_NEW_KC] = unfitted(Cases(lambda _: st.sampled_from(_TYPICAL), 30, spelled), samples=1)
 
@@ -333,10 +328,9 @@ def memory(rule: Rule, step: Step) -> None:
     """`remember` gives each KC a finite number for each declared name, and for no other. That
     still holds after thousands of answers, and the results are still probabilities.
     """
-    [kc] = step
     for update in RIGHT, WRONG:
         with when(f"in a run of answers with correct={update.correct}"):
-            *_, last = _run(rule, kc, update, _LONG_RUN)
+            *_, last = _run(rule, step[0], update, _LONG_RUN)
             results(rule, [last])
 
 
@@ -358,11 +352,7 @@ def time(rule: Rule, step: Step) -> None:
             )
 
 
-@RULE_LAWS.add(
-    "partial-credit",
-    *unfitted(ORDINARY, EDGES, SCATTERED),
-    binds=lambda rule: "score" in Declared.of(rule).reads,
-)
+@RULE_LAWS.add("partial-credit", *unfitted(*NARROW), binds=_reads_score)
 def partial_credit(rule: Rule, step: Step) -> None:
     """Any score gives probabilities, and a higher one never leaves a KC lower."""
     expect_rising(rule, step, [Call("update", score >= PASS_MARK, score) for score in _SCORES])
@@ -380,9 +370,10 @@ def expect_rising(rule: Rule, step: Step, updates: list[Call]) -> None:
 
 
 def _run(rule: Rule, kc: KC, update: Call, length: int) -> Iterator[KC]:
-    """The KC after each of a run of like answers, with no time between them."""
+    """The KC after each of a run of like answers to a step that needs it alone, with no gaps."""
     for _ in range(length):
-        kc = answered(rule, kc, update)
+        kept = {str(call.kept): numbers(rule, call, [kc])[0] for call in remembering(rule, update)}
+        kc = kc.replace(known=held(numbers(rule, update, [kc])[0], MARGIN), **kept)
         yield kc
 
 
@@ -546,14 +537,14 @@ def _weights(count: int) -> Floats:
     return np.arange(1, count + 1, dtype=np.float64) ** -0.5
 
 
-@OPTIONAL_LAWS.add("standard-on-one-kc", *unfitted(ORDINARY, EDGES, SCATTERED, samples=1))
+@OPTIONAL_LAWS.add("standard-on-one-kc", *unfitted(*NARROW, samples=1))
 def standard_on_one_kc(rule: Rule, step: Step) -> None:
     """On a step with one KC, the rule is standard knowledge tracing."""
     if len(step) == 1:
         expect_same(results(rule, step), results(Standard(), step), "the standard rule gives")
 
 
-@OPTIONAL_LAWS.add("exact-bayes", *unfitted(ORDINARY, EDGES, SCATTERED, samples=1))
+@OPTIONAL_LAWS.add("exact-bayes", *unfitted(*NARROW, samples=1))
 def exact_bayes(rule: Rule, step: Step) -> None:
     """On one step the rule is exact, for a student who must execute every KC correctly."""
     named = {str(at): Params(kc.known, kc.learn, kc.guess, kc.slip) for at, kc in enumerate(step)}

@@ -78,6 +78,7 @@ def _spelled(case: Situation) -> str:
 
 
 SITUATIONS = Cases(_situations, 300, _spelled)
+_ALL_AT_ONCE = Cases(st.just, 1, lambda search: "# Every student and problem tried.")
 
 
 @SELECTOR_LAWS.add("scores", SITUATIONS)
@@ -89,9 +90,7 @@ def scores(selector: Selector, case: Situation) -> None:
         highest(list(_scores(selector, case).values()), selector)
 
 
-@SELECTOR_LAWS.add(
-    "accepts", Cases(st.just, 1, lambda search: "# Every student and problem tried.")
-)
+@SELECTOR_LAWS.add("accepts", _ALL_AT_ONCE)
 def accepts(selector: Selector, search: Search) -> None:
     """A selector may decline problems, but not every problem for every student."""
     tried = laws.sample(SITUATIONS.strategy, SITUATIONS.examples, search)

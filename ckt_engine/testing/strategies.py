@@ -63,17 +63,15 @@ def kcs(*, edges: bool = True, rule: Rule | None = None) -> st.SearchStrategy[KC
 
     With `rule`, it has all that the rule declares, except for the score of an answer.
     """
-    usual = _kcs(_KNOWN, _LEARN, _NOISE)
+    known, learn, noise = _KNOWN, _LEARN, _NOISE
     if edges:
-        pick = st.sampled_from
-        usual = _kcs(
-            _KNOWN | pick(_EDGE_KNOWN), _LEARN | pick(_EDGE_LEARN), _NOISE | pick(_EDGE_NOISE)
-        )
+        known |= st.sampled_from(_EDGE_KNOWN)
+        learn |= st.sampled_from(_EDGE_LEARN)
+        noise |= st.sampled_from(_EDGE_NOISE)
     if rule is None:
-        return usual
-    return st.builds(
-        lambda kc, own: kc.replace(**own), usual, st.sampled_from(declared_values(rule))
-    )
+        return _kcs(known, learn, noise)
+    declared = st.sampled_from(declared_values(rule))
+    return st.builds(lambda kc, own: kc.replace(**own), _kcs(known, learn, noise), declared)
 
 
 def extreme_kcs() -> st.SearchStrategy[KC]:

@@ -73,8 +73,8 @@ def options_from(args: argparse.Namespace) -> ReadOptions:
         if columns.setdefault(role.strip().lower(), name) != name:
             raise InputError(f"--column names two columns for {shown(role)}; give one")
     given = {name: value for name, value in vars(args).items() if name in READING}
-    stated = {name: _STATED.get(given[name]) for name in _HABITS}
-    return ReadOptions(**given | stated, columns=columns)
+    given |= {name: _STATED.get(given[name]) for name in _HABITS}
+    return ReadOptions(**given, columns=columns)
 
 
 def log_from(

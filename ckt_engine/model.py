@@ -1,7 +1,9 @@
 """The model: each KC's parameters, the KCs that each step needs, and what counts as mastery."""
 
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
 from typing import Any, Self
@@ -288,6 +290,16 @@ class Model:
     def successors(self, kcs: Iterable[str]) -> tuple[str, ...]:
         """The KCs that evidence on these counts for today, sorted. A KC may succeed itself."""
         return successors(kcs, self.renamed)
+
+    @cached_property
+    def spellings(self) -> Mapping[str, str]:
+        """The names here that a log would have in another form, Unicode's NFC, by that form."""
+        parts = (part for problem in self.problems for part in problem.split(IN_UNIT, 1))
+        steps = (step for steps in self.problems.values() for step in steps)
+        names = {*self.kcs, *self.renamed, *self.practised(self.problems), *self.problems}
+        names.update(parts, steps)
+        composed = ((unicodedata.normalize("NFC", name), name) for name in sorted(names))
+        return {usual: own for usual, own in composed if usual not in names}
 
     @property
     def forgets(self) -> bool:

@@ -171,12 +171,26 @@ class Log(Columns):
 
     def mapped(self, model: Model | None = None) -> "Log":
         """The log to trace: the model's KCs win over the log's, and steps with none are skipped."""
-        log = attrs.evolve(self, kcs=self.kcs_under(model))
+        log = self._spelled(model.spellings) if model and model.spellings else self
+        log = attrs.evolve(log, kcs=log.kcs_under(model))
         if () not in log.kcs.values:
             return log
         has_kc = log.widths > 0
         dropped = len(log) - int(has_kc.sum())
         return log.take(has_kc, dict(Counter(log.skipped) + Counter({NO_KC: dropped})))
+
+    def _spelled(self, spellings: Mapping[str, str]) -> "Log":
+        def own(name: str) -> str:
+            return spellings.get(name, name)
+
+        return attrs.evolve(
+            self,
+            problem=self.problem.map(
+                lambda it: ProblemName(own(it.name), it.unit and own(it.unit))
+            ),
+            step=self.step.map(own),
+            kcs=self.kcs.map(lambda kcs: tuple(sorted(map(own, kcs)))),
+        )
 
     def check_kcs(self, model: Model) -> None:
         """Raise, naming the row, if the model has no parameters for one of the log's KCs."""

@@ -32,7 +32,7 @@ _RESAMPLES = 200
 
 
 class Forecasts(NamedTuple):
-    """A value for each step.
+    """What a model made of each step before its outcome was seen, and that outcome.
 
     Attributes:
         calibrated: NaN where there is no calibration layer.

@@ -28,7 +28,10 @@ _NEGLIGIBLE = 1e-7
 
 @attrs.frozen(eq=False)
 class Local:
-    """The derivatives of a block of nodes. They are linear in the width, since hubs stay apart.
+    """The derivatives of a block of nodes, as `jacobian` gives them.
+
+    A number that all of a step's KCs go into, such as their product, is kept as a *hub*. So the
+    derivatives grow with the number of KCs, and not with its square.
 
     Rows are the prediction, each field's new value at each position, and the hubs. Columns are
     each field at each position, each fitted parameter at each position, and the hubs.

@@ -38,7 +38,7 @@ class Pieces(Shards[T]):
 
 
 class Sample(NamedTuple):
-    """`entries` counts a step once for each of its KCs."""
+    """Some students' steps, ready to trace. `entries` counts a step once for each of its KCs."""
 
     pieces: Shards[Planned]
     steps: int

@@ -66,9 +66,7 @@ class Var(NDArrayOperatorsMixin):
         return _apply(ufunc, inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function is np.clip and len(args) == 3:
-            return np.minimum(np.maximum(args[0], args[1]), args[2])
-        return _apply(function, args)
+        return _clipped(*args, **kwargs) if function is np.clip else _apply(function, args)
 
     def clip(self, low: float, high: float) -> "Var":
         return Var(np.clip(self.value, low, high), np.clip, [self])
@@ -162,6 +160,14 @@ def _pulled_back(
             if type(argument) is Var and pullback:
                 pass_on(argument, pullback(gradient, number.value, *values))
     return found
+
+
+def _clipped(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Any:
+    """`np.clip`, with its bounds under either of their names. They may be differentiable too."""
+    for limit, bounds in (np.maximum, [a_min, min]), (np.minimum, [a_max, max]):
+        for bound in bounds:
+            a = a if bound is None else limit(a, bound)
+    return a
 
 
 def _apply(function: Any, arguments: Sequence[Any]) -> Any:

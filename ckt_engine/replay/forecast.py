@@ -12,7 +12,7 @@ from ckt_engine.replay.replaying import Replay
 
 
 class Step(NamedTuple):
-    """`problem` is the problem's id."""
+    """A step that could be asked, whether or not it was. `problem` is the problem's id."""
 
     problem: str
     step: str

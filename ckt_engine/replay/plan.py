@@ -38,7 +38,7 @@ _OUTCOMES = 4
 
 
 class Answer(NamedTuple):
-    """`score` is None unless the credit is partial."""
+    """An outcome as a rule is given it: `score` is None unless the credit is partial."""
 
     correct: bool
     score: Any

@@ -22,6 +22,8 @@ FORMULAS = {
     "powers": lambda x, y: x**y + x**2 + 2**y + np.square(y) + np.sqrt(x),
     "logs": lambda x, y: np.log(x) * np.exp(y) + np.log1p(x) * np.expm1(y) + np.tanh(x * y),
     "kinks": lambda x, y: np.minimum(x, y) * np.maximum(x, 0.5) + abs(x - y) + np.clip(x, 0.3, 0.8),
+    "named bounds": lambda x, y: np.clip(x, a_min=0.3, a_max=0.8) * np.clip(y, max=0.5),
+    "one bound": lambda x, y: np.clip(x, y, None),
     "where": lambda x, y: where(x < y, x * y, 0.5) + where(x >= 0.5, 1.0, y),
     "where on a plain bool": lambda x, y: np.where(True, x, y) + np.where(False, x, y) ** 2,
     "shared parts": lambda x, y: math.prod([x * y] * 3) + sum([x, x * y, x]),

@@ -35,6 +35,7 @@ class Layout(NamedTuple):
         expected: The columns' names, where they are known beforehand.
         may_be_empty: Whether a row without entries says something, if it has a name.
         has_totals: Whether a row or a column may be known for a total by its label.
+        as_is: Whether to take totals and remarks for data, like any other row or column.
     """
 
     row: str
@@ -44,6 +45,7 @@ class Layout(NamedTuple):
     expected: Collection[str] = ()
     may_be_empty: bool = False
     has_totals: bool = False
+    as_is: bool = False
 
     def is_header(self, cells: Sequence[str]) -> bool:
         filled = list(filter(None, cells))
@@ -117,7 +119,8 @@ def _is_entry(cell: str) -> bool:
 def _is_aside(title: str, first: Batch, at: int, layout: Layout) -> bool:
     """Whether the title says remarks or totals, and no item or KC is just called so."""
     is_total = layout.has_totals and _TOTAL.fullmatch(header.words(title))
-    if title in layout.expected or not (is_total or _REMARK.fullmatch(header.key(title))):
+    says_so = is_total or _REMARK.fullmatch(header.key(title))
+    if layout.as_is or title in layout.expected or not says_so:
         return False
     entries = [_is_entry(cell) for cell in first.column(at) if cell.strip()]
     holds_entries = all(entries) if is_total else 2 * sum(entries) > len(entries)
@@ -125,7 +128,7 @@ def _is_aside(title: str, first: Batch, at: int, layout: Layout) -> bool:
 
 
 def _row_name(name: str, layout: Layout) -> str:
-    if layout.has_totals and values.TOTAL.fullmatch(name):
+    if layout.has_totals and not layout.as_is and values.TOTAL.fullmatch(name):
         raise InputError(f"{values.IS_TOTAL}, or pass --as-is if it is a {layout.row}")
     return values.name(name)
 

@@ -38,7 +38,7 @@ def read_q(source: Any, **options: Any) -> StepMap:
 
 
 def read_q_or_export(source: Any, options: ReadOptions) -> QMatrix | KCModelExport:
-    layout = Layout("item", "KC", _ITEM_TITLES, _needed, may_be_empty=True)
+    layout = Layout("item", "KC", _ITEM_TITLES, _needed, may_be_empty=True, as_is=options.as_is)
     with open_table(source, encoding=options.encoding, is_header=layout.is_header) as whole:
         table = header.without(whole, options.ignore)
         if is_kc_model_export(table.header):

@@ -51,7 +51,7 @@ def response_table(source: Any, items: Collection[str], options: ReadOptions) ->
     items = [item for item in composed(items) if item not in options.ignore]
     by_position = bool(items) and items == numbered("item", len(items))
     layout = Layout("student", "item", _STUDENT_TITLES, entry, frozenset(items))
-    layout = layout._replace(has_totals=not options.as_is)
+    layout = layout._replace(has_totals=True, as_is=options.as_is)
 
     def is_header(cells: Sequence[str]) -> float:
         untitled = layout._replace(expected=()) if by_position else layout

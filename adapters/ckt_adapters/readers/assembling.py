@@ -55,8 +55,7 @@ def assembled(
 
     with spelling_options():  # On a cluster, the work is waited for only at the last line.
         rows = rows.map(answers)
-        judges = not options.as_is and not any(reading.exact for reading in readings)
-        rows, resubmissions = judging.with_habits(rows, source, options, judges, notes)
+        rows, resubmissions = judging.with_habits(rows, source, options, readings, notes)
         progress = request.progress if isinstance(rows, LocalShards) else silent
         logs = rows.map(partial(first_attempts, progress=progress))
         del rows

@@ -7,7 +7,7 @@ and it asks all the way between the first two, so that a few rows cannot change 
 import re
 import shlex
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -19,6 +19,7 @@ from ckt_adapters.readers import header, times, values
 from ckt_adapters.readers.columns import Ids, Numbers
 from ckt_adapters.readers.header import Roles
 from ckt_adapters.readers.options import ReadOptions
+from ckt_adapters.readers.reading import Reading
 from ckt_adapters.readers.tables import Batch, Table, error_at
 from ckt_engine.errors import LogError, shown
 from ckt_engine.log import Coded, Rows
@@ -409,33 +410,41 @@ def _solved(rows: Rows) -> Flags:
 
 
 def with_habits(
-    rows: Shards[Rows], source: str, options: ReadOptions, judges: bool, notes: list[str]
+    rows: Shards[Rows],
+    source: str,
+    options: ReadOptions,
+    readings: Sequence[Reading],
+    notes: list[str],
 ) -> tuple[Shards[Rows], bool]:
     """The answers, each once and with all its KCs; and whether repeats were taken as retries.
 
     These are judged from the whole log, in which each student's rows are together and in order.
+    Stated ids say which rows are one answer. Ids that were only judged so leave it in doubt.
     """
+    judges = not options.as_is and not any(reading.exact for reading in readings)
+    by_ids = any(reading.ids_are_judged for reading in readings)
+    count_twins = partial(_count_twins, despite_ids=by_ids)
 
     def counted(count: Callable[[Rows], Counter[str]], stated: bool | None) -> Counter[str]:
         return sum(rows.each(count), Counter()) if judges and stated is None else Counter()
 
-    found = counted(partial(_count_twins, twins=_same_kcs), options.duplicates)
+    found = counted(partial(count_twins, twins=_same_kcs), options.duplicates)
     doubt = "rows that give the same answer at the same time may be duplicates"
     # A clock that runs by minutes cannot tell two answers apart.
     plain = not found["on the minute"] or found["seconds"] >= max(FEW, found["rows"] / 10)
     signs, question = found["seconds"] and found["agree"], _asking(source, doubt, "--duplicates")
-    if options.duplicates or _holds(signs, found["differ"], 0.02, plain, question):
+    if options.duplicates or _holds(signs, found["differ"], 0.02, plain and not by_ids, question):
         rows = rows.map(partial(_joined, twins=_same_kcs))
 
-    found = counted(partial(_count_twins, twins=_other_kcs), options.row_per_kc)
+    found = counted(partial(count_twins, twins=_other_kcs), options.row_per_kc)
     doubt = "rows that differ only in their KCs may be one answer"
     # Without a problem and a time, a few rows may agree by chance.
     signs = found["agree"] - min(found["undated"], FEW // 2)
     plain = not found["undated"] or (found["agree"] >= FEW and 0 < found["right"] < found["agree"])
     question = _asking(source, doubt, "--row-per-kc")
-    if options.row_per_kc or _holds(signs, found["differ"], 0.02, plain, question):
+    if options.row_per_kc or _holds(signs, found["differ"], 0.02, plain and not by_ids, question):
         rows = rows.map(partial(_joined, twins=_other_kcs))
-    elif found["agree"] and not found["differ"]:
+    elif found["agree"] and not (found["differ"] or by_ids):
         notes.append(f"{doubt}; they count apart unless you pass --row-per-kc yes")
 
     found = counted(_count_repeats, options.resubmissions)
@@ -493,9 +502,9 @@ def _marks(rows: Rows, at: Codes) -> np.ndarray:
     return rows.outcome[at] + (0 if rows.score is None else np.nan_to_num(rows.score[at]))
 
 
-def _count_twins(rows: Rows, twins: _Twins) -> Counter[str]:
+def _count_twins(rows: Rows, twins: _Twins, despite_ids: bool) -> Counter[str]:
     count, named = Counter(rows=len(rows)), rows.problem.where(lambda problem: problem.name)
-    for at, first in twins(rows) if rows.event_id is None else ():
+    for at, first in twins(rows) if rows.event_id is None or despite_ids else ():
         at, first = at[at != first], first[at != first]
         agree = _marks(rows, at) == _marks(rows, first)
         count.update(agree=agree.sum(), differ=(~agree).sum(), right=rows.outcome[at].sum())

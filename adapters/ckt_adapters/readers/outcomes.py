@@ -64,10 +64,15 @@ class Graded(NamedTuple):
     imperfect: Flags | None
 
 
-def graded(marks: Coded[Mark], pass_mark: float | None, source: str, lines: Codes) -> Graded:
+def graded(marks: Coded[Mark], options: ReadOptions, source: str, lines: Codes) -> Graded:
+    pass_mark = options.pass_mark
     numbers = {each.number for each in marks.values if each.number is not None}
     scores = np.array([np.nan if each.number is None else each.number for each in marks.values])
-    if NO_RESPONSE in numbers and _means_no_response(marks, numbers, pass_mark):
+    if (
+        NO_RESPONSE in numbers
+        and not options.as_is
+        and _means_no_response(marks, numbers, pass_mark)
+    ):
         scores[scores == NO_RESPONSE] = np.nan
     if pass_mark is None and (stray := (scores < 0) | (scores > 1)).any():
         row = int(stray[marks.codes].argmax())
@@ -86,7 +91,8 @@ def graded(marks: Coded[Mark], pass_mark: float | None, source: str, lines: Code
 def right_or_wrong(cell: str, options: ReadOptions) -> int:
     """One cell of a table that cannot hold partial credit."""
     outcome, number = mark(cell, options)
-    if number is None or (number == NO_RESPONSE and 0 < (options.pass_mark or PASS_MARK) < 1):
+    are_shares = 0 < (options.pass_mark or PASS_MARK) < 1
+    if number is None or (number == NO_RESPONSE and are_shares and not options.as_is):
         return outcome
     if options.pass_mark is not None:
         return int(number >= options.pass_mark or math.isclose(number, options.pass_mark))

@@ -43,6 +43,7 @@ class Reading:
         columns: The names of the columns used, by role.
         kc_model, kc_models: The one that the rows have their KCs from, and the names of them all.
         exact: Whether the format leaves nothing to be judged from the rows.
+        ids_are_judged: Whether only the rows showed which column holds the answers' ids.
         kcs_are_apart: Whether it is certain that no KC's name is several joined together.
         times: How the times were taken, where there was a choice.
         remarks: What else was decided, or passed over, as clauses for people.
@@ -58,6 +59,7 @@ class Reading:
     kc_model: str | None = None
     kc_models: Sequence[str] = ()
     exact: bool = False
+    ids_are_judged: bool = False
     kcs_are_apart: bool = True
     times: str = ""
     remarks: Sequence[str] = ()

@@ -81,6 +81,7 @@ def read_table(whole: Table, form: Format, request: Request) -> Part:
         kc_model=chosen,
         kc_models=list(models),
         exact=form.exact,
+        ids_are_judged="event_id" in roles and "event_id" not in columns.by_role,
         kcs_are_apart=form.exact or columns.has_lists or options.kc_separator is not None,
         times=", ".join(filter(None, [columns.manner, *suspects.manner])),
         remarks=columns.remarks,
@@ -204,7 +205,7 @@ class _Columns:
             if stated or judging.are_points(table, self._roles["maximum"], scores.beside(most)):
                 marks = marks.beside(most).map(lambda pair: outcomes.share(*pair))
                 self.remarks.append("scores are shares of their maximum")
-        graded = outcomes.graded(marks, options.pass_mark, table.source, line)
+        graded = outcomes.graded(marks, options, table.source, line)
         if (graded.outcome[scores.where(lambda x: x == outcomes.NO_RESPONSE)] < WRONG).any():
             self.remarks.append(f"{outcomes.NO_RESPONSE} is no response")
         return graded

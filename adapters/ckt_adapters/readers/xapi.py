@@ -53,7 +53,9 @@ def is_xapi(record: object) -> bool:
 
 def read_xapi(records: Records, request: Request) -> Part:
     found, given = _Statements(request.model), request.options
-    options = ReadOptions(pass_mark=given.pass_mark, dates=given.dates, keep=_TAGS)
+    options = ReadOptions(
+        pass_mark=given.pass_mark, dates=given.dates, as_is=given.as_is, keep=_TAGS
+    )
     tables = record_tables(records._replace(numbered=found.answers(records)))
     plain = Request(options, progress=request.progress, survey=True)
     rows = Rows.concatenate([read_table(table, _ANSWERS, plain)[0] for table in tables])
@@ -67,9 +69,9 @@ def read_xapi(records: Records, request: Request) -> Part:
         last_page=found.last_page,
     )
     if len(rows):
-        rows = _after_hints(_oldest_first(_with_sittings(rows), found.stored))
+        rows = _after_hints(_oldest_first(_with_sittings(rows), found.stored, given))
         rows = rows.without(rows.tags["activity"].where(found.parents.__contains__), PARENT)
-        if rows.attempt is not None and FIRST not in rows.attempt:
+        if rows.attempt is not None and FIRST not in rows.attempt and not given.as_is:
             rows = attrs.evolve(rows, attempt=None)  # The earliest that we have must stand in.
     return attrs.evolve(rows, tags={}), reading
 
@@ -163,12 +165,13 @@ def _with_sittings(rows: Rows) -> Rows:
     )
 
 
-def _oldest_first(rows: Rows, stored: list[float]) -> Rows:
+def _oldest_first(rows: Rows, stored: list[float], options: ReadOptions) -> Rows:
     """Ties in time go by `stored`. An LRS replies newest first, so further ties are reversed."""
     rows = attrs.evolve(rows, tie_break=np.array(stored))
     clock = rows.time if np.isnan(stored).all() and rows.time is not None else np.array(stored)
     gaps = np.diff(clock)
-    newest_first = (gaps < 0).any() and not (gaps > 0).any()
+    if (newest_first := options.newest_first) is None:
+        newest_first = not options.as_is and bool((gaps < 0).any() and not (gaps > 0).any())
     return rows.take(np.arange(len(rows))[::-1], rows.skipped) if newest_first else rows
 
 

@@ -142,3 +142,17 @@ def test_a_frame_may_have_renamed_the_maxima_of_canvas(save, package, maximum):
     export = save(f"name,id,section,{questions}score\nAl,5,A,so,1,so,1,hm,1,3\n")
     frame = pytest.importorskip(package).read_csv(export)
     assert read_responses(frame, pass_mark=1).answers.tolist() == [[1, 1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("read", "text"),
+    [
+        (read_responses, "student,i1,i2\ns,1,-1\nt,0,1\n"),
+        (read_responses, "student,i1,notes\ns,1,late\nt,0,\n"),
+        (read_q, "item,a,notes\ni1,1,hard\ni2,1,\n"),
+    ],
+)
+def test_as_it_is_no_cell_is_set_aside(read, text):
+    assert "i1" in read(io.StringIO(text)).items
+    with pytest.raises(InputError, match="line 2"):
+        read(io.StringIO(text), as_is=True)

@@ -164,3 +164,15 @@ def test_a_few_rows_by_another_student_never_change_a_students_answers_unasked()
             compared += 1
             assert alone == beside, ann + bob
     assert compared > 30
+
+
+@pytest.mark.parametrize(("kc", "option"), [("a", "duplicates"), ("b", "row_per_kc")])
+def test_an_id_that_only_other_rows_reveal_does_not_part_twins_unasked(read, kc, option):
+    others = "".join(f"t,q{second},a,1,{AT}{second},{second}\n" for second in range(10, 22))
+    text = f"{TIMED.strip()},answer_id\ns,p,a,1,{AT}07,1\ns,p,{kc},1,{AT}07,2\n{others}"
+    assert len(read(text)) == 13
+    text += f"u,p,a,0,{AT}09,3\nu,p,b,0,{AT}09,3\n"
+    with pytest.raises(LogError, match=f"--{option.replace('_', '-')} yes"):
+        read(text)
+    assert [len(read(text, **{option: stated})) for stated in (True, False)] == [14, 15]
+    assert len(read(text, columns={"event_id": "answer_id"})) == 15

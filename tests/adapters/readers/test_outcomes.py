@@ -79,3 +79,10 @@ def test_points_are_shares_of_a_stated_maximum(read):
 def test_a_last_row_of_totals_is_named_as_one(read, last, options):
     with pytest.raises(LogError, match="line 5: this row is a total"):
         read(outcomes(1, 0, 1) + last, **options)
+
+
+def test_as_it_is_minus_one_is_a_number_like_any(read):
+    with pytest.raises(LogError, match=r"line 3: .*--right CODE --wrong CODE"):
+        read(outcomes(1, -1, 0), as_is=True)
+    assert read(outcomes(1, -1, 0), as_is=True, pass_mark=0.5).correct.tolist() == [1, 0, 0]
+    assert read(outcomes(1, -1, 0), as_is=True, right=1, wrong=0).correct.tolist() == [1, 0]

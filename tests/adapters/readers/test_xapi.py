@@ -145,3 +145,18 @@ def test_an_h5p_question_set_counts_by_its_questions_unless_the_model_maps_only_
     assert read_log(statements).skipped == {"parent of questions": 1}
     model = Model(problems={"set": {"answer": ["a"]}}, default=Params(0.3, 0.1, 0.2, 0.1))
     assert read_log(statements, model=model).mapped(model).line.tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("options", "order"),
+    [
+        ({}, "cba"),
+        ({"as_is": True}, "cab"),
+        ({"newest_first": False}, "cab"),
+        ({"as_is": True, "newest_first": True}, "cba"),
+    ],
+)
+def test_whether_ties_run_backwards_can_be_stated(options, order):
+    hours = {"a": 11, "b": 11, "c": 10}
+    given = [statement(name, timestamp=f"2024-05-06T{at}:00:00Z") for name, at in hours.items()]
+    assert "".join(problem.id for problem in read_log(given, **options).problem.tolist()) == order

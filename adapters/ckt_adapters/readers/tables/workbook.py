@@ -7,7 +7,9 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import islice
+from operator import add
 from tempfile import TemporaryFile
 from typing import Any
 
@@ -36,6 +38,8 @@ _FORMULA = re.compile(
     r'c (?=[^>]*\br="([A-Z]+)(\d+)")([^>]*)>\s*<(?:\w+:)?f\b[^>]*?(?:/>|>[^<]*<[^>]*>)\s*'
     r"(?:<(?:\w+:)?v\b[^>]*>([^<]*))?"
 )
+_PADDED = re.compile(r'(?=.*0.*0)(0|[- ()]|\\[^0]|"[^"0]*"|_[^0])+')
+"""A format such as 000 or "S"00-00, which makes a name of a whole number."""
 
 
 @contextmanager
@@ -44,7 +48,7 @@ def workbook_table(source: Source, is_header: HeaderTest | None) -> Iterator[Tab
     stream, size, first_lines = source.seekable(), 0, [0, 1]
     with TemporaryFile("w+", encoding="utf-8", newline="") as text:
         try:
-            with warnings.catch_warnings(action="ignore"):  # About styles, which we do not read.
+            with warnings.catch_warnings(action="ignore"):  # About styles and extensions.
                 markups = _markups(source.name, zipfile.ZipFile(stream))
                 book = openpyxl.load_workbook(stream, True, data_only=True, keep_links=False)
                 sheet, writer = _sheet(source, book.worksheets, is_header), csv.writer(text)
@@ -153,6 +157,27 @@ def _sheet(source: Source, sheets: list[Any], is_header: HeaderTest | None) -> A
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # Programs state them wrongly, and rows would be cut or padded.
-    for values in islice(sheet.iter_rows(values_only=True), _MAX_SHEET_ROWS):
+    # Values alone are quicker to read than cells, and most workbooks have no format that matters.
+    if any(map(_padding, sheet.parent._number_formats)):
+        rows = (map(_padded, cells) for cells in sheet.iter_rows())
+    else:
+        rows = sheet.iter_rows(values_only=True)
+    for values in islice(rows, _MAX_SHEET_ROWS):
         # A spreadsheet shows 15 digits, so its 0.1 * 7 is 0.7.
         yield [cell_text(float(f"{v:.15g}") if type(v) is float else v) for v in values]
+
+
+@lru_cache
+def _padding(number_format: str) -> list[str]:
+    """The text around the digits of a format that pads with zeros. Other formats give none."""
+    found = _PADDED.fullmatch(number_format[:255].partition(";")[0])
+    return re.sub(r'\\(.)|"(.*?)"|_.', r"\1\2", found[0]).split("0") if found else []
+
+
+def _padded(cell: Any) -> Any:
+    is_whole = type(cell.value) in (int, float) and cell.value >= 0 and cell.value % 1 == 0
+    if not (is_whole and (texts := _padding(cell.number_format))):
+        return cell.value
+    digits = f"{int(cell.value):0{len(texts) - 1}}"
+    first = len(digits) - len(texts) + 2  # The first place takes any digits that are too many.
+    return "".join(map(add, texts, [digits[:first], *digits[first:], ""]))

@@ -160,3 +160,25 @@ def test_a_json_object_is_judged_before_it_is_parsed(read, monkeypatch):
     monkeypatch.setattr("ckt_adapters.readers.tables.json_values.MAX_VALUES", 100_000)
     with pytest.raises(LogError, match="line 1: one JSON object may have at most 100,000 values"):
         read(gzip.compress(b'{"a": [' + b"[]," * 1_000_000 + b"[]]}"))
+
+
+def test_a_number_that_is_padded_with_zeros_reads_as_it_shows(workbook):
+    shows = [
+        (7, "000", "007"),
+        (7, "General", "7"),
+        (1234, "000;@", "1234"),
+        (12345, '"S"00\\-00_ ', "S123-45"),
+        (8, "0.00", "8"),
+        (9, '0" points"', "9"),
+        (0.5, "000", "0.5"),
+        ("x", "000", "x"),
+    ]
+    path = workbook(answers=[HEAD, *([value, "p", None, "a", 1] for value, _, _ in shows)])
+    book = openpyxl.load_workbook(path)
+    for row, (_, number_format, _) in enumerate(shows, 2):
+        book["answers"].cell(row, 1).number_format = number_format
+        book["answers"].cell(row, 5).number_format = "00"
+    book.save(path)
+    log = read_log(path)
+    assert log.student.tolist() == [text for _, _, text in shows]
+    assert log.correct.all()

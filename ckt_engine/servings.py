@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from ckt_engine.events import AnyEvent, Event, Reset
@@ -108,5 +109,6 @@ def step_key(problem: str, step: str) -> bytes:
     return digest(problem, step, "step")
 
 
+@lru_cache(maxsize=1024)  # Each answer asks for its view's several times.
 def digest(*names: str) -> bytes:
     return hashlib.blake2b(ascii(names).encode(), digest_size=DIGEST_BYTES).digest()

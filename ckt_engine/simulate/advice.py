@@ -5,11 +5,12 @@ from statistics import fmean
 from typing import Any, Self
 
 import attrs
+import numpy as np
 
 from ckt_engine.errors import listed
 from ckt_engine.selectors import DEFAULT_SELECTOR, selector_name
 from ckt_engine.simulate.learners import LEARNERS
-from ckt_engine.simulate.runs import Estimate, Run, means_of, savings
+from ckt_engine.simulate.runs import Estimate, Run, means_of
 
 _STOPS = {
     "limit": "ran out of time",
@@ -129,7 +130,7 @@ def _doubts(ranking: Sequence[Policy]) -> Iterator[str]:
     if tied := [other for other in rivals if other.given == best.given]:
         yield f"It ties with {tied[0].name}: these problems do not tell them apart."
     if behind := [other for other in rivals if other.given != best.given]:
-        [lead] = means_of(savings(behind[0].given, best.given))
+        [lead] = means_of(np.subtract(behind[0].given, best.given))
         if lead.low is None or lead.low <= 0:
             yield f"Its lead over {behind[0].name} may be luck: simulate more students."
     untried = [name for name in LEARNERS if all(run.learner != name for run in best.runs)]

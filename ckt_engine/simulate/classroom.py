@@ -66,7 +66,7 @@ class Classroom:
     """
 
     model: Model = attrs.field(kw_only=False)
-    students: int = 200
+    students: int = 75  # With under 73, even no failure at all leaves a 5% risk possible.
     seed: int = 0
     truth: Model | None = None
     max_problems: int | None = None

@@ -15,8 +15,6 @@ from ckt_engine.selection import stable_hash
 
 USUAL_FORGET = 0.1
 """How a forgetful learner forgets where the true parameters have no forgetting at all."""
-UNEVENNESS = 0.8
-"""The standard deviation, in log-odds, of uneven students' abilities and of their steps' ease."""
 
 
 @runtime_checkable
@@ -74,6 +72,7 @@ class Independent:
     ability = 0.0
     """Added to the log-odds of knowing a KC at the start, and of learning it."""
     unevenness = 0.0
+    """The standard deviation, in log-odds, of students' abilities and of their steps' ease."""
 
     def __init__(self, truth: Model, seed: int) -> None:
         self.truth, self.seed = truth, seed
@@ -145,7 +144,7 @@ class Guesser:
 class Uneven(Independent):
     """Differs from the next student in ability, and finds some steps harder than others."""
 
-    unevenness = UNEVENNESS
+    unevenness = 0.8
 
 
 class Forgetful(Independent):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ckt_engine.numeric.intervals import bootstrap, wilson
 from ckt_engine.simulate.classroom import Outcome
@@ -22,23 +23,16 @@ class Estimate(NamedTuple):
     high: float | None
 
 
-def means_of(*measures: Sequence[float], per: Sequence[float] | None = None) -> list[Estimate]:
-    """Each measure has a value for every student. A mean is per student, or per unit of `per`."""
-    values = np.array(measures, float)
-    units = np.ones(values.shape[1]) if per is None else np.array(per, float)
-    resamples = 1000 if len(units) > 1 else 1
-    ends = bootstrap(lambda drawn: values @ drawn / (units @ drawn), len(units), resamples)
-    means = (values.sum(axis=1) / units.sum()).tolist()
+def means_of(*measures: ArrayLike, per: ArrayLike = 1) -> list[Estimate]:
+    """Each measure has a value for every student. Its mean is per student, or per unit of `per`."""
+    values, units = np.broadcast_arrays(np.array(measures, float), np.array(per, float))
+    ends = bootstrap(lambda drawn: values @ drawn / (units @ drawn), values.shape[1])
+    means = (values.sum(axis=1) / units.sum(axis=1)).tolist()
     return [Estimate(mean, *(it or (None, None))) for mean, it in zip(means, ends, strict=True)]
 
 
 def share_of(hits: int, count: int) -> Estimate:
     return Estimate(hits / count, *wilson(hits, count))
-
-
-def savings(before: Sequence[float], now: Sequence[float]) -> list[float]:
-    """Student by student, since a paired difference is far sharper than two separate means."""
-    return [old - new for old, new in zip(before, now, strict=True)]
 
 
 @attrs.frozen(kw_only=True)
@@ -88,13 +82,14 @@ class Run:
     @classmethod
     def of(cls, taught: Sequence[Outcome], first: Sequence[Outcome], **names: Any) -> Self:
         """Sum a run up. `first` is the same students' run under the first rule."""
-        figures = {name: [it.figures[name] for it in taught] for name in taught[0].figures}
-        right, stuck = figures.pop("right"), round(sum(figures.pop("stuck")))
+        each = {name: np.array([it.figures[name] for it in taught]) for name in taught[0].figures}
+        right, stuck, answers = each.pop("right"), int(each.pop("stuck").sum()), each["answers"]
+        # Student by student, since a paired difference is far sharper than two separate means.
         for name in () if first is taught else ("answers", "problems"):
-            figures[f"{name}_saved"] = savings([it.figures[name] for it in first], figures[name])
-        means: dict[str, Any] = dict(zip(figures, means_of(*figures.values()), strict=True))
-        if any(figures["answers"]):
-            [means["success"]] = means_of(right, per=figures["answers"])
+            each[f"{name}_saved"] = [it.figures[name] for it in first] - each[name]
+        each |= {"success": right} if answers.any() else {}
+        per = [answers if name == "success" else np.ones(len(taught)) for name in each]
+        means: dict[str, Any] = dict(zip(each, means_of(*each.values(), per=per), strict=True))
         means["false_mastery"] = _allowing_for_few(means["false_mastery"], len(taught))
         stops = Counter(it.stopped_by for it in taught if it.stopped_by)
         return cls(

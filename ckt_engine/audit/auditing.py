@@ -217,7 +217,7 @@ def _groups(whole: Tally, spare: str, timed: bool) -> Records:
 
 
 def _most_to_gain(table: Table, spare: str, only_findings: bool) -> Table:
-    order = "relapses_standard", "blame_caused", spare  # The last one decides first.
+    order = "relapses_standard", "blame_caused", "skippable_steps", spare  # The last decides first.
     rows = np.lexsort([-table.columns[name] for name in order if name in table.columns])
     if only_findings:
         found = (column for name, column in table.columns.items() if name.startswith(_FINDINGS))

@@ -177,11 +177,8 @@ class _Counting:
 
         need_unit = Coded(self.unit.codes[servings.first_row][servings.serving], self.unit.values)
         needs = need_unit.beside(Coded(servings.kc, entries.kcs))
-        self.kcs, self.unit_kcs, self.need_key = (
-            Table(entries.kcs),
-            Table(needs.values),
-            needs.codes,
-        )
+        self.kcs = Table(entries.kcs)
+        self.unit_kcs, self.need_key = Table(needs.values), needs.codes
         self.shared = np.flatnonzero(log.widths > 1)
         steps = problems.take(self.shared).beside(log.step.take(self.shared))
         self.steps = Table([(*problem, step) for problem, step in steps.values])
@@ -204,7 +201,7 @@ class _Counting:
     def count_servings(self, kind: str, chosen: Flags, answers: str | None = None) -> None:
         """The servings of one kind and their time. `answers` is a prefix to count theirs under."""
         log, entries, first_rows = self.log, self.entries, self.servings.first_row[chosen]
-        seconds = np.full(len(first_rows), np.nan) if log.seconds is None else log.seconds[chosen]
+        seconds = self.servings.seconds[chosen]
         milliseconds, rows = np.round(np.nan_to_num(seconds) * 1e3), chosen[log.serving]
         self._count_rows(kind, first_rows)
         self._count_rows(f"{kind}_seconds".removeprefix("problems_"), first_rows, milliseconds)

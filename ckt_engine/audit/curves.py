@@ -8,7 +8,7 @@ by its regression on the credit earned before it (Anderson's estimate under drop
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -87,10 +87,8 @@ class Curves:
         return [{key: curve[key] for key in curve if key not in inner} for curve in self.by_kc]
 
     def to_dict(self) -> Record:
-        fields = attrs.asdict(self, recurse=False) | {
-            "groups": self.groups and self.groups.to_dict()
-        }
-        return {"summary": self.summary, "verdicts": self.verdicts, **fields}
+        fields, groups = attrs.asdict(self, recurse=False), self.groups and self.groups.to_dict()
+        return {"summary": self.summary, "verdicts": self.verdicts, **fields, "groups": groups}
 
     def __repr__(self) -> str:
         return f"<Curves: {self.summary}>"
@@ -144,11 +142,7 @@ def _curves(shards: Shards[Log], model: Model | None, most: int, skipped: dict[s
     by_kc = [_judged(kc, (every[kc], steps[kc]), (alone[kc], steps_alone[kc])) for kc in every]
     return Curves(
         by_kc=sorted(by_kc, key=lambda curve: (VERDICTS.index(curve["verdict"]), -curve["steps"])),
-        learning=[
-            {"kc": kc, "opportunity": nth, **_shares(point), "interval": _range(point)}
-            for kc, points in every.items()
-            for nth, point in points.items()
-        ],
+        learning=[{"kc": kc, **point} for kc in every for point in _points(every[kc])],
         calibration=[
             {"from": tenth / BINS, "to": (tenth + 1) / BINS, **_shares(counts)}
             for tenth, counts in tenths.items()
@@ -235,10 +229,7 @@ def _curve(kc: str, points: _Rows, steps: _Rows, basis: str) -> Record:
         "success": right / answered,
         "gain": trend and trend.gain.value,
         "gain_interval": trend and (trend.gain.low, trend.gain.high),
-        "points": [
-            {"opportunity": nth, **_shares(sums), "interval": _range(sums), "trend": line.get(nth)}
-            for nth, sums in points.items()
-        ],
+        "points": [point | {"trend": line.get(point["opportunity"])} for point in _points(points)],
         "by_step": sorted(by_step, key=lambda step: step["success"]),
     }
 
@@ -331,17 +322,19 @@ def _regressions(sums: _Sums) -> tuple[Floats, Floats, Floats]:
     return slope, variance, belief / belief.sum()
 
 
+def _points(curve: _Rows) -> Iterator[Record]:
+    for nth, sums in curve.items():
+        yield {"opportunity": nth, **_shares(sums), "interval": _range(sums)}
+
+
 def _range(sums: dict[str, float]) -> tuple[float, float]:
     return wilson(sums["right"], sums["steps"])
 
 
 def _shares(sums: dict[str, float]) -> Record:
-    predicted = sums["predicted"] / sums["steps"] if "predicted" in sums else None
-    return {
-        "steps": sums["steps"],
-        "observed": sums["right"] / sums["steps"],
-        "predicted": predicted,
-    }
+    steps = sums["steps"]
+    predicted = sums["predicted"] / steps if "predicted" in sums else None
+    return {"steps": steps, "observed": sums["right"] / steps, "predicted": predicted}
 
 
 def _rows(table: Table) -> _Rows:

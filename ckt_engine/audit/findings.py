@@ -18,6 +18,8 @@ from ckt_engine.notebook import notebook_html
 BLAME_MATTERS = 0.1
 """Equal blame is part of the story where it caused this share of the problems to spare."""
 NAMED = 3
+GAPS = "stuck", "under_practised", "unfinished"
+"""The ways to end without mastery, in the order by which tables and advice rank the KCs."""
 
 Records: TypeAlias = list[dict[str, Any]]
 
@@ -312,14 +314,13 @@ def _less_practice(audit: Audit) -> Iterator[Advice]:
         return
     how = (
         "The policy measured is `skippable`, which is stricter than stopping at mastery: each step "
-        f"must also have a chance of {audit.min_success:.0%}. A host fits a model that lists "
-        "its problems, and passes over each for which `engine.skippable(student, problem)` is true."
+        f"must also have a chance of {audit.min_success:.0%}. A host passes over each problem for "
+        "which `engine.skippable(student, problem)` is true."
     )
-    if doubted := [row for row in audit.by_main_kc if row["doubt"] and row["skippable"]]:
-        how += (
-            f" Of all skippable problems, {sum(row['skippable'] for row in doubted):,} are on "
-            "skills that the table by skill puts in doubt: begin with the others."
-        )
+    if not audit.basis.model.problems:
+        how += " That takes a model that lists its problems: fit the tutor's own, with `--model`."
+    if doubted := sum(row["skippable"] for row in audit.by_main_kc if row["doubt"]):
+        how += f" Leave for last the {counted(doubted, 'problem')} whose main skill is in doubt."
     problems, steps, which = found.problems, found.steps, "the"
     if audit.blame_matters:
         caused, gain = found.blame_caused, found.blame_caused_steps
@@ -360,7 +361,7 @@ def _more_care(audit: Audit) -> Iterator[Advice]:
         f"{students} ended stuck, in {counted(audit.stuck, 'case')}. Where many are stuck on one "
         "skill, check the skill too.",
         sum(row["steps_stuck"] for row in audit.by_kc),
-        _named(ranked(audit.by_kc, "stuck")),
+        _named(ranked(ranked(audit.by_kc, *GAPS), "stuck")),
         policy,
         f"{mastery}. In a host, `engine.select` rests a stuck skill, and gives the status `stuck` "
         "when only a teacher can help.",

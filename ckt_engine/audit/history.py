@@ -200,16 +200,15 @@ def _served(
     own, judged = servings.traced(rules), servings.planned.replay(judge or model, Conjunctive())
     entries, unnecessary = judged.entries, own.unnecessary()
     caused, skippable = blame_caused(unnecessary), servings.skippable(judged) if judge else None
-    seconds = np.full(log.servings, np.nan) if log.seconds is None else log.seconds
     served = [
         Served(
             *log.problem[row],
-            seconds=None if np.isnan(seconds[at]) else float(seconds[at]),
+            seconds=None if np.isnan(seconds) else float(seconds),
             unnecessary={name: bool(flags[at]) for name, flags in unnecessary.items()},
             blame_caused=bool(caused[at]),
             skippable=None if skippable is None else bool(skippable[at]),
         )
-        for at, row in enumerate(servings.first_row)
+        for at, (row, seconds) in enumerate(zip(servings.first_row, servings.seconds, strict=True))
     ]
     last_row = np.zeros(log.servings, np.int32)
     for row, at in enumerate(log.serving):

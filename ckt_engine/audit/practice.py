@@ -23,7 +23,7 @@ class Servings:
     """A log's servings, and what each one *needs*: the KCs of its steps, logged or in the model.
 
     Attributes:
-        first_row: For each serving.
+        first_row, seconds: For each serving. A time that the log lacks is NaN.
         main_kc: For each serving, the KC that most of its steps need; the first by name, if tied.
         serving, kc: For each need.
         entry: For each need, the student's last entry on that KC before the serving, or -1.
@@ -31,6 +31,7 @@ class Servings:
 
     planned: Planned
     first_row: Codes
+    seconds: Floats
     main_kc: Codes
     serving: Codes
     kc: Codes
@@ -58,7 +59,8 @@ class Servings:
         steps, best = np.bincount(need[: len(entries)], None, len(kc)), np.zeros(log.servings, int)
         np.maximum.at(best, serving, steps * len(kcs) - kc)
         entry = entries.latest(kc, first_row[serving])
-        return cls(planned, first_row, -best % len(kcs), serving, kc, entry)
+        seconds = np.broadcast_to(np.nan if log.seconds is None else log.seconds, log.servings)
+        return cls(planned, first_row, seconds, -best % len(kcs), serving, kc, entry)
 
     def traced(self, accounts: Mapping[str, Account]) -> "Traced":
         replays = {name: self.planned.replay(*one).by_known() for name, one in accounts.items()}

@@ -146,10 +146,7 @@ def _units(survey: Survey, model: Model, *, alike: bool) -> dict[str | None, Uni
 
 def _unserved(kind: list[Problem], served: Mapping[str, int]) -> Problem:
     """One problem to stand for its kind: a new one, if the student has not had them all."""
-    for problem in kind:
-        if problem.id not in served:
-            break
-    return problem
+    return next((problem for problem in kind if problem.id not in served), kind[-1])
 
 
 def _sample(servings: Servings, stride: int) -> Iterator[tuple[int, Counter[str]]]:

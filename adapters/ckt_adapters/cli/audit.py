@@ -199,7 +199,7 @@ def _audit_text(
         return _table({title + first: "student", **on_page, **columns}, rows)
 
     main = found.by_main_kc if found.spare_problems else []
-    doubt = {"in doubt": "doubt"} if any(row["doubt"] for row in main[:top]) else {}
+    doubted = [row for row in main if row["doubt"] and row[column]]
     after = {"errors after mastery": "errors_after_mastery", "right": "success_after_mastery"}
     gaps = {"stuck": "stuck", "moved on": "under_practised", "not finished": "unfinished"}
     stuck = {"on": "kc", "attempts": "steps", "while stuck": "steps_stuck", "right": "success"}
@@ -211,7 +211,8 @@ def _audit_text(
     )
     parts = [
         _WHOLE.fill(found.finding),
-        _table({"Those problems, by their main skill": "kc", **spare, **doubt}, main, top),
+        _table({"Those problems, by their main skill": "kc", **spare}, main, top),
+        _table({"Main skill in doubt": "kc", **spare, "why": "doubt"}, doubted, top),
         students("Student with practice to spare", ranked(found.by_student, column), spare),
         _table({"Skill failed after mastery": "kc", **after}, found.failed_after_mastery, top),
         _WHOLE.fill(found.gaps),

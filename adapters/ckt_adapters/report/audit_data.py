@@ -8,7 +8,7 @@ import attrs
 
 from ckt_engine import Model
 from ckt_engine.audit import Audit, curves, timelines
-from ckt_engine.audit.findings import NAMED, ranked
+from ckt_engine.audit.findings import GAPS, NAMED, ranked
 from ckt_engine.fit.diagnosis import FEWEST_STUDENTS
 from ckt_engine.log import Log
 from ckt_engine.log.shards import Shards
@@ -20,8 +20,6 @@ TIMELINES = 6
 CURVES = 120
 COVERED = 0.8
 """Tables have times if this share of the problems do. A sitting's last problem has none."""
-
-_GAPS = "stuck", "under_practised", "unfinished"
 
 Record: TypeAlias = dict[str, Any]
 
@@ -83,7 +81,7 @@ def audit_data(
         "timelines": [timeline.to_dict() for timeline in drawn[len(stuck) :]],
         "stuck_timelines": [timeline.to_dict() for timeline in drawn[: len(stuck)]],
         "failed": _listing(found.failed_after_mastery, sums=["errors_after_mastery"]),
-        "unmastered": _listing(ranked(found.by_kc, *_GAPS), sums=_GAPS),
+        "unmastered": _listing(ranked(found.by_kc, *GAPS), sums=GAPS),
         "stuck": _listing(found.stuck_pairs) | {"total": found.stuck},
         "moved_on": _listing(ranked(found.by_student, "under_practised"), sums=["under_practised"]),
         "calibration": checked.calibration,

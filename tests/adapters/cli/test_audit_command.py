@@ -240,3 +240,18 @@ def test_the_reference_audits(ckt, real_logs, file, kc_model, expected):
     )
     sizes = found["students"], found["steps"], found["problems"]
     assert (*sizes, *unnecessary, found["blame_caused"], *relapses) == expected
+
+
+def test_a_skill_that_the_advice_doubts_is_named_even_below_the_top_rows(ckt):
+    rows = [
+        f"s{student},{kc}{view},a,{kc},{int(kc == 'sound' or view < 2)}"
+        for student in range(12)
+        for kc, views in {"sound": 40, "shaky": 4}.items()
+        for view in range(views)
+    ]
+    Path("log.csv").write_text("\n".join(["student,problem,step,kcs,correct", *rows]))
+    Path("seen.csv").write_text(Path("log.csv").read_text().replace(",0", ",1"))
+    ckt("fit", "seen.csv", "--out", "model.json")
+    out = ckt("audit", "log.csv", "--model", "model.json", "--held-out", "--top", "1").out
+    assert re.search(r"Main skill in doubt.*\nshaky ", out)
+    assert re.search(r"whose\s+main\s+skill\s+is\s+in\s+doubt", out)

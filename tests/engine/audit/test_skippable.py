@@ -138,7 +138,20 @@ def test_a_kc_whose_skippable_problems_went_badly_stays_in_the_table_with_a_doub
     assert [row["doubt"] for row in found.by_main_kc] == [None, "too often wrong on these"]
     [cut] = [one for one in found.advice if one.action == "cut"]
     assert (cut.kcs, cut.gain) == (["a"], found.skippable.steps)
-    assert f"problems, {found.by_main_kc[1]['skippable']} are on skills" in cut.how
+    assert f"for last the {found.by_main_kc[1]['skippable']} problems" in cut.how
+
+
+def test_ties_go_to_the_most_first_attempts_and_advice_names_skills_in_the_tables_order(simulated):
+    found = audit(simulated)
+    for table in found.by_student, found.by_problem:
+        gains = [(row["skippable"], row["skippable_steps"]) for row in table]
+        assert gains == sorted(gains, reverse=True)
+    rows = [
+        found.by_kc[0] | {"kc": kc, "stuck": 1, "steps_stuck": 1, "under_practised": moved_on}
+        for kc, moved_on in {"a": 1, "b": 2}.items()
+    ]
+    advice = {one.action: one for one in attrs.evolve(found, by_kc=rows).advice}
+    assert advice["help"].kcs == ["b", "a"]
 
 
 def test_problems_that_looked_skippable_and_were_failed_are_not_to_be_cut():

@@ -24,8 +24,7 @@ import numpy as np
 
 from ckt_adapters.files import FilePath
 from ckt_adapters.readers import ReadOptions
-from ckt_adapters.readers.assembling import assembled
-from ckt_adapters.readers.logs import once_each, rows_of
+from ckt_adapters.readers.logs import assembled, once_each, rows_of
 from ckt_adapters.readers.reading import Reading, Request
 from ckt_adapters.readers.tables.opening import parts_of
 from ckt_adapters.readers.tables.sources import STANDARD_INPUT, Span

@@ -11,7 +11,7 @@ import attrs
 from ckt_adapters.cli.output import note
 from ckt_adapters.cli.paths import Input
 from ckt_adapters.readers import ReadOptions, read_log
-from ckt_adapters.readers.options import DATE_ORDERS, ROLES, TIME_UNITS
+from ckt_adapters.readers.reading import DATE_ORDERS, ROLES, TIME_UNITS
 from ckt_engine import Model
 from ckt_engine.errors import InputError, shown
 from ckt_engine.log import Log

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import compress
 from typing import NamedTuple
 
@@ -88,10 +88,9 @@ def read_grid(table: Table, layout: Layout) -> Grid:
                 cause = f"column {at + 1} has an entry but no title; name its {layout.column}"
                 raise error_at(table.source, line, cause)
         if named_at is not None:
-            names += parsed(
-                table, batch, named_at, lambda cell: _row_name(table.text(cell), layout)
-            )
-        parts.append(_entries(table, batch, places, layout))
+            names += parsed(table, batch, named_at, partial(_row_name, table, layout))
+        entry = cache(layout.entry)
+        parts.append(np.array([parsed(table, batch, at, entry) for at in places], np.int8).T)
     grid = Grid(None, columns, np.concatenate(parts), lines, list(aside.values()))
     if named_at is None:
         return grid
@@ -127,7 +126,8 @@ def _is_aside(title: str, first: Batch, at: int, layout: Layout) -> bool:
     return bool(layout.expected) or not holds_entries
 
 
-def _row_name(name: str, layout: Layout) -> str:
+def _row_name(table: Table, layout: Layout, cell: str) -> str:
+    name = table.text(cell)
     if layout.has_totals and not layout.as_is and values.TOTAL.fullmatch(name):
         raise InputError(f"{values.IS_TOTAL}, or pass --as-is if it is a {layout.row}")
     return values.name(name)
@@ -138,9 +138,8 @@ def _row_names_column(table: Table, layout: Layout) -> tuple[int | None, bool]:
     if not table.header_line:
         return None, True
     others = [at for at, name in enumerate(table.header) if name not in layout.expected]
-    for at in others:
-        if header.has([table.header[at]], layout.titles):
-            return at, True
+    if named := set(header.titled(table.header, layout.titles)).intersection(others):
+        return min(named), True
     if 0 in others:
         return 0, bool(layout.expected)
     return next((at for at in others if table.header[at]), None), True
@@ -165,11 +164,6 @@ def _checked(names: list[str], table: Table, layout: Layout) -> list[str]:
             "row, for each item, spelt alike; leave out any other column with --ignore COLUMN"
         )
     return names
-
-
-def _entries(table: Table, batch: Batch, places: list[int], layout: Layout) -> Codes:
-    entry = cache(layout.entry)
-    return np.array([parsed(table, batch, at, entry) for at in places], np.int8).T
 
 
 def _check_names(table: Table, names: list[str], lines: list[int], kind: str) -> None:

@@ -15,7 +15,8 @@ from ckt_adapters.readers.formats import likeness
 from ckt_adapters.readers.kc_models import choose_model
 from ckt_adapters.readers.logs import read
 from ckt_adapters.readers.reading import Request
-from ckt_adapters.readers.tables import NotATableError, open_table
+from ckt_adapters.readers.tables import Table
+from ckt_adapters.readers.tables.opening import opened
 from ckt_adapters.readers.tables.sources import STANDARD_INPUT
 from ckt_engine import Model
 from ckt_engine.compare import KCModel
@@ -101,15 +102,12 @@ def _is_log(path: str, items: Collection[str], options: ReadOptions) -> bool | N
     def of_responses(cells: Sequence[str]) -> bool:
         return sum(cell in items for cell in cells) > 1 or quiz_of(cells) is not None
 
-    def is_header(cells: Sequence[str]) -> bool:
-        return of_log(cells) or of_responses(cells)
-
-    try:
-        with open_table(path, encoding=options.encoding, is_header=is_header) as table:
-            is_bare = not table.header_line
-            return False if is_bare or of_responses(table.header) else of_log(table.header) or None
-    except NotATableError:
-        return True
+    with opened(path, options.encoding, lambda row: of_log(row) or of_responses(row)) as table:
+        if not isinstance(table, Table):  # JSON is read only as a log.
+            return True
+        if not table.header_line or of_responses(table.header):
+            return False
+        return of_log(table.header) or None
 
 
 def _test(
@@ -121,6 +119,8 @@ def _test(
     if isinstance(given, KCModelExport):
         named = {item: Step.of(item) for item in responses.items}
         mapping = given.mapping(options.kc_model, named)
+    elif any(item in options.ignore for item in items):  # Its row stays in the mapping, as it is.
+        mapping = StepMap(mapping.needs, mapping.kcs)
     if strays := [item for item in responses.items if item not in mapping.steps]:
         raise InputError(
             f"{path}: the mapping has no KCs for {listed(strays)}; name each column after one of "

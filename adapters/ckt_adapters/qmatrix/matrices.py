@@ -121,9 +121,5 @@ def _read_pairs(table: Table, options: ReadOptions) -> QMatrix:
 
 def _columns(titles: Sequence[str]) -> dict[str, int]:
     """The first column that has a name from each role's earliest group."""
-    found: dict[str, int] = {}
-    for role, groups in _ROLES.items():
-        for group in groups:
-            for at in (at for at, title in enumerate(titles) if header.has([title], group)):
-                found.setdefault(role, at)
-    return found
+    found = {role: header.titled(titles, *groups) for role, groups in _ROLES.items()}
+    return {role: places[0] for role, places in found.items() if places}

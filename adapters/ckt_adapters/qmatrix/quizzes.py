@@ -53,7 +53,7 @@ class Quiz:
         ]
 
         def columns(group: str) -> list[int]:
-            return [at for at in about if header.has([export.header[at]], group)]
+            return [at for at in header.titled(export.header, group) if at in about]
 
         rows = []
         for line, cells in export.rows():

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,13 +20,6 @@ from ckt_engine.mapping import Responses
 _STUDENT_TITLES = " ".join([*SYNONYMS["student"], "examinee examinee_id respondent person id name"])
 
 
-class ResponseTable(NamedTuple):
-    """Responses, and a line on how they were read."""
-
-    responses: Responses
-    reading: str
-
-
 def read_responses(source: Any, *, items: Collection[str] = (), **options: Any) -> Responses:
     """A table with a row for each student and a column for each item. An empty cell is missing.
 
@@ -37,10 +30,13 @@ def read_responses(source: Any, *, items: Collection[str] = (), **options: Any) 
         options: Of those of `ReadOptions`, `pass_mark`, `right`, `wrong`, `ignore`, `as_is` and
             `encoding` apply.
     """
-    return response_table(source, items, ReadOptions(**options)).responses
+    return response_table(source, items, ReadOptions(**options))[0]
 
 
-def response_table(source: Any, items: Collection[str], options: ReadOptions) -> ResponseTable:
+def response_table(
+    source: Any, items: Collection[str], options: ReadOptions
+) -> tuple[Responses, str]:
+    """The responses, and a line on how they were read."""
     blanks: set[float | None] = set()
 
     def entry(cell: str) -> int:
@@ -81,7 +77,7 @@ def response_table(source: Any, items: Collection[str], options: ReadOptions) ->
     students = grid.rows or [f"line {line}" for line in grid.lines]
     skipped = tally(Counter(quiz.skipped if quiz else ()) + Counter({"no answers": grid.empty}))
     aside = [*grid.aside, *options.ignore]
-    return ResponseTable(
+    return (
         Responses(students, columns, np.where(grid.entries < 0, np.nan, grid.entries)),
         f"Read as {quiz.format if quiz else 'a table of responses'}: items matched by "
         f"{'position' if by_position else 'name'}; "

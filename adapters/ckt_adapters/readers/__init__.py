@@ -2,6 +2,6 @@
 
 from ckt_adapters.readers.inspection import Inspection, inspect
 from ckt_adapters.readers.logs import read_kc_models, read_log
-from ckt_adapters.readers.options import ReadOptions
+from ckt_adapters.readers.reading import ReadOptions
 
 __all__ = ["Inspection", "ReadOptions", "inspect", "read_kc_models", "read_log"]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from itertools import count, islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +18,8 @@ from ckt_engine.progress import Progress
 T = TypeVar("T", bound=Hashable)
 
 
-class Column(Protocol):
-    def add(self, batch: Batch) -> None: ...
-
-
-def gather(table: Table, columns: Sequence[Column], progress: Progress) -> Codes:
-    """Feed the table's rows to the columns, and give the line of each row."""
+def gather(table: Table, columns: Sequence[Any], progress: Progress) -> Codes:
+    """Give each batch of the table to every column's `add`, and return the line of each row."""
     lines = Growing(np.int32)
     for batch in table.batches:
         for column in columns:

@@ -6,12 +6,24 @@ from collections.abc import Callable, Mapping, Sequence
 import attrs
 
 from ckt_adapters.readers import header, values
-from ckt_adapters.readers.options import ReadOptions
+from ckt_adapters.readers.reading import ReadOptions
 from ckt_adapters.readers.tables import Table
 from ckt_adapters.readers.tables.headerless import SEQUENCES
 from ckt_adapters.writers import LOG_COLUMNS, META, unguarded
+from ckt_engine import Model
 from ckt_engine.errors import LogError
-from ckt_engine.log.rows import FIRST, NO_VIEW, UNGRADED, WHOLE_RUN
+from ckt_engine.log import Coded, ProblemName, Rows
+from ckt_engine.log.rows import (
+    BY_TUTOR,
+    DUPLICATE,
+    FIRST,
+    NO_STEP,
+    NO_VIEW,
+    UNGRADED,
+    WHOLE_RUN,
+    WRONG,
+)
+from ckt_engine.numeric.arrays import first_alike
 
 SYNONYMS = {
     "student": [
@@ -236,3 +248,50 @@ def _is_our_export(titles: Sequence[str]) -> bool:
     own = [title for title in titles if not title.startswith(META)]
     in_our_order = own == [title for title in LOG_COLUMNS if title in own]
     return in_our_order and {"view", "step", "order"} <= set(own)
+
+
+def datashop_levels(titles: Sequence[str]) -> dict[int, str]:
+    """The columns that make up the unit, each with its label as the other exports spell it.
+
+    This export gives every label a capital. OLI's, which start with `sequence`, have none.
+    """
+    labels = {
+        at: (found[1] or found[2]).title()
+        if title.isupper() or title.islower()
+        else found[1] or found[2]
+        for at, title in enumerate(titles)
+        if (found := re.fullmatch(rf"(?i)level{header.BRACKETED}", title.strip()))
+    }
+    from_oli = "Sequence" in labels.values()
+    return {at: label.lower() if from_oli else label for at, label in labels.items()}
+
+
+def spelt_as_in(model: Model | None, rows: Rows) -> Rows:
+    """The rows with each unit in the model's capitals, since DataShop's exports differ in those."""
+    if model is None or not model.problems:
+        return rows
+    listed = {problem.lower(): problem for problem in model.problems}
+
+    def respelt(problem: ProblemName) -> ProblemName:
+        if problem.unit is None or problem.id in model.problems:
+            return problem
+        theirs = listed.get(problem.id.lower(), problem.id)
+        other = problem._replace(unit=theirs[: len(problem.unit)])
+        return other if other.id == theirs else problem
+
+    return attrs.evolve(rows, problem=rows.problem.map(respelt))
+
+
+def datashop_answers(rows: Rows, sample: Coded[str], subtype: Coded[str]) -> Rows:
+    """The rows, with those that are no student's answer to a step marked, and each only once."""
+    outcome = rows.outcome.copy()
+    if any(rows.step.values):
+        outcome[rows.step.where(lambda step: not step) & (outcome >= WRONG)] = NO_STEP
+    outcome[subtype.where(lambda kind: kind.lower() == "tutor-performed")] = BY_TUTOR
+    rows = attrs.evolve(rows, outcome=outcome)
+    if len(sample.values) < 2:
+        return rows
+    # Samples overlap. Rows that are alike within one sample are separate actions, and stay.
+    optional = (column for column in (rows.view, rows.time) if column is not None)
+    first = first_alike(rows.student.codes, rows.problem.codes, rows.step.codes, *optional)
+    return rows.without(sample.codes != sample.codes[first], DUPLICATE)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
+import attrs
+
 from ckt_adapters.readers.tables import Table
 from ckt_adapters.writers import META
 from ckt_engine.errors import LogError, listed, shown
@@ -40,27 +42,30 @@ def has(header: Iterable[str], *groups: str) -> bool:
     return all(not keys.isdisjoint(map(key, group.split())) for group in groups)
 
 
+def titled(titles: Sequence[str], *groups: str) -> list[int]:
+    """The columns that have a name from the earliest group that any column has one from."""
+    keys, wanted = list(map(key, titles)), (set(map(key, group.split())) for group in groups)
+    each = ([at for at, name in enumerate(keys) if name in names] for names in wanted)
+    return next(filter(None, each), [])
+
+
 def find_roles(table: Table, synonyms: Synonyms, chosen: Mapping[str, str]) -> Roles:
     """The position of each role that has a column. The user's choices come first."""
     found = {role: chosen_for(table, role, name)[0] for role, name in chosen.items() if name}
-    keys = {at: key(name) for at, name in enumerate(table.header) if not name.startswith(META)}
+    titles = ["" if title.startswith(META) else title for title in table.header]
     for role, at in found.items():  # A column that is given a new role loses its usual one.
-        if not has([table.header[at]], " ".join(synonyms.get(role, []))):
-            keys.pop(at, None)
+        if not titled([titles[at]], *synonyms.get(role, [])):
+            titles[at] = ""
     for role, groups in synonyms.items():
-        for group in () if role in chosen else groups:
-            wanted = set(map(key, group.split()))
-            candidates = [at for at, name in keys.items() if name in wanted]
-            if len(candidates) > 1:
-                names = [table.header[at] for at in candidates]
-                way_out = f"choose one with --column {role}=NAME"
-                raise LogError(
-                    f"{table.source}: the columns {listed(names, 40)} could each be the {role}; "
-                    + (way_out if len(set(names)) > 1 else "remove or rename all but one")
-                )
-            if candidates:
-                found[role] = candidates[0]
-                break
+        if role in chosen or not (places := titled(titles, *groups)):
+            continue
+        if len(names := [titles[at] for at in places]) > 1:
+            way_out = f"choose one with --column {role}=NAME"
+            raise LogError(
+                f"{table.source}: the columns {listed(names, 40)} could each be the {role}; "
+                + (way_out if len(set(names)) > 1 else "remove or rename all but one")
+            )
+        found[role] = places[0]
     for role, what in (("student", "the student"), ("correct", "the outcome ('correct')")):
         if role not in found:
             raise missing(table, what, f"name it with --column {role}=NAME")
@@ -90,7 +95,12 @@ def named(table: Table, name: str, option: str) -> int:
 
 
 def without(table: Table, ignored: Iterable[str]) -> Table:
-    return table.without({at for name in ignored for at in matching(table.header, name)})
+    if not (unwanted := {at for name in ignored for at in matching(table.header, name)}):
+        return table
+    places = [at for at in range(len(table.header)) if at not in unwanted]
+    letters = [table.letters[at] for at in places if at < len(table.letters)]
+    titles, batches = [table.header[at] for at in places], (b.only(places) for b in table.batches)
+    return attrs.evolve(table, header=titles, batches=batches, letters=letters)
 
 
 def check_ignored(source: str, titles: Sequence[str], ignored: Iterable[str]) -> None:

@@ -7,10 +7,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ckt_adapters.readers.kc_models import KCCounts
+from ckt_adapters.readers.kc_models import KCCounts, kc_models_in
 from ckt_adapters.readers.logs import read
-from ckt_adapters.readers.options import ReadOptions
-from ckt_adapters.readers.reading import Reading, Request, kc_models_in
+from ckt_adapters.readers.reading import Reading, ReadOptions, Request
 from ckt_engine import Model
 from ckt_engine.log import Log
 from ckt_engine.progress import Progress, silent

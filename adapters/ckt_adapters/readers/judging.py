@@ -18,8 +18,7 @@ import numpy as np
 from ckt_adapters.readers import header, times, values
 from ckt_adapters.readers.columns import Ids, Numbers
 from ckt_adapters.readers.header import Roles
-from ckt_adapters.readers.options import ReadOptions
-from ckt_adapters.readers.reading import Reading
+from ckt_adapters.readers.reading import Reading, ReadOptions
 from ckt_adapters.readers.tables import Batch, Table, error_at
 from ckt_engine.errors import LogError, shown
 from ckt_engine.log import Coded, Rows
@@ -180,7 +179,7 @@ class Suspects:
         self.dated += [at for at in samples if times.are_dates(samples[at], self._words[at])]
 
     def judged(self, rows: Rows, attempts: Floats | None) -> Rows:
-        """The rows, with their ties broken, their attempts, and what the suspects hold."""
+        """The rows, once their ties and attempts are settled and each watched column is judged."""
         options, roles = self._options, self._roles
         newest_first = options.newest_first
         if self._judges and "ties" not in options.columns:
@@ -388,7 +387,7 @@ def _are_answers(rows: Rows) -> Flags:
 
 
 def _ties(rows: Rows) -> tuple[Codes, Flags]:
-    """The answers in order, and whether each has the student of the last, and no later time."""
+    """The answers in order, and which are tied: by the student of the one before, and no later."""
     answers = ordering(rows)
     answers = answers[_are_answers(rows)[answers]]
     tied = ~run_starts(rows.student.codes[answers])
@@ -404,7 +403,7 @@ def _steps(rows: Rows, at: Codes, *more: np.ndarray | None) -> Codes:
 
 
 def _solved(rows: Rows) -> Flags:
-    """A student who has passed may still try again, for a better score."""
+    """The rows with the best score. A student who has only passed may still try again."""
     solved = rows.full_marks(slice(None))
     return solved if rows.imperfect is None else solved & ~rows.imperfect
 
@@ -476,12 +475,13 @@ def _in_blocks(rows: Rows, wanted: Flags) -> Iterator[Codes]:
 
 
 def _same_kcs(rows: Rows) -> Iterator[tuple[Codes, Codes]]:
+    """Rows that have one step, time and set of KCs."""
     for at in _in_blocks(rows, _share_a_time(rows)):
         yield at, at[_steps(rows, at, rows.attempt, rows.time, rows.kcs.codes)]
 
 
 def _other_kcs(rows: Rows) -> Iterator[tuple[Codes, Codes]]:
-    """A step's first row for one KC goes with its first for each other, and so on."""
+    """Rows that differ only in their KCs. A step's nth row for each KC make one answer."""
     named = rows.problem.where(lambda problem: problem.name)
     if rows.time is not None and not named.all():  # A time to the second can stand in for a name.
         named |= _share_a_time(rows) & (rows.time % 60 > 0)

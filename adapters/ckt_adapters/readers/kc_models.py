@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ckt_adapters.readers import header
-from ckt_adapters.readers.options import ReadOptions
+from ckt_adapters.readers.reading import ReadOptions
 from ckt_adapters.readers.tables import Table
 from ckt_engine.errors import LogError, listed, shown
 from ckt_engine.log import Coded
 
 GENERATED = "Single-KC Unique-step"
+
+KC_MODEL = "\0"
+"""Begins the name of a tag that holds a KC model's KCs, so that they follow their rows."""
 
 MAX_KC_COLUMNS = 5_000
 """An export with 50 KC models has a few hundred."""
@@ -61,6 +64,11 @@ def kc_columns(
     own = models[chosen] if chosen else own
     roles.update({"kcs": own[0]} if own else {})
     return models, chosen, own
+
+
+def kc_models_in(tags: Mapping[str, Coded[Any]]) -> dict[str, Coded[tuple[str, ...]]]:
+    """Rows from a file without some model have the empty text there, which becomes no KCs."""
+    return {name[1:]: tag.map(tuple) for name, tag in tags.items() if name.startswith(KC_MODEL)}
 
 
 def model_named_in(title: str) -> str | None:

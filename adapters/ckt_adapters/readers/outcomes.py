@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ckt_adapters.readers import values
-from ckt_adapters.readers.options import ReadOptions
+from ckt_adapters.readers.reading import ReadOptions
 from ckt_adapters.readers.tables import error_at
 from ckt_engine.errors import InputError, shown
 from ckt_engine.log import Coded

@@ -9,10 +9,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ckt_adapters.readers import datashop, header, judging, kc_models, outcomes, values
+from ckt_adapters.readers import formats, header, judging, kc_models, outcomes, values
 from ckt_adapters.readers.columns import Ids, Numbers, Order, Repeated, gather
 from ckt_adapters.readers.formats import Format
-from ckt_adapters.readers.reading import KC_MODEL, Part, Reading, Request, kc_models_in
+from ckt_adapters.readers.kc_models import KC_MODEL, kc_models_in
+from ckt_adapters.readers.reading import Part, Reading, Request
 from ckt_adapters.readers.tables import Table, error_at
 from ckt_adapters.readers.times import Times
 from ckt_adapters.writers import LIST_START, META
@@ -40,7 +41,7 @@ def read_table(whole: Table, form: Format, request: Request) -> Part:
         raise header.missing(table, "the KCs ('kcs')", way_out)
 
     has_levels = form.datashop and "unit" not in roles and "unit" not in options.columns
-    levels = datashop.levels(table.header) if has_levels else {}
+    levels = formats.datashop_levels(table.header) if has_levels else {}
     tags = header.kept(table, options.keep)
     taken = {*kcs, *levels, *(at for places in models.values() for at in places)}
     taken.update(at for at, title in enumerate(table.header) if title.startswith(META))
@@ -157,11 +158,12 @@ class _Columns:
     def array(self, role: str) -> Any:
         return self.by_role[role].array() if role in self.by_role else None
 
+    def coded(self, role: str, rows: int, blank: Any = "") -> Coded[Any]:
+        return self.by_role[role].coded() if role in self.by_role else Coded.constant(blank, rows)
+
     def rows(self, line: Codes) -> Rows:
         by_role, form, source = self.by_role, self._form, self._table.source
-
-        def coded(role: str, blank: Any = "") -> Coded[Any]:
-            return by_role[role].coded() if role in by_role else Coded.constant(blank, len(line))
+        coded = partial(self.coded, rows=len(line))
 
         def throughout(value: int | None) -> Codes | None:
             return None if value in (None, NO_VIEW) else np.full(len(line), value, np.int8)
@@ -177,7 +179,7 @@ class _Columns:
             student=student,
             problem=problem.map(lambda pair: ProblemName(pair[0], pair[1] or None)),
             step=coded("step"),
-            kcs=coded("kcs", ()),
+            kcs=coded("kcs", blank=()),
             outcome=outcome,
             score=score,
             imperfect=imperfect,
@@ -219,9 +221,9 @@ class _Columns:
             scaffolding |= marks >= marks.max(initial=1)  # Words that say so outrank other words.
         rows = rows.without(scaffolding, SCAFFOLDING)
         if self._form.datashop:
-            roles = (role for role in ("sample", "subtype") if role in self.by_role)
-            extras = {role: self.by_role[role].coded().take(~scaffolding) for role in roles}
-            rows = datashop.own_work(datashop.spelt_as_in(self._request.model, rows), **extras)
+            rows = formats.spelt_as_in(self._request.model, rows)
+            kinds = (self.coded(role, len(scaffolding)) for role in ("sample", "subtype"))
+            rows = formats.datashop_answers(rows, *(kind.take(~scaffolding) for kind in kinds))
         if (nameless := rows.student.where("".__eq__) & (rows.outcome >= WRONG)).any():
             cause = "the answer has no student; fill it in, or remove the row if it is a total"
             raise error_at(self._table.source, rows.line[nameless.argmax()], cause)

@@ -1,6 +1,5 @@
 """A column of times, in whichever way it spells them."""
 
-import calendar
 import math
 import re
 from collections.abc import Mapping
@@ -13,7 +12,7 @@ import numpy as np
 
 from ckt_adapters.readers import values
 from ckt_adapters.readers.columns import Growing, parsed
-from ckt_adapters.readers.options import DAY_FIRST, MONTH_FIRST, TIME_UNITS, ReadOptions
+from ckt_adapters.readers.reading import DAY_FIRST, MONTH_FIRST, TIME_UNITS, ReadOptions
 from ckt_adapters.readers.tables import Batch, Table
 from ckt_engine.errors import InputError, LogError, shown
 from ckt_engine.numeric.arrays import Codes, Flags, Floats
@@ -249,9 +248,7 @@ def _midnights(text: str) -> tuple[float, float]:
 def _midnight(year: str, month: str, day: str) -> float:
     try:
         full = int(year) + {2: 2000 if int(year) < 69 else 1900, 4: 0}[len(year)]
-        return float(
-            calendar.timegm(date(full, int(_MONTHS.get(month, month)), int(day)).timetuple())
-        )
+        return (datetime(full, int(_MONTHS.get(month, month)), int(day)) - _EPOCH).total_seconds()
     except (ValueError, KeyError, OverflowError):
         return NO_FIT
 

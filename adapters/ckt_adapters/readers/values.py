@@ -113,7 +113,7 @@ def maximum(cell: str) -> float:
 
 
 def view(label: str, blank: int) -> int:
-    """Views are only ever compared, so a number that is the same in every process can stand in."""
+    """A number for a view's label. Views are only compared, so a stable hash will do."""
     if label.isascii() and label.isdigit() and len(label) <= 18 and label == str(int(label)):
         return int(label)
     digest = blake2b(label.encode(), digest_size=8).digest()

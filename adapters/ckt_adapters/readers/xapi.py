@@ -11,8 +11,7 @@ import numpy as np
 
 from ckt_adapters.readers import times, values
 from ckt_adapters.readers.formats import Format
-from ckt_adapters.readers.options import ReadOptions
-from ckt_adapters.readers.reading import Part, Reading, Request
+from ckt_adapters.readers.reading import Part, Reading, ReadOptions, Request
 from ckt_adapters.readers.tables import error_at
 from ckt_adapters.readers.tables.records import Records, record_tables
 from ckt_adapters.readers.tabular import read_table
@@ -24,7 +23,7 @@ from ckt_engine.log.order import ordering
 from ckt_engine.log.rows import FIRST, NOT_ANSWERS, SITTING_VIEWS, UNGRADED, WRONG
 
 NOT_AN_ANSWER, PARENT, HINT = "not an answer", "parent of questions", "hint"
-ANONYMOUS = "anonymous group"
+ANONYMOUS, REGISTERED = "anonymous group", "registered"
 
 _ANSWER_VERBS = ("answered", "evaluated")
 _FIELDS = {
@@ -45,10 +44,8 @@ _HELP = re.compile(r"(.+)/(hint/\d+|answer)")
 
 
 def is_xapi(record: object) -> bool:
-    statement = _at(record, "statement") or record
-    return isinstance(_at(statement, "verb"), Mapping) or isinstance(
-        _at(record, "statements"), list
-    )
+    verb = _at(_at(record, "statement") or record, "verb")
+    return isinstance(verb, Mapping) or isinstance(_at(record, "statements"), list)
 
 
 def read_xapi(records: Records, request: Request) -> Part:
@@ -69,7 +66,10 @@ def read_xapi(records: Records, request: Request) -> Part:
         last_page=found.last_page,
     )
     if len(rows):
-        rows = _after_hints(_oldest_first(_with_sittings(rows), found.stored, given))
+        # A registration can span a whole course, so it is a view only for one sitting.
+        view = np.asarray(rows.view, np.int64)
+        view = np.where(rows.tags["kind"].where(REGISTERED.__eq__), SITTING_VIEWS - view, view)
+        rows = _after_hints(_oldest_first(attrs.evolve(rows, view=view), found.stored, given))
         rows = rows.without(rows.tags["activity"].where(found.parents.__contains__), PARENT)
         if rows.attempt is not None and FIRST not in rows.attempt and not given.as_is:
             rows = attrs.evolve(rows, attempt=None)  # The earliest that we have must stand in.
@@ -145,7 +145,7 @@ class _Statements:
             "event_id": _text(statement, "id").lower() if _at(statement, "id") else "",
             "activity": activity,
             "topic": group or activity,
-            "kind": HINT if helped else "registered" if registration and not view else "",
+            "kind": HINT if helped else REGISTERED if registration and not view else "",
         }
 
     def _note_parents(self, statement: Any, activity: str) -> None:
@@ -154,15 +154,6 @@ class _Statements:
             name = _text(parent, "id")
             if name != activity and (activity in self._steps or name not in self._steps):
                 self.parents.add(name)
-
-
-def _with_sittings(rows: Rows) -> Rows:
-    """A registration can span a whole course, so it is a view only for one sitting."""
-    assert rows.view is not None
-    registered = rows.tags["kind"].where("registered".__eq__)
-    return attrs.evolve(
-        rows, view=np.where(registered, SITTING_VIEWS - rows.view.astype(np.int64), rows.view)
-    )
 
 
 def _oldest_first(rows: Rows, stored: list[float], options: ReadOptions) -> Rows:
@@ -258,21 +249,20 @@ def _activities(statement: Any, *kinds: str) -> Iterator[Any]:
     """The activities of the context. Each kind may be one or a list."""
     for kind in kinds:
         found = _at(statement, "context", "contextActivities", kind)
-        yield from (
-            one for one in (found if isinstance(found, list) else [found]) if _at(one, "id")
-        )
+        activities = found if isinstance(found, list) else [found]
+        yield from (each for each in activities if _at(each, "id"))
 
 
 def _group(statement: Any) -> str | None:
     """Open edX's problem, if this is one of its several questions."""
-    groups = (
-        p for p in _activities(statement, "parent") if _at(p, "objectType") == "GroupActivity"
-    )
-    return next((_text(parent, "id") for parent in groups), None)
+    for parent in _activities(statement, "parent"):
+        if _at(parent, "objectType") == "GroupActivity":
+            return _text(parent, "id")
+    return None
 
 
 def _quiz_attempt(statement: Any) -> str | None:
-    """Moodle's."""
+    """The id of the attempt at a Moodle quiz that the statement belongs to."""
     for activity in _activities(statement, "parent", "grouping", "other"):
         if str(_at(activity, "definition", "type")).endswith("/attempt"):
             return _text(activity, "id")

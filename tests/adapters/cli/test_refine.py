@@ -66,6 +66,10 @@ def files():
 
 @pytest.mark.usefixtures("_table")
 class TestResponses:
+    def test_an_item_that_is_left_out_keeps_its_row(self, ckt):
+        assert ckt(*TABLE, "--ignore", "i3", "--out", "q2.csv").code == 0
+        assert read_q("q2.csv").to_mapping()["i3"] == ["c"]
+
     def test_the_fault_is_repaired_and_shown_as_a_diff(self, ckt):
         run = ckt(*TABLE, "--out", "q2.csv", "--out-model", "m.json")
         assert run.code == 0

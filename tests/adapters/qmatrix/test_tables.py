@@ -257,9 +257,9 @@ def test_published_tables_load(reference_data, name, shape, missing):
 
 @pytest.mark.parametrize("stray", ["```", "---\n---", "Exported on 3 May,,,"])
 def test_a_stray_line_is_no_student(stray):
-    found = response_table(text(f"```csv\n{R_TEXT}{stray}\n"), Q.items, ReadOptions())
-    assert found.responses == R
-    assert "no answers" in found.reading
+    found, reading = response_table(text(f"```csv\n{R_TEXT}{stray}\n"), Q.items, ReadOptions())
+    assert found == R
+    assert "no answers" in reading
 
 
 def test_a_fence_is_no_item_but_an_item_may_need_nothing():
@@ -270,9 +270,9 @@ def test_a_fence_is_no_item_but_an_item_may_need_nothing():
 @pytest.mark.parametrize("options", [ReadOptions(), ReadOptions(pass_mark=0.5)])
 def test_a_column_of_totals_is_left_out_and_named(items, options):
     content = "student,i1,i2,i3,Total Score\n007,1,0,,1\n7,0,1,1,2\nNA,1,1,0,2\n"
-    found = response_table(text(content), items, options)
-    assert found.responses == R
-    assert "left out 'Total Score'" in found.reading
+    found, reading = response_table(text(content), items, options)
+    assert found == R
+    assert "left out 'Total Score'" in reading
 
 
 def test_any_other_column_can_be_left_out_by_name():

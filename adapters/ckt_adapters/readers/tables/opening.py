@@ -23,10 +23,6 @@ _NOT_READ = {
 }
 
 
-class NotATableError(InputError):
-    """The source is JSON, which may still be a log."""
-
-
 @contextmanager
 def open_table(
     source: Any, *, encoding: str | None = None, is_header: HeaderTest | None = None
@@ -38,7 +34,7 @@ def open_table(
     """
     with opened(_with_row_names(source), encoding, is_header) as found:
         if isinstance(found, Records):
-            raise NotATableError(f"{found.source}: this is JSON; give a table, such as a CSV file")
+            raise InputError(f"{found.source}: this is JSON; give a table, such as a CSV file")
         yield found
 
 

@@ -83,9 +83,8 @@ def record_tables(records: Records) -> Iterator[Table]:
                 break
         keys.update(dict.fromkeys(key for _, record in chunk for key in record))
         if len(keys) > MAX_KEYS:
-            raise error_at(
-                name, chunk[0][0], f"records may have at most {MAX_KEYS:,} different keys"
-            )
+            cause = f"records may have at most {MAX_KEYS:,} different keys"
+            raise error_at(name, chunk[0][0], cause)
         return chunk
 
     def batches(header: list[Any]) -> Iterator[Batch]:

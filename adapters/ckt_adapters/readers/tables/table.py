@@ -2,7 +2,7 @@
 
 import struct
 import unicodedata
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
@@ -110,15 +110,6 @@ class Table:
         if (batch := next(self.batches, None)) is not None:
             self.batches = chain([batch], self.batches)
         return batch
-
-    def without(self, unwanted: Collection[int]) -> "Table":
-        places = [at for at in range(len(self.header)) if at not in unwanted]
-        return attrs.evolve(
-            self,
-            header=[self.header[at] for at in places],
-            batches=(batch.only(places) for batch in self.batches) if unwanted else self.batches,
-            letters=[self.letters[at] for at in places if at < len(self.letters)],
-        )
 
     def error(self, line: int, at: int, cause: object) -> LogError:
         """An error that names a cell."""

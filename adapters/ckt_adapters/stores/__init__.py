@@ -1,4 +1,7 @@
-"""Opening a store by its path or URL."""
+"""The stores in SQL, and opening one by its path or URL.
+
+`sql` holds all that they share. `sqlite` and `postgres` hold their tables and connections.
+"""
 
 import re
 
@@ -11,11 +14,11 @@ _OTHER_DATABASE = re.compile(r"://|^\w[\w+]+:.*@|\b(password|host|dbname)\s*=")
 def open_store(place: str, *, create: bool = True) -> SQLStore:
     """PostgreSQL for a `postgresql://` or `postgres://` URL, and otherwise a SQLite file."""
     if place.startswith(("postgresql://", "postgres://")):
-        from ckt_adapters.postgres import PostgresStore  # It needs an extra.
+        from ckt_adapters.stores.postgres import PostgresStore  # It needs an extra.
 
         return PostgresStore(place, create=create)
     if _OTHER_DATABASE.search(place):  # Taken for a file's name, a password would be shown.
         raise StoreError("a store is the path of a SQLite file, or a URL that begins postgresql://")
-    from ckt_adapters.sqlite import SQLiteStore  # It is built on this package.
+    from ckt_adapters.stores.sqlite import SQLiteStore  # A Python may be built without sqlite3.
 
     return SQLiteStore(place, create=create)

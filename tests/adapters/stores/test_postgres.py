@@ -16,8 +16,8 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import dict_row
 from psycopg_pool import ConnectionPool
 
-from ckt_adapters.postgres import PostgresSession, PostgresStore
 from ckt_adapters.stores import open_store
+from ckt_adapters.stores.postgres import PostgresSession, PostgresStore
 from ckt_adapters.stores.sql import LOAD_MANY
 from ckt_engine import Engine, Standard
 from ckt_engine.errors import StoreError, StoreUnavailableError

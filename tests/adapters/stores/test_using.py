@@ -10,9 +10,9 @@ import pytest
 from psycopg_pool import ConnectionPool
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from ckt_adapters.postgres import PostgresSession, PostgresStore
 from ckt_adapters.sqlite import SQLiteStore
 from ckt_adapters.stores.formats import set_up
+from ckt_adapters.stores.postgres import PostgresSession, PostgresStore
 from ckt_engine import Engine
 from ckt_engine.errors import InputError, StoreError, StoreUnavailableError
 from ckt_engine.maintenance import latest_model

@@ -55,8 +55,14 @@ class CheckedRule:
 
     def _update(self, kcs: Sequence[KC], correct: bool) -> list[float]:
         values = self.rule.update(kcs, correct)
-        check_count(values, len(kcs), self.rule)
-        return [within_margin(value, self.margin, self.rule) for value in values]
+        if type(values) is not list or len(values) != len(kcs):
+            check_count(values, len(kcs), self.rule)
+        low, high, checked = self.margin, 1 - self.margin, []
+        for value in values:  # The usual cases are settled here, since every answer comes by.
+            if type(value) is not float or not low <= value <= 1:
+                value = within_margin(value, low, self.rule)
+            checked.append(high if value > high else value)
+        return checked
 
     def _memory(self, memory: Mapping[str, float]) -> dict[str, float]:
         if type(memory) is dict and memory.keys() == self.declared.memory.keys():  # The usual case.

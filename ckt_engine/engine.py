@@ -336,7 +336,7 @@ class Engine:
     def dated(self, time: Time | None) -> Time | None:
         """The time for a new event: now, or the one given unless it is too far ahead."""
         if time is None:
-            return self._now(None)
+            return (self.clock or self.ledger.store.clock)()
         given, now, days = validation.timestamp(time), self._now(None), MAX_DAYS_AHEAD
         if now is None:
             now, days = datetime.now(UTC).timestamp(), 20 * days

@@ -12,7 +12,7 @@ attempts as text, oldest first, such as "0111" for an error and then three right
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import Literal, NamedTuple, Self
 
 from ckt_engine.model import Model
@@ -174,21 +174,18 @@ class Earned(NamedTuple):
                 slipped[kc] = (*slipped.get(kc, ()), place)
         return cls(mastered, slipped, tuple(sorted(f.place for f in facts if f.kind == "finished")))
 
-    def facts(self) -> set[Fact]:
-        now = {Fact("mastered", kc, at) for kc, places in self.mastered.items() for at in places}
-        ever = [*self.mastered.items(), *self.slipped.items()]
-        met = {Fact("met", kc, at) for kc, places in ever for at in places}
-        return now | met | {Fact("finished", "", lesson) for lesson in self.finished}
+    def facts(self, kcs: Iterable[str] | None = None) -> set[Fact]:
+        """All of them, or only those about these KCs and about lessons."""
+        facts = {_fact("finished", "", lesson) for lesson in self.finished}
+        for kc in {*self.mastered, *self.slipped} if kcs is None else kcs:
+            for place in self.mastered.get(kc, ()):
+                facts |= {_fact("mastered", kc, place), _fact("met", kc, place)}
+            for place in self.slipped.get(kc, ()):
+                facts.add(_fact("met", kc, place))
+        return facts
 
-    def apart_from(self, other: Self) -> Self:
-        """Only the entries that differ. An answer changes few, and `facts` would go through all."""
-        kcs = {kc for kc, _ in self.mastered.items() ^ other.mastered.items()}
-        kcs.update(kc for kc, _ in self.slipped.items() ^ other.slipped.items())
-        return type(self)(
-            {kc: self.mastered[kc] for kc in kcs if kc in self.mastered},
-            {kc: self.slipped[kc] for kc in kcs if kc in self.slipped},
-            tuple(set(self.finished).difference(other.finished)),
-        )
+
+_fact = lru_cache(maxsize=2**16)(Fact)  # The same few recur for every student.
 
 
 class Goals:
@@ -210,11 +207,16 @@ class Goals:
                 self._lessons_of.setdefault(kc, []).append(name)
             for kc, threshold in lesson.thresholds.items():
                 self._thresholds.setdefault(kc, dict(self._usual))[name] = threshold
+        self._usual_top: tuple[tuple[str, ...], float] = (WHOLE_MODEL,), model.threshold
+        self._tops = {kc: (tuple(own), max(own.values())) for kc, own in self._thresholds.items()}
         self.lowest = min(min(each.values()) for each in [self._usual, *self._thresholds.values()])
 
     def thresholds(self, kc: str) -> Mapping[str, float]:
         """The KC's threshold in each of its places."""
         return self._thresholds.get(kc, self._usual)
+
+    def highest(self, kc: str) -> float:
+        return self._tops.get(kc, self._usual_top)[1]
 
     def place(self, kc: str, lesson: str | None) -> str:
         """Where the KC is judged while the student works on this lesson."""
@@ -237,19 +239,24 @@ class Goals:
 
     def judged(self, earned: Earned, kc: str, proven: float, ceiling: float = 1.0) -> Earned:
         """Once a KC is mastered up to `proven`, and has lost every place above `ceiling`."""
-        had, ceiling = earned.mastered.get(kc, ()), ceiling * self._holds
-        thresholds = self.thresholds(kc)
-        if tuple(thresholds) == had and ceiling >= max(thresholds.values()):
-            return earned  # As with most answers on a mastered KC.
-        now = {at for at, threshold in thresholds.items() if threshold <= proven}
-        now.update(at for at in had if self.level(kc, [at]) <= ceiling)
+        had = earned.mastered.get(kc, ())
+        everywhere, highest = self._tops.get(kc, self._usual_top)
+        if had == everywhere and proven >= highest:
+            return earned  # As after most answers on a mastered KC.
+        now, ceiling = set(), ceiling * self._holds
+        for place, threshold in self.thresholds(kc).items():
+            if threshold <= proven or (threshold <= ceiling and place in had):
+                now.add(place)
+        for place in had:
+            if place not in everywhere and self.level(kc, [place]) <= ceiling:
+                now.add(place)
         if len(now) == len(had) and now.issuperset(had):
             return earned
         slipped = {*had, *earned.slipped.get(kc, ())} - now if self._holds else ()
         earned = Earned(
             _with(earned.mastered, kc, now), _with(earned.slipped, kc, slipped), earned.finished
         )
-        return self._finishing(earned, self._lessons_of.get(kc, ()))
+        return self._finishing(earned, self._lessons_of[kc]) if kc in self._lessons_of else earned
 
     def settled(self, earned: Earned, proven: Mapping[str, float]) -> Earned:
         """What was earned under any model, with all that follows under this one."""
@@ -271,8 +278,8 @@ class Goals:
         facts = earned.facts()
         return Earned.of(facts - self.resting_on(facts, kcs))
 
-    def _finishing(self, earned: Earned, lessons: Collection[str]) -> Earned:
-        if not (self._holds and lessons):
+    def _finishing(self, earned: Earned, lessons: Iterable[str]) -> Earned:
+        if not self._holds:
             return earned
         done = (name for name in lessons if self.taught[name] and self.is_finished(earned, name))
         return earned._replace(finished=tuple(sorted({*earned.finished, *done})))
@@ -280,7 +287,9 @@ class Goals:
 
 def _with(
     places: Mapping[str, tuple[str, ...]], kc: str, own: Collection[str]
-) -> dict[str, tuple[str, ...]]:
+) -> Mapping[str, tuple[str, ...]]:
+    if not own and kc not in places:
+        return places
     changed = {**places, kc: tuple(sorted(own))}
     if not own:
         del changed[kc]

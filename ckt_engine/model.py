@@ -261,8 +261,8 @@ class Model:
 
     def mapped(self, problem: str, step: str, unit: str | None = None) -> tuple[str, ...]:
         """The KCs that the model gives a step; none, if it does not map the step."""
-        listed = self.listed_as(problem, unit)
-        return () if listed is None else self.problems[listed].get(step, ())
+        steps = self.problems.get((self.listed_as(problem, unit) or "") if unit else problem)
+        return steps.get(step, ()) if steps else ()
 
     def lesson(self, name: str) -> Lesson:
         if name not in self.lessons:

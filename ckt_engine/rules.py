@@ -80,8 +80,10 @@ class Rule(Protocol):
 
 def where(condition: Any, if_true: Number, if_false: Number) -> Number:
     """`if_true if condition else if_false`, for floats, arrays and differentiable numbers alike."""
-    if isinstance(condition, bool):
-        return if_true if condition else if_false
+    if condition is True:
+        return if_true
+    if condition is False:
+        return if_false
     return condition.__array_namespace__().where(condition, if_true, if_false)
 
 
@@ -140,7 +142,7 @@ class Conjunctive:
 
     def update(self, kcs: Sequence[KC], correct: bool) -> list[Number]:
         if correct:
-            return list(map(after_correct, kcs))
+            return [after_correct(kcs[0])] if len(kcs) == 1 else list(map(after_correct, kcs))
         if len(kcs) == 1:
             return [after_error(kcs[0])]
         chances = list(map(success, kcs))

@@ -47,7 +47,8 @@ class Recent(NamedTuple):
 
     def after_answer(self, answer: Event, remember: bool = False) -> tuple["Recent", bool]:
         """`remember` keeps an entry even where there is no view to know a retry by."""
-        problem, step, view = problem_id(answer.problem, answer.unit), answer.step, answer.view
+        problem = problem_id(answer.problem, answer.unit) if answer.unit else answer.problem
+        step, view = answer.step, answer.view
         if view is None:
             number, settled, retry = self._without_view(problem, answer)
         else:
@@ -57,7 +58,8 @@ class Recent(NamedTuple):
         if not retry and (remember or view is not None):
             seen += serving_key(number, problem, view) + step_key(problem, step)
             seen = (seen + (b"\1" if answer.correct else b"\0"))[-RECENT_STEPS * ENTRY_BYTES :]
-        return Recent(max(number, self.servings), number, problem, view, settled, seen), retry
+        servings = number if number > self.servings else self.servings
+        return Recent(servings, number, problem, view, settled, seen), retry
 
     def has_answered(self, step: str) -> bool:
         """Whether the step has been answered in the latest serving."""

@@ -51,7 +51,8 @@ class Reader:
         """Some KCs as the rule is to see them, and the chance of knowing each."""
         kcs, known = [], {}
         for name in names:
-            belief, params = self.belief(state, name), self._model.params(name)
+            belief = state.beliefs.get(name) or self._start_of(name)
+            params = self._model.kcs.get(name) or self._model.params(name)
             kc = KC(belief.known, params.learn if learn else 0.0, params.guess, params.slip)
             if not self._plain:
                 kc.known = self._faded(name, belief, now)
@@ -112,7 +113,7 @@ class Reader:
     def is_beyond_doubt(self, state: State, kc: str) -> bool:
         """Whether a teacher, or this model, finds the KC mastered in all its places."""
         belief = self.belief(state, kc)
-        return belief.vouched or belief.proven >= max(self.goals.thresholds(kc).values())
+        return belief.vouched or belief.proven >= self.goals.highest(kc)
 
     def level(self, state: State, kc: str) -> float:
         """The highest threshold at which the KC is mastered, by any right."""

@@ -23,6 +23,9 @@ from ckt_engine.servings import Recent
 from ckt_engine.standing import Reader, days_since
 from ckt_engine.state import Belief, Change, Standing, State, Update
 
+_built = tuple.__new__
+"""Builds a named tuple from all its fields, in a third of the time that calling its class takes."""
+
 
 class Tracer:
     """A model and a rule, ready to trace. It keeps nothing about students, so threads may share it.
@@ -275,12 +278,12 @@ class Tracer:
         tested = state.placement
         if not answer.learn and tested is not None and len(tested) < MAX_ANSWERS:
             tested = (*tested, (recent.number, tuple(names), answer.correct))
-        state = State(
-            state.fingerprint, beliefs, served, recent, form, earned, rests, lately, tested
+        state = _built(
+            State, (state.fingerprint, beliefs, served, recent, form, earned, rests, lately, tested)
         )
         if self._layer_confirms and (answer.correct or self.model.promote_on_error):
             state = self._confirmed(state, names)
-        return state, Update(before, after, blame, recent.number, False)
+        return state, _built(Update, (before, after, blame, recent.number, False, None))
 
     def _weigh(
         self,
@@ -308,7 +311,8 @@ class Tracer:
             else:
                 confirmed = may_promote and (convincing or not self.model.min_success)
                 proven = mastery.proven_after(proven, known, right, confirmed, sure_run)
-            if proven >= goals.lowest or kc in earned.mastered:
+            unchanged = right and attempts and proven == old.proven
+            if not unchanged and (proven >= goals.lowest or kc in earned.mastered):
                 earned = goals.judged(earned, kc, proven, 1.0 if right or vouched else known)
             if kc in counts_for:
                 own, _, _, struggling = mastery.noted(own, right)
@@ -317,8 +321,8 @@ class Tracer:
             if reader.timed:
                 time, spaced = _latest(time, answer.time), _spaced(old, answer, len(names) == 1)
             memory = memories[at] if memories else None
-            beliefs[kc] = Belief(
-                known, proven, attempts + 1, time, memory, vouched, record, own, spaced
+            beliefs[kc] = _built(
+                Belief, (known, proven, attempts + 1, time, memory, vouched, record, own, spaced)
             )
         return beliefs, earned, rests, after
 
@@ -363,7 +367,7 @@ class Tracer:
             case Credit():
                 state = state._replace(placement=None)
                 for kc in names:
-                    level = max(self.goals.thresholds(kc).values())
+                    level = self.goals.highest(kc)
                     proven = max(level, self._reader.belief(state, kc).proven)
                     state = self._set(state, kc, max(before[kc], level), proven, event.time)
             case _:

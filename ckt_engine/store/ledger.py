@@ -2,7 +2,9 @@
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
+
+import attrs
 
 from ckt_engine import events
 from ckt_engine.errors import InputError, StoreUnavailableError, shown
@@ -86,7 +88,8 @@ class _Enrolment:
         return CourseTracer.after(recorded, self._alone.tracer)
 
 
-class _Read(NamedTuple):
+@attrs.define
+class _Read:
     """A student at one version, and their record with the event id asked for, if there is one."""
 
     tracing: CourseTracer
@@ -156,26 +159,19 @@ class Ledger:
 
     def record(self, student: str, event: AnyEvent) -> Update:
         """Append an event, unless it is a redelivery or was erased."""
-        self._lock_ahead()
+        if self._tentative:
+            self.store.lock_ahead()
         key = self.course.key(student)
         read = self._read(key, event.event_id)  # No other write is to wait for a rebuild.
         with self.store.turn(key):
-            for _ in attempts(student):
-                if read.first is not None:
-                    break
-                record, state, update = self._applied(read.tracing, read.traced, event)
-                try:
-                    self._check_not_erased(student, read, event)
-                    self.enrol()
-                    if self.store.commit(key, read.version, record, read.tracing.stamped(state)):
-                        return update
-                except ErasedError:
-                    logger.info("An erased event was delivered again, and not stored")
-                    unchanged = update.before, {**update.before}
-                    return Update(*unchanged, {}, update.serving, True, "erased")
-                read = self._again(key, read, event.event_id)
-        assert read.first is not None
-        return self._first_result(student, read.first, event)
+            update = self._append(student, key, read, event)
+            if update is None:
+                for _ in attempts(student):
+                    read = self._again(key, read, event.event_id)
+                    if update := self._append(student, key, read, event):
+                        break
+        assert update is not None
+        return update
 
     def rehearsal(self) -> Callable[[str, AnyEvent], None]:
         """A function that raises where `record` would, after all that it has been given before."""
@@ -271,7 +267,7 @@ class Ledger:
             self.store.lock_ahead()
 
     def _read(self, key: str, event_id: str | None = None) -> _Read:
-        tracing = self.tracing()
+        tracing = self._enrolment.tracing if self._enrolment.enrolled else self.tracing()
         snapshot = self.store.load(key, tracing.stamp, event_id)
         if snapshot.first is not None:  # A redelivery needs no state.
             snapshot = snapshot._replace(pending=())
@@ -288,19 +284,41 @@ class Ledger:
         first = next((r for r in added if event_id and r.event.event_id == event_id), None)
         return _Read(read.tracing, version, read.tracing.traced(added, read.traced), first)
 
+    def _append(self, student: str, key: str, read: _Read, event: AnyEvent) -> Update | None:
+        """None if another writer came first."""
+        tracing, version, before, first = read.tracing, read.version, read.traced, read.first
+        if first is not None:
+            return self._first_result(student, first, event)
+        record, state, update = self._applied(tracing, before, event)
+        try:
+            if not version:
+                self._check_not_erased(student, read, event)
+            if not self._enrolment.enrolled:
+                self.enrol()
+            return (
+                update if self.store.commit(key, version, record, tracing.stamped(state)) else None
+            )
+        except ErasedError:
+            logger.info("An erased event was delivered again, and not stored")
+            return Update(update.before, {**update.before}, {}, update.serving, True, "erased")
+
     def _applied(
         self, tracing: CourseTracer, before: Traced, event: AnyEvent
     ) -> tuple[Record, State, Update]:
         event = tracing.curriculum.admitted(event)
         state, update = self.tracer.apply(before.state, event)
         result = update if event.event_id or update.retry else None
-        return Record(event, result, None, tracing.verdict_between(before, state)), state, update
+        verdict = None
+        if state.earned is not before.state.earned or before.unrecorded:
+            verdict = tracing.verdict_between(before, state, event.kcs or None)
+        return Record(event, result, None, verdict), state, update
 
     def _check_not_erased(self, student: str, read: _Read, event: AnyEvent) -> None:
         """The store knows this course's erasures. A newcomer may have been erased from another."""
         former = read.tracing.curriculum.former
-        new = not read.version and (self.course.name or former)
-        if new and any(self.course.erased(student, [event], former, by_time=False)):
+        if (self.course.name or former) and any(
+            self.course.erased(student, [event], former, by_time=False)
+        ):
             raise ErasedError
 
     def _first_result(self, student: str, first: Record, again: AnyEvent) -> Update:

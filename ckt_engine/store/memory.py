@@ -62,7 +62,9 @@ class MemoryStore(Store):
                 history.records.append(record)
                 if record.event.event_id is not None:
                     history.by_id[record.event.event_id] = record
-            history.version = (version or version_of(next(self._editions), 0)) + bool(record)
+            history.version = (version or version_of(next(self._editions), 0)) + (
+                record is not None
+            )
             history.states[state.fingerprint] = (state, len(history.records))
             self._students[student] = history
             return True

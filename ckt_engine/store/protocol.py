@@ -15,6 +15,8 @@ from ckt_engine.state import State, Update
 
 logger = logging.getLogger("ckt_engine")
 
+_NO_TURN = nullcontext()
+
 RETRACTED, REGRADED = "retracted", "regraded"
 
 LOADED = "log:"
@@ -150,7 +152,7 @@ class Store(Protocol):
 
     def turn(self, student: str) -> AbstractContextManager[object]:
         """Held around each write, so that the threads of one process need not race."""
-        return nullcontext()
+        return _NO_TURN
 
     def clock(self) -> float | None:
         """The time for a call that has none."""

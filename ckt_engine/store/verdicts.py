@@ -76,7 +76,7 @@ class CourseTracer:
             return self.traced(snapshot.pending)
         if state.fingerprint != self.tracer.fingerprint:
             state = state._replace(fingerprint=self.tracer.fingerprint)
-        return self.traced(snapshot.pending, Traced(state))
+        return self.traced(snapshot.pending, Traced(state)) if snapshot.pending else Traced(state)
 
     def traced(self, records: Sequence[Record], start: Traced | None = None) -> Traced:
         """K by this model, and mastery by this model or by the verdicts of earlier ones."""
@@ -110,17 +110,20 @@ class CourseTracer:
         return gained, lost
 
     def verdict(self, gained: Set[Fact], lost: Set[Fact]) -> Verdict | None:
-        apart = split_off({fact.kc for fact in gained | lost}, self.curriculum.links)
+        links = self.curriculum.links
+        apart = split_off({fact.kc for fact in gained | lost}, links) if links else ()
         return (
             Verdict(tuple(sorted(gained)), tuple(sorted(lost)), apart) if gained or lost else None
         )
 
-    def verdict_between(self, before: Traced, after: State) -> Verdict | None:
-        """What takes the record from one state to the state after one more event."""
+    def verdict_between(
+        self, before: Traced, after: State, kcs: Iterable[str] | None = None
+    ) -> Verdict | None:
+        """What takes the record from one state to the next, which may differ only in `kcs`."""
         had, has, unrecorded = before.state.earned, after.earned, before.unrecorded
         if has is had and not unrecorded:
             return None
-        was, now = had.apart_from(has).facts(), has.apart_from(had).facts()
+        was, now = had.facts(kcs), has.facts(kcs)
         lost = was - now
         return self.verdict((now - was).union(unrecorded - lost), lost - unrecorded)
 

@@ -5,7 +5,7 @@ from ckt_engine.qmatrix.auto import Auto
 from ckt_engine.qmatrix.classics import Alsc, MaxDiff, MinRss
 from ckt_engine.qmatrix.dina import DinaFit, fit_dina, simulate_dina
 from ckt_engine.qmatrix.methods import METHODS, Score, refine, score_refiner
-from ckt_engine.qmatrix.protocol import Proposal, Refiner, Task
+from ckt_engine.qmatrix.refiner import Proposal, Refiner, Task
 from ckt_engine.qmatrix.trees import Boosted, Tree
 
 __all__ = [

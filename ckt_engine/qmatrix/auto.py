@@ -16,7 +16,7 @@ from ckt_engine.numeric.arrays import Codes, Flags, Floats
 from ckt_engine.qmatrix.dina import Classes, require_enumerable
 from ckt_engine.qmatrix.plausibility import RowPrior, log_chance_of_faults
 from ckt_engine.qmatrix.pooled import Expectation, PooledDina, PooledFit, misfit, quick_likelihoods
-from ckt_engine.qmatrix.protocol import Proposal, Task
+from ckt_engine.qmatrix.refiner import Proposal, Task
 
 _REFITS = 12
 """How many of a matrix's neighbours are fitted in full."""

@@ -8,7 +8,7 @@ import numpy as np
 from ckt_engine.numeric.arrays import Flags, Floats
 from ckt_engine.qmatrix import dina
 from ckt_engine.qmatrix.dina import Classes, Patterns, all_sets, numbered
-from ckt_engine.qmatrix.protocol import Proposal, Task
+from ckt_engine.qmatrix.refiner import Proposal, Task
 
 _TIE = 1e-6
 _TOLERANCE = 1e-3

@@ -25,7 +25,7 @@ from ckt_engine.progress import Progress, silent
 from ckt_engine.qmatrix.auto import Auto
 from ckt_engine.qmatrix.classics import Alsc
 from ckt_engine.qmatrix.dina import can_enumerate, irrefutable_flips, simulate_dina
-from ckt_engine.qmatrix.protocol import Proposal, Refiner, Task, ask
+from ckt_engine.qmatrix.refiner import Proposal, Refiner, Task, ask
 from ckt_engine.qmatrix.trees import CLASSICS, Boosted, Tree, flipped
 
 _SIMULATED_STUDENTS = 400

@@ -12,7 +12,7 @@ from ckt_engine.qmatrix.classics import Alsc, MaxDiff, MinRss
 from ckt_engine.qmatrix.dina import Classes, require_enumerable, success_chance
 from ckt_engine.qmatrix.plausibility import RowPrior
 from ckt_engine.qmatrix.pooled import PooledDina, quick_likelihoods
-from ckt_engine.qmatrix.protocol import Proposal, Refiner, Task, ask
+from ckt_engine.qmatrix.refiner import Proposal, Refiner, Task, ask
 
 CLASSICS: tuple[Refiner, ...] = (MinRss(), MaxDiff(), Alsc())
 MAX_KCS = 10

@@ -171,14 +171,14 @@ class Log(Columns):
 
     def mapped(self, model: Model | None = None) -> "Log":
         """The log to trace: the model's KCs win over the log's, and steps with none are skipped."""
-        log = attrs.evolve(self._spelled(model), kcs=self.kcs_under(model))
+        log = attrs.evolve(self.spelled(model), kcs=self.kcs_under(model))
         if () not in log.kcs.values:
             return log
         has_kc = log.widths > 0
         dropped = len(log) - int(has_kc.sum())
         return log.take(has_kc, dict(Counter(log.skipped) + Counter({NO_KC: dropped})))
 
-    def _spelled(self, model: Model | None) -> "Log":
+    def spelled(self, model: Model | None) -> "Log":
         """With each name as the model spells it, where Unicode has several ways."""
         if model is None or not (spellings := model.spellings):
             return self
@@ -209,7 +209,7 @@ class Log(Columns):
 
     def kcs_under(self, model: Model | None) -> Coded[tuple[str, ...]]:
         """Each row's KCs: the model's where it maps the step, else the heirs of the log's."""
-        log = self._spelled(model)
+        log = self.spelled(model)
         own = log.kcs.map(model.successors) if model and model.renamed else log.kcs
         own = Coded(own.codes.astype(np.int32, copy=False), own.values)
         if model is None or not model.problems:

@@ -114,7 +114,7 @@ class StepLog:
         return attrs.evolve(self, log=log, given=given.map(frozenset).tolist())
 
     def with_novel(self, fold: Codes, model: Model) -> Self:
-        """Marks the steps that only one fold of students met, and that the model does not list."""
+        """Count as loose the steps that only one fold met, and that the model does not list."""
         folds = np.bincount(pairs(self.number, fold)[0], None, len(self.steps))
         unlisted = np.array([step not in model.problems.get(name, ()) for name, step in self.steps])
         return attrs.evolve(self, loose=self.mixed | (folds == 1) & unlisted)
@@ -136,7 +136,7 @@ class StepLog:
         return type(self)(self.log, self.number, [*self.steps, *more], given, mixed, mixed)
 
     def mapping(self, model: Model) -> StepMap:
-        """The model's steps, then the log's. A model's catalogue does not grow without cause."""
+        """The model's steps, then the log's. Those that a model should not gain are `unlisted`."""
         known = StepMap.of_model(model).needs
         logged = dict(zip(self.steps, map(tuple, map(sorted, self.given)), strict=True))
         varying = compress(self.steps, self.mixed | self._optional())
@@ -170,7 +170,8 @@ def _replaced(old: Collection[str], pair: Sequence[tuple[str, ...]]) -> tuple[st
 
 
 def steps_of(log: Log, model: Model) -> Coded[Step]:
-    """Each row's step. Problems that the model lists under one bare name are one problem."""
+    """Each row's step, as the model spells it. Problems listed under one bare name are one."""
+    log = log.spelled(model)
     problem = log.problem.map(lambda name: model.listed_as(*name) or name.id)
     return problem.beside(log.step).map(Step._make)
 

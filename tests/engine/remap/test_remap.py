@@ -261,3 +261,10 @@ def test_evidence_matches_a_numerical_integral_over_difficulty(drawn):
     weight = np.log(prior * (grid[1] - grid[0]) / np.sqrt(2 * np.pi))
     expected = np.logaddexp.reduce(likelihood + weight[:, None])
     assert background.evidence(options, rows) == pytest.approx(expected, abs=0.05)
+
+
+def test_a_logs_steps_match_a_mapping_that_spells_their_accents_apart():
+    log = events(("ada", None, "caf\u00e9", "x", "a", True), ("ada", None, "tea", "x", "", True))
+    q = StepMap({Step("cafe\u0301", "x"): ("b",)})
+    assert mapping_of(log, q.into(UNFITTED)) == q
+    assert mapping_of(log, q=q) == q

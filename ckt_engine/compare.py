@@ -142,7 +142,9 @@ def compare(
         _tried(names, attrs.evolve(log, kcs=columns[names[0]].take(common)), deals, rule, fitted)
         for names in alike.values()
     ]
-    trials.sort(key=lambda trial: trial.squares)
+    # Items count too, since on students alone a KC for each step can win by memorising the steps.
+    ranked_by = ["", "item_"][: len(deals)]
+    trials.sort(key=lambda trial: sum(trial.errors[on][1].sum() for on in ranked_by))
     models = [
         {"name": name, "kcs": trial.kcs, "bic": trial.bic, **scores}
         | {"mapped": int(maps[name].sum()), "same_as": trial.names[0] if at else None}
@@ -224,11 +226,6 @@ class _Trial(NamedTuple):
     kcs: int
     bic: float
     errors: Mapping[str, Floats]
-
-    @property
-    def squares(self) -> float:
-        """What ranks it. On students alone a KC for each step can win, by memorising the steps."""
-        return float(sum(self.errors[on][1].sum() for on in ("", "item_") if on in self.errors))
 
 
 def _tried(

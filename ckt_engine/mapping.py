@@ -113,8 +113,9 @@ class MapChange:
 
     @classmethod
     def merge(cls, kcs: Iterable[str], into: str) -> Self:
-        kc, *partners = validation.identifiers(kcs, "the KCs to merge")
-        return cls("", kc, "merge", sides=(Side(into),), partners=tuple(partners))
+        if not (names := validation.identifiers(kcs, "the KCs to merge")):
+            raise InputError(f"give at least one KC to merge into {shown(into)}")
+        return cls("", names[0], "merge", sides=(Side(into),), partners=names[1:])
 
     @property
     def cell(self) -> Cell:
@@ -334,8 +335,8 @@ class StepMap:
         for change in edits:
             self.check(change)
         kcs = tuple(dict.fromkeys([*self.kcs, *(change.kc for change in edits)]))
-        edited = StepMap(self.needs, kcs, self.unlisted, self.mixed, self.renamed)
-        edited = edited.flipped(change.cell for change in edits)
+        widened = StepMap(self.needs, kcs, self.unlisted, self.mixed, self.renamed)
+        edited = widened.flipped(change.cell for change in edits)
         emptied = {each.item: None for each in edits if not edited.needs[self.steps[each.item]]}
         if emptied and not may_empty:
             raise InputError(
@@ -383,8 +384,6 @@ class StepMap:
             raise InputError(f"{what}: {twice} would be on two sides")
 
     def _regrouped(self, changes: Sequence[MapChange]) -> "StepMap":
-        if not changes:
-            return self
         if twice := _repeated(name for each in changes for name in {*each.kcs, *each.into}):
             raise InputError(f"only one split or merge may use or make {twice}")
         needs, unlisted = dict(self.needs), set(self.unlisted)
@@ -523,8 +522,7 @@ def _names(given: Iterable[str], kind: str) -> tuple[str, ...]:
     if isinstance(given, str) or not (names := tuple(given)):
         raise InputError(f"give a list of at least one {kind}")
     for name in names:
-        if not isinstance(name, str) or not name:
-            raise InputError(f"{name!r} cannot name a {kind}: give a string that is not empty")
+        validation.identifier(name, f"each {kind}'s name")
     if repeated := _repeated(names):
         raise InputError(f"each {kind} needs a name of its own; repeated: {repeated}")
     return tuple(map(str, names))
@@ -560,6 +558,8 @@ def _zeros_and_ones(given: Any, *, allow_missing: bool, **axes: Sequence[str]) -
 
 @attrs.frozen
 class Locks:
+    """The cells that a user wants left as they are."""
+
     held: frozenset[Lock] = frozenset()
 
     @classmethod

@@ -6,12 +6,12 @@ when DINA does not fit them (`misfit`), and how plausible the matrix was beforeh
 """
 
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import attrs
 import numpy as np
 
-from ckt_engine.errors import InputError
+from ckt_engine import validation
 from ckt_engine.numeric.arrays import Codes, Flags, Floats
 from ckt_engine.qmatrix.dina import Classes, require_enumerable
 from ckt_engine.qmatrix.plausibility import RowPrior, log_chance_of_faults
@@ -24,13 +24,11 @@ _PLAIN_GAIN = 10
 """Moves that promise this many nats are also tried all at once, which shortens a long walk."""
 _RIVALLED_ROWS = 8
 """For how many changed rows, weakest first, rival explanations are sought."""
-
-
 _FOLDS = 5
 _CLOSE = 2.0
 """Nats. A likelihood ratio below e**2, about 7, is too weak to decide on."""
-_WORTH_A_REFIT = 10.0
-_MOST_REFITS = 40
+_WORTH_A_REFIT, _MOST_REFITS = 10.0, 40
+"""Flips that seem to lose fewer nats than this are fitted in full, up to so many of them."""
 
 
 @attrs.frozen
@@ -44,8 +42,7 @@ class Auto:
     min_confidence: float = 0.7
 
     def __attrs_post_init__(self) -> None:
-        if not 0 <= self.min_confidence <= 1:
-            raise InputError(f"min_confidence must lie between 0 and 1, not {self.min_confidence}")
+        validation.probability(self.min_confidence, "min_confidence")
 
     def propose(self, task: Task) -> Proposal:
         require_enumerable(self.name, task.answers, task.cells)
@@ -62,22 +59,18 @@ class Auto:
         # Half of a swap must not leave an item without a KC.
         cells = np.where(cells.any(axis=1, keepdims=True), cells, found)
         gains = np.broadcast_to(_held_out_gains(task, cells)[:, None], cells.shape)
-        notes = tuple(_notes(walk.temperature, withheld=int((found != cells).sum())))
-        return Proposal(cells, confidence, gains, _undecided_cells(landscape, cells), notes)
+        notes = []
+        if walk.temperature >= 2:
+            notes.append(
+                "These answers depend on more than the listed KCs, so their evidence was "
+                f"discounted {walk.temperature:.1f} times."
+            )
+        if withheld := (found != cells).sum():
+            notes.append(f"Changes that were found but are too doubtful to propose: {withheld}.")
+        return Proposal(cells, confidence, gains, _undecided_cells(landscape, cells), tuple(notes))
 
 
-def _notes(temperature: float, withheld: int) -> Iterator[str]:
-    if temperature >= 2:
-        yield (
-            "These answers depend on more than the listed KCs, so their evidence was "
-            f"discounted {temperature:.1f} times."
-        )
-    if withheld:
-        yield f"Changes that were found but are too doubtful to propose: {withheld}."
-
-
-@attrs.frozen(eq=False)
-class Moves:
+class Moves(NamedTuple):
     """The ways to flip one or two cells of one row, as parallel arrays."""
 
     items: Codes
@@ -132,9 +125,7 @@ class Landscape:
             self._moves[key] = Moves(*map(np.concatenate, zip(*parts, strict=True)))
         return self._moves[key]
 
-    def _row_moves(
-        self, cells: Flags, now: Expectation, item: int
-    ) -> tuple[Codes, Flags, Floats, Floats]:
+    def _row_moves(self, cells: Flags, now: Expectation, item: int) -> Moves:
         single = np.eye(cells.shape[1], dtype=bool)
         first, second = np.triu_indices(len(single))
         rows = cells[item] ^ (single[first] | single[second])
@@ -143,7 +134,7 @@ class Landscape:
         rows = rows[self.task.allows(item, rows) & rows[:, last_use].all(axis=1)]
         likelihoods = quick_likelihoods(now, item, np.vstack([cells[item], rows]))
         gains = likelihoods[1:] - likelihoods[0]
-        return np.full(len(rows), item), rows, gains, self._log_priors(cells, item, rows)
+        return Moves(np.full(len(rows), item), rows, gains, self._log_priors(cells, item, rows))
 
     def _log_priors(self, cells: Flags, item: int, rows: Flags) -> Floats:
         given, free = self.task.cells, int((~self.task.locked).sum())

@@ -1,7 +1,7 @@
 """Running a method on a test: to refine its Q-matrix, or to score the method itself."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import cycle
+from itertools import compress, cycle
 from types import MappingProxyType
 
 import attrs
@@ -58,15 +58,15 @@ def refine(
     answers = responses.aligned_with(q)
     unanswered = np.asarray(np.isnan(answers).all(axis=0))
     task = Task(answers, q.cells, locks.cells(q) | unanswered[:, None], seed, progress)
-    if stuck := _items(q, np.asarray((task.locked & ~q.cells).all(axis=1))):
+    if stuck := list(compress(q.items, np.asarray((task.locked & ~q.cells).all(axis=1)))):
         raise InputError(
             f"{listed(stuck)}: no KC is given, and none can be chosen for an item that nobody "
             "answered or whose cells are all locked. Give it a KC, unlock a cell, or remove it"
         )
     proposal = ask(refiner, task)
     notes = proposal.notes
-    if unanswered.any():
-        notes += (f"Left as given, since nobody answered: {listed(_items(q, unanswered))}.",)
+    if left := list(compress(q.items, unanswered)):
+        notes += (f"Left as given, since nobody answered: {listed(left)}.",)
     found = tuple(_changes(q, task, proposal)), tuple(_ambiguities(q, task, proposal)), notes
     steps = int(np.isfinite(answers).sum())
     return Refinement(refiner.name, given, *found, students=len(answers), steps=steps)
@@ -128,10 +128,6 @@ def _ambiguities(q: StepMap, task: Task, proposal: Proposal) -> Iterator[Ambigui
     for item, kc in np.argwhere(undecided & ~task.locked):
         action: Action = "drop" if cells[item, kc] else "add"
         yield Ambiguity(q.items[item], q.kcs[kc], action, bool(structural[item, kc]))
-
-
-def _items(q: StepMap, chosen: Flags) -> list[str]:
-    return [q.items[row] for row in np.flatnonzero(chosen)]
 
 
 @attrs.frozen

@@ -37,7 +37,7 @@ _FEWEST_PER_STEP = 10
 _MOST_STEPS = 200  # The answers alone place this many of the commonest steps; the rest stay as one.
 _MOST_TURNS = 15  # The points in the course at which a cut is tried.
 _SHRINKAGE = 2.0  # The precision of a step's difficulty beforehand.
-_NOVELTY = 0.7  # What is left of it after each answer.
+_NOVELTY = 0.7  # The share of a KC's novelty that is left after each answer.
 
 
 class Signs(NamedTuple):

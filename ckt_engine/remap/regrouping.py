@@ -28,7 +28,12 @@ _LONGEST_CONDITION = 48  # In a KC's name. A side with a longer one gets a numbe
 
 
 class Part(NamedTuple):
-    """What cuts leave `of` a KC's steps. `path` has each, and whether this is the side cut off."""
+    """Some of a KC's steps, as a series of cuts leaves them.
+
+    Attributes:
+        of: The numbers of all the KC's steps.
+        path: Each cut, and whether this part is on the side that it cuts off.
+    """
 
     of: Codes
     path: tuple[tuple[Cut, bool], ...] = ()

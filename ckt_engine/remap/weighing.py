@@ -16,14 +16,13 @@ from ckt_engine.remap.step_log import Edits, StepLog
 from ckt_engine.rules import KC
 from ckt_engine.validation import MAX_KCS_PER_STEP
 
-_STAND_IN = math.log(6)  # Its level is fitted: about six levels can be told apart.
-_SWAPPED_IN = 3
-_BLOCK = 2**20
-_SHORTLIST = 6
+_STAND_IN = math.log(6)  # The cost of fitting a cause that is no KC: it has about six levels.
+_SHORTLIST, _SWAPPED_IN = 6, 3  # The KCs tried as adds to a step, and in the place of a given KC.
+_BLOCK = 2**20  # The most predictions that are held at once.
 _SURE_KINSHIP, _MUTUAL = 4.0, 1.0  # As z-scores. The first is high, since there are many pairs.
 _USUAL = 0.02
 """The share of steps taken to lack a KC, to have one too many, or to be hard for other reasons."""
-_RATES = (0.01, 0.1)
+_RATES = (0.01, 0.1)  # The bounds within which that share is learnt.
 _LEANING = 50  # The usual rate counts for this many steps.
 _PASSES = 4
 _HOPE = 1.6  # A step that the search passes over gets no second hearing, so it errs toward change.

@@ -112,3 +112,8 @@ def test_a_locked_kc_or_step_cannot_be_split(lock):
 
 def test_a_q_matrix_equals_the_same_mapping_from_a_model():
     assert QMatrix.from_mapping(GIVEN.to_mapping()) == GIVEN
+
+
+def test_a_merge_of_no_kcs_is_refused():
+    with pytest.raises(InputError, match="at least one KC to merge into 'sum'"):
+        MapChange.merge([], "sum")

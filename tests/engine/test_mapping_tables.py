@@ -42,7 +42,7 @@ def test_a_table_without_one_answer_is_refused():
     ("items", "cells", "message"),
     [
         (["x", "x"], [[1], [1]], "repeated: 'x'"),
-        (["x", 7], [[1], [1]], "7 cannot name"),
+        (["x", 7], [[1], [1]], "each item's name must be a non-empty string, not 7"),
         ([], [], "at least one item"),
         (["x", "y"], [[1], [1, 0]], "expected 2 rows"),
     ],

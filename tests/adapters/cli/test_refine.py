@@ -152,7 +152,7 @@ class TestResponses:
             ((*TABLE, "--out", "x.csv", "--out-datashop", "d.txt"), "DataShop's export"),
             ((*TABLE, "--out", "x.csv", "--lock", "i3", "z"), "no KC 'z'"),
             ((*TABLE, "--method", "alsc", "--min-confidence", ".5"), "is for auto"),
-            ((*TABLE, "--min-confidence", "2"), "between 0 and 1"),
+            ((*TABLE, "--min-confidence", "2"), "from 0 to 1"),
             ((*TABLE, "--apply", ""), "cannot read"),
             (("refine", "responses.csv", "--out", "x.csv"), "needs its Q-matrix"),
             (("refine", "q.csv", "--q", "q.csv", "--out", "x.csv"), "do not match"),

@@ -96,5 +96,5 @@ def test_progress_counts_up_in_each_stage(truth, simulated):
 
 
 def test_the_confidence_asked_for_must_be_a_chance():
-    with pytest.raises(InputError, match="between 0 and 1"):
+    with pytest.raises(InputError, match="from 0 to 1"):
         Auto(min_confidence=70)

@@ -118,7 +118,7 @@ class _Loader:
         if event.time is None and not (self.log.event_id and self.log.event_id[row]):
             doubt = "has answers stored, and with no time or event_id this row"
         elif stored.has_lookalike(event):
-            doubt = f"has live answers to {shown(event.problem)}, and this row"
+            doubt = f"has stored answers to {shown(event.problem)}, and this row"
         else:
             return
         raise LogError(
@@ -210,11 +210,14 @@ class _Stored:
         return self._claimed(at for at, it in near if _at_once(row, it) and self._alike(row, at))
 
     def has_lookalike(self, row: Event) -> bool:
-        """Whether the row may be a live first attempt, as in a log that keeps local time."""
+        """Whether the row may be a stored first attempt, as in a log that keeps local time.
+
+        Two logs are taken to keep one clock, so their times tell their answers apart.
+        """
         return any(
-            not (_is_loaded(event) or self._is_retry(at))
-            and (_at_once(row, event) or self._alike(row, at))
+            _at_once(row, event) or self._alike(row, at)
             for at, event in self._near(row, DAY)
+            if not self._is_retry(at) and (not _is_loaded(event) or None in (row.time, event.time))
         )
 
     def _near(self, row: Event, seconds: float) -> Iterator[tuple[int, Event]]:

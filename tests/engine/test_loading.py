@@ -94,6 +94,19 @@ def test_another_log_with_no_ids_or_times_is_neither_dropped_nor_doubled_on_a_gu
     assert outcomes(engine) == [1, 1, 0]
 
 
+TIMES, IDS = {"times": [1, 2]}, {"ids": ["x", "y"]}
+
+
+@pytest.mark.parametrize(("first", "again"), [({}, TIMES), ({}, IDS), (TIMES, IDS), (IDS, TIMES)])
+def test_a_log_that_comes_again_with_other_columns_is_not_doubled(first, again):
+    engine = Engine(MODEL)
+    load_log(engine, log_of(1, 0, **first))
+    with pytest.raises(LogError, match=r"line 1: student 'ada' has stored answers to 'p'.*append"):
+        load_log(engine, log_of(1, 0, **again))
+    assert outcomes(engine) == [1, 0]
+    assert load_log(engine, log_of(1, 0, **again), append=True).added == 2
+
+
 def test_loading_again_undoes_no_amendment():
     engine, log = Engine(MODEL), log_of(0, 0, ids=["x", "y"])
     load_log(engine, log)
@@ -166,7 +179,9 @@ def test_a_log_that_has_lost_its_fractions_or_gained_ids_is_known_again():
 @pytest.mark.parametrize(("stored", "correct"), [(9000.5, True), (None, True), (1800.5, False)])
 def test_a_row_that_may_be_a_live_answer_is_refused_unless_appended(stored, correct):
     engine, log = live(stored, correct=correct), log_of(1, times=[1800])
-    with pytest.raises(LogError, match="line 1: student 'ada' has live answers to 'p'") as refusal:
+    with pytest.raises(
+        LogError, match="line 1: student 'ada' has stored answers to 'p'"
+    ) as refusal:
         load_log(engine, log)
     assert (refusal.value.option, len(outcomes(engine))) == ("append", 1)
     assert [load_log(engine, log, append=True).added, load_log(engine, log).added] == [1, 0]

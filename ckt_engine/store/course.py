@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
-from math import inf
 from typing import Self
 
 from ckt_engine import validation
@@ -71,12 +70,13 @@ class Course:
         found = self.store.erased(
             set(map(erasure.student_mark, keys if by_time else ())).union(*each)
         )
-        until = max((time for time in found.values() if time), default=-inf)
-        return [
-            not marks.isdisjoint(found)
-            or (until > 0 and not event.event_id if event.time is None else event.time <= until)
-            for event, marks in zip(events, each, strict=True)
-        ]
+        until = max(found.values(), default=0)  # Only a student's own mark has a time.
+
+        def is_earlier(event: AnyEvent) -> bool:
+            return until > 0 and (not event.event_id if event.time is None else event.time <= until)
+
+        pairs = zip(events, each, strict=True)
+        return [is_earlier(event) or not marks.isdisjoint(found) for event, marks in pairs]
 
     def students(self, after: str | None = None) -> Iterator[str]:
         """In order of their ids."""

@@ -249,9 +249,8 @@ class Ledger:
                 if self.store.rewrite(key, version, records, tracing.stamped(state)):
                     break
             version, added = self.store.since(key, version) or (0, None)
-            if {r.event.event_id for r in added or ()} & {r.event.event_id for r in records} - {
-                None
-            }:
+            delivered = {record.event.event_id for record in added or ()} - {None}
+            if any(record.event.event_id in delivered for record in records):
                 added = None  # What is being loaded has just been delivered live.
         return True
 

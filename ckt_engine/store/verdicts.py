@@ -167,37 +167,64 @@ class CourseTracer:
         return odds / (odds + 1 - unseen) < model.min_success
 
 
+class _Debt:
+    """What a student owes to earlier models, as their records are gone through, unamended.
+
+    Attributes:
+        unaided: The state that this model alone makes of the records so far.
+        owed: The facts that their verdicts hold, and that `unaided` lacks.
+        revoked: Those that were owed until the latest record's verdict took them away.
+    """
+
+    def __init__(self, tracing: CourseTracer, start: State) -> None:
+        self._tracing, self._recorded = tracing, set[Fact]()
+        self.unaided, self.owed, self.revoked = start, set[Fact](), set[Fact]()
+
+    def advance(self, record: Record, unaided: State | None) -> bool:
+        """Go past a record, and say whether the debt may have changed.
+
+        Args:
+            unaided: The state after the record, if the caller has traced it already.
+        """
+        tracing, before = self._tracing, self.unaided
+        self.unaided = unaided or tracing.tracer.rebuild(tracing.events([record]), before)
+        if not record.verdict and self.unaided.earned is before.earned:
+            self.revoked = set()
+            return False
+        gained, lost = tracing.facts(record)
+        self.revoked, self._recorded = self.owed & lost, (self._recorded - lost) | gained
+        self.owed = self._recorded - self.unaided.earned.facts()
+        return True
+
+
 class Revision:
     """Judges a student's records again, once some have been amended or others put among them.
 
-    Under one model the result is as if the records had always been so. What the student owes to
-    earlier models they keep, unless it came after a success on its KC that is now taken back, or
-    a new error loses it.
+    Under one model the result is as if the records had always been so. What earlier models decided
+    stands, with two exceptions. A gain does not, if it came after an event on its KC that is now
+    amended for the worse. A loss does not, if it came after one that is amended for the better.
+    A new error after the last stored record can lose mastery, as a live one can.
     """
 
     def __init__(self, tracing: CourseTracer) -> None:
         self._tracing, self._now = tracing, tracing.start()
         self._records: list[Record] = []
-        self._plain = self._now.state  # By this model alone, on the records as they were.
-        # What the old verdicts held by this record, and the part that `_plain` does not grant.
-        self._recorded, self._owed = set[Fact](), set[Fact]()
+        self._debt = _Debt(tracing, self._now.state)
         # The KCs of the records that have been amended for the worse, and for the better.
         self._undermined, self._helped = set[str](), set[str]()
-        self._inserted = False  # Whether the latest record is a new one.
+        self._paid_up: Earned | None = None  # The latest earnings known to hold all that is owed.
 
     def extend(self, stored: Sequence[Record], changed: Sequence[Record]) -> None:
         """Go on with these records. The events of `stored` are among `changed`, in order."""
         waiting, tracing = deque(stored), self._tracing
         for record in changed:
-            before = state = self._now.state
+            state = self._now.state
             for event in tracing.events([record]):
                 state, update = tracing.tracer.retrace(state, event)
                 if record.update is None and event.event_id is not None:
                     record = record._replace(update=update)
-            new = not waiting or waiting[0].event is not record.event
-            if not new:
-                state = self._upheld(waiting.popleft(), record, before, state)
-            self._inserted = new
+            if waiting and waiting[0].event is record.event:
+                state = self._upheld(waiting.popleft(), record, state)
             self._records.append(record._replace(verdict=tracing.verdict_between(self._now, state)))
             self._now = Traced(state)
 
@@ -206,30 +233,22 @@ class Revision:
         unrecorded = state.earned.facts() - self._now.recorded
         return self._tracing.on_record(self._records, unrecorded), state
 
-    def _upheld(self, earlier: Record, record: Record, before: State, state: State) -> State:
-        """The state after a record that was stored already, with what its verdict still gives."""
-        tracing, plain = self._tracing, self._plain
-        resting_on = tracing.tracer.goals.resting_on
-        amended = record.amendment != earlier.amendment
-        if plain is before and not amended:
-            self._plain = state
-        else:
-            self._plain = tracing.tracer.rebuild(tracing.events([earlier]), plain)
+    def _upheld(self, earlier: Record, record: Record, state: State) -> State:
+        """The state after a record that was stored as `earlier`, with what its verdict decided."""
+        debt, amended = self._debt, record.amendment != earlier.amendment
         if amended and (change := _worth(record) - _worth(earlier)):
-            kcs = tracing.curriculum.applied(record.event).kcs
+            kcs = self._tracing.curriculum.applied(record.event).kcs
             (self._helped if change > 0 else self._undermined).update(kcs)
-        revoked = set[Fact]()  # An earlier model's losses stand, as its gains do.
-        if earlier.verdict or self._plain.earned is not plain.earned:
-            gained, lost = tracing.facts(earlier)
-            revoked = set() if amended else (lost & self._owed) - resting_on(lost, self._helped)
-            self._recorded = (self._recorded - lost) | gained
-            self._owed = self._recorded - self._plain.earned.facts()
-        elif state.earned is before.earned and not self._inserted:
-            return state
-        if not (self._owed or revoked):
-            return state
-        kept = self._owed - resting_on(self._owed, self._undermined)
-        return state._replace(earned=Earned.of((state.earned.facts() - revoked) | kept))
+        # Until the two histories part, one tracing serves both.
+        alike = not amended and debt.unaided is self._now.state
+        changed = debt.advance(earlier, state if alike else None)
+        if (debt.owed or debt.revoked) and (changed or state.earned is not self._paid_up):
+            resting_on = self._tracing.tracer.goals.resting_on
+            kept = debt.owed - resting_on(debt.owed, self._undermined)
+            lost = set() if amended else debt.revoked - resting_on(debt.revoked, self._helped)
+            state = state._replace(earned=Earned.of((state.earned.facts() - lost) | kept))
+            self._paid_up = state.earned
+        return state
 
 
 def is_awaited(records: Sequence[Record]) -> bool:

@@ -111,10 +111,9 @@ class _Past:
         changed, renamed = {}, self._curriculum.renamed
         for at, row in enumerate(rows):
             if '"settled": true' in row[0]:  # It knew of every split so far.
-                event = (record := record_of(student, *row)).event
-                changed[at] = record._replace(
-                    event=event._replace(apart=split_off(event.kcs, renamed))
-                )
+                record = record_of(student, *row)
+                event = record.event._replace(apart=split_off(record.event.kcs, renamed))
+                changed[at] = record._replace(event=event)
         facts, latest = set[Fact](), states.get(self._stamp)
         if self._tracing and not latest:
             records = (changed.get(at) or record_of(student, *row) for at, row in enumerate(rows))
@@ -123,12 +122,10 @@ class _Past:
             facts |= self._earned_in(self._model, state) if self._model else set()
         awaited, last = not (self._tracing or (latest and self._model)), len(rows) - 1
         if rows and (facts or awaited):
-            verdict = Verdict(
-                tuple(sorted(facts)), (), split_off({f.kc for f in facts}, renamed), awaited
-            )
-            changed[last] = (changed.get(last) or record_of(student, *rows[last]))._replace(
-                verdict=verdict
-            )
+            apart = split_off({fact.kc for fact in facts}, renamed)
+            verdict = Verdict(tuple(sorted(facts)), (), apart, awaited)
+            record = changed.get(last) or record_of(student, *rows[last])
+            changed[last] = record._replace(verdict=verdict)
         return changed
 
     def _earned_in(self, model: Model, encoded: bytes) -> set[Fact]:

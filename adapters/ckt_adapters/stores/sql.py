@@ -49,7 +49,8 @@ _FORGET_STATES = "DELETE FROM ckt_states WHERE student = $1"
 _MARK = """
     INSERT INTO ckt_erased SELECT key, CAST(value AS DOUBLE PRECISION) FROM {pairs} WHERE true
     ON CONFLICT (mark) DO UPDATE SET time = excluded.time WHERE ckt_erased.time < excluded.time"""
-_MARKS = "SELECT mark, time FROM ckt_erased WHERE mark {among}"
+_ALL_MARKS = "SELECT mark, time FROM ckt_erased"
+_MARKS = _ALL_MARKS + " WHERE mark {among}"
 
 
 @attrs.frozen
@@ -215,10 +216,9 @@ class SQLStore(Store):
         return self._from(student, _LATEST, count)[1]
 
     def rewrite(self, student: str, version: int, records: Sequence[Record], state: State) -> bool:
+        new = version_of(random_edition(), len(records))
         with self._transaction() as session:
-            if not _claim(
-                session, storable(student), version, version_of(random_edition(), len(records))
-            ):
+            if not _claim(session, storable(student), version, new):
                 return False
             key = session.key(student)
             stored = {position: tuple(rest) for position, *rest in session.rows(_ROWS, key)}
@@ -253,9 +253,7 @@ class SQLStore(Store):
 
     def erased(self, among: Collection[str] | None = None) -> dict[str, float]:
         if among is None:
-            return dict(
-                self._read(lambda session: session.rows("SELECT mark, time FROM ckt_erased"))
-            )
+            return dict(self._read(lambda session: session.rows(_ALL_MARKS)))
         return dict(self._read(lambda session: session.rows(_MARKS, session.many(list(among)))))
 
     def add_erased(self, marks: Mapping[str, float]) -> None:

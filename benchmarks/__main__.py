@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.fitting import accuracy, forgetting, mastery, release, wide
+from benchmarks.fitting import accuracy, forgetting, release, stopping, wide
 from benchmarks.measure import Cost, Rows, ckt, cost_text, job, measure, pybkt, time_text
 
 TURNS = 5
@@ -106,7 +106,7 @@ def scale(args: argparse.Namespace, folder: Path) -> Rows:
 
 SECTIONS: dict[str, Callable[[argparse.Namespace, Path], Rows]] = {
     section.__name__: section
-    for section in (peers, live, shapes, accuracy, mastery, forgetting, release, wide, scale)
+    for section in (peers, live, shapes, accuracy, stopping, forgetting, release, wide, scale)
 }
 
 

@@ -23,12 +23,14 @@ def accuracy(args: argparse.Namespace, folder: Path) -> Rows:
         yield [name, ours[0], theirs[0], ours[1], theirs[1], *costs]
 
 
-def mastery(args: argparse.Namespace, folder: Path) -> Rows:
-    yield ["log", "confirmed", "by K alone", "three in a row"]
+def stopping(args: argparse.Namespace, folder: Path) -> Rows:
+    names = ["default", "skippable", "3-in-a-row", "4-in-a-row"]
+    yield ["log", *names]
     for name, train, test in _public_logs(folder):
-        found, by_k = (_held_out(train, test, folder, *x)[1] for x in ([], ["--no-calibration"]))
-        ways = found["mastery"], by_k["mastery"], found["mastery"]["three_in_a_row"]
-        yield [name, *(f"{way['share']:.3f} / {way['success']:.3f}" for way in ways)]
+        ckt("fit", train, "--out", folder / "model")
+        found = ckt("policies", test, "--model", folder / "model").result["policies"]
+        cells = {it["name"]: it for it in found}
+        yield [name, *("{share:.3f} / {success:.3f}".format(**cells[each]) for each in names)]
 
 
 def forgetting(args: argparse.Namespace, folder: Path) -> Rows:

@@ -3,11 +3,14 @@
 import ast
 import subprocess
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 ENGINE = Path(__file__).parents[1] / "ckt_engine"
+ROOTS = (ENGINE, ENGINE.parent / "adapters/ckt_adapters")
 CALIBRATED_MODEL = Path(__file__).parent / "samples/model-1.json"
 OUTSIDE = {"ckt_adapters", "csv", "io", "multiprocessing", "os", "pathlib", "pickle"}
 OUTSIDE |= {"shutil", "socket", "sqlite3", "subprocess", "tempfile", "time", "urllib"}
@@ -62,3 +65,28 @@ def test_the_live_path_imports_neither_numpy_nor_anything_offline():
 def test_the_demo_needs_no_extra():
     code = "from ckt_adapters.cli import main\nassert main(['demo', '--students', '5']) == 0"
     assert not loaded_by(code) & EXTRAS
+
+
+def parts_imported_by(path, package):
+    """The package's direct parts that a file imports, inside functions too."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for name in (start + alias.name for alias in node.names):
+                if name.startswith(f"{package}."):
+                    yield name.removeprefix(f"{package}.").split(".")[0]
+
+
+@pytest.mark.parametrize(
+    "folder",
+    [path.parent for root in ROOTS for path in sorted(root.rglob("__init__.py"))],
+    ids=lambda folder: folder.name,
+)
+def test_no_part_of_a_package_imports_one_that_imports_it(folder):
+    root = next(root for root in ROOTS if folder.is_relative_to(root))
+    package, imports = ".".join(folder.relative_to(root.parent).parts), defaultdict(set)
+    for path in folder.rglob("*.py"):
+        part = path.relative_to(folder).parts[0].removesuffix(".py")
+        imports[part].update(set(parts_imported_by(path, package)) - {part})
+    TopologicalSorter(imports).prepare()  # It raises, and names the cycle.
+    assert "__init__" in imports

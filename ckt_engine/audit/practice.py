@@ -8,7 +8,7 @@ import numpy as np
 
 from ckt_engine.audit.judges import Account
 from ckt_engine.log import Log
-from ckt_engine.log.columns import unfolded
+from ckt_engine.log.coded import unfolded
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Flags, Floats, pairs, run_starts
 from ckt_engine.replay import Planned, Replay

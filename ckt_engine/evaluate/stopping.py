@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from ckt_engine.log import Coded, Log
-from ckt_engine.log.columns import unfolded
+from ckt_engine.log.coded import unfolded
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Flags, pairs, place_in_run, run_starts
 from ckt_engine.replay import Planned

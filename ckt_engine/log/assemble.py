@@ -13,7 +13,7 @@ import attrs
 import numpy as np
 
 from ckt_engine.errors import LogError, shown
-from ckt_engine.log.columns import Coded
+from ckt_engine.log.coded import Coded
 from ckt_engine.log.log import Log, ProblemName
 from ckt_engine.log.order import blocks, check_files_agree, in_order, seconds_spent, sittings
 from ckt_engine.log.rows import (

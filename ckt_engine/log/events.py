@@ -8,7 +8,7 @@ import numpy as np
 
 from ckt_engine.events import AnyEvent, Event
 from ckt_engine.log.assemble import log_of_rows
-from ckt_engine.log.columns import Coded, known
+from ckt_engine.log.coded import Coded, known
 from ckt_engine.log.log import Log, ProblemName
 from ckt_engine.log.rows import LATER, TRACED, Rows
 from ckt_engine.servings import Recent

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from ckt_engine.errors import LogError, UnknownIdError
-from ckt_engine.log.columns import Coded
+from ckt_engine.log.coded import Coded
 from ckt_engine.model import Model, problem_id
 from ckt_engine.numeric.arrays import Codes, Flags, Floats, distinct
 

@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from ckt_engine.errors import LogError, shown
-from ckt_engine.log.columns import Coded
+from ckt_engine.log.coded import Coded
 from ckt_engine.log.rows import Rows
 from ckt_engine.numeric.arrays import Codes, Flags, Floats, run_starts
 

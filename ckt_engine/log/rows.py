@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ckt_engine.log.columns import Coded
+from ckt_engine.log.coded import Coded
 from ckt_engine.log.log import Columns
 from ckt_engine.numeric.arrays import Codes, Flags, Floats, Texts
 

@@ -17,7 +17,7 @@ from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import Codes, Flags, Floats
 from ckt_engine.replay.calibrated import Effects
 from ckt_engine.replay.entries import Entries, days_between
-from ckt_engine.replay.judging import nothing_new_left, of_records, proven_along, records
+from ckt_engine.replay.mastery import nothing_new_left, of_records, proven_along, records
 from ckt_engine.replay.plan import SMALLEST_BLOCK, Plan
 from ckt_engine.replay.trace import FORGET, ArrayRule, Parameters, Trace, parameters_of
 from ckt_engine.rules import KC, Rule
@@ -163,7 +163,7 @@ class Replay:
 
     @cached_property
     def record(self) -> Codes:
-        """The KC's latest outcomes just after the step, as `judging.records` spells them."""
+        """The KC's latest outcomes just after the step, as `replay.mastery.records` spells them."""
         return records(self.entries, self.log.correct[self.entries.row])
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from ckt_engine.simulate.advice import Recommendation
 from ckt_engine.simulate.classroom import Classroom, Outcome
-from ckt_engine.simulate.curriculum import demo_model
+from ckt_engine.simulate.demo import demo_model
 from ckt_engine.simulate.learners import LEARNERS, Forgetful, Gradual, Independent, Learner, Uneven
 from ckt_engine.simulate.runs import Estimate, Run
 from ckt_engine.simulate.simulation import Simulation, simulate

@@ -87,3 +87,14 @@ def test_the_frozen_states_of_format_2_open_whole_and_still_know_their_retries()
     assert tracer.mastered(state) == {"add"}
     assert state.beliefs["add"].vouched
     assert tracer.step(state, "4*8", "answer", True, view="é")[1].retry
+
+
+def test_the_frozen_model_and_states_of_format_3_open_whole():
+    text, written = (SAMPLES / "state-3.json").read_text(), (SAMPLES / "model-3.json").read_text()
+    state, model = state_from_json(text), model_from_json(written)
+    assert state == decode_state((SAMPLES / "state-3.msgpack").read_bytes())
+    assert json.loads(state_to_json(state)) == json.loads(text)
+    assert model.to_dict() == json.loads(written)
+    standing = Tracer(model).progress(state)
+    assert (standing["add"].mastered, standing["multiply"].stuck) == (True, True)
+    assert Tracer(model).lessons(state) == {"products": "finished"}

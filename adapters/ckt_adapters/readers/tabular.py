@@ -19,7 +19,7 @@ from ckt_adapters.readers.times import Times
 from ckt_adapters.writers import LIST_START, META
 from ckt_engine.errors import LogError, listed, shown
 from ckt_engine.log import Coded, ProblemName, Rows, log_of_rows
-from ckt_engine.log.columns import known
+from ckt_engine.log.coded import known
 from ckt_engine.log.rows import NO_VIEW, WRONG
 from ckt_engine.numeric.arrays import Codes
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar, Self, TypeVar
 
-from ckt_adapters.stores.formats import COURSES_TABLE, ERASED_TIME, FORMAT_TABLE, NOTICE, set_up
-from ckt_adapters.stores.rows import Row, seal
+from ckt_adapters.stores.encoding import Row, seal
+from ckt_adapters.stores.migrations import COURSES_TABLE, ERASED_TIME, FORMAT_TABLE, NOTICE, set_up
 from ckt_adapters.stores.sql import CLAIM, REPLACE_STATE, Session, SQLStore, unusable
 from ckt_engine import State
 from ckt_engine.errors import InputError, StoreError, StoreUnavailableError, needs_extra

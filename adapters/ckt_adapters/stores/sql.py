@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import attrs
 
-from ckt_adapters.stores.rows import Row, Snapshots, masked, record_of, row_of, seal, storable
+from ckt_adapters.stores.encoding import Row, Snapshots, masked, record_of, row_of, seal, storable
 from ckt_adapters.stores.turns import Turns
 from ckt_engine import State
 from ckt_engine.errors import InputError, StoreError

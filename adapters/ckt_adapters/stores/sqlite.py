@@ -21,8 +21,8 @@ from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from ckt_adapters.files import FilePath
-from ckt_adapters.stores import formats
-from ckt_adapters.stores.rows import Row
+from ckt_adapters.stores import migrations
+from ckt_adapters.stores.encoding import Row
 from ckt_adapters.stores.sql import Session, SQLStore, unusable
 from ckt_adapters.stores.sqlite_forks import Connections, identity
 from ckt_engine.errors import InputError, StoreError, StoreUnavailableError
@@ -54,8 +54,8 @@ _TABLES = (
         WHERE student IS NOT NULL""",
     "CREATE UNIQUE INDEX ckt_records_id ON ckt_records (event_id) WHERE event_id IS NOT NULL",
     f"""CREATE TABLE ckt_erased (
-        mark TEXT NOT NULL PRIMARY KEY, {formats.ERASED_TIME}) WITHOUT ROWID""",
-    formats.COURSES_TABLE,
+        mark TEXT NOT NULL PRIMARY KEY, {migrations.ERASED_TIME}) WITHOUT ROWID""",
+    migrations.COURSES_TABLE,
 )
 _STATES = """CREATE TABLE ckt_states (
     student TEXT NOT NULL, fingerprint TEXT NOT NULL,
@@ -73,12 +73,12 @@ _FROM_FORMAT_2 = (
     "PRAGMA legacy_alter_table = ON",  # Else it would check, and might rewrite, the host's views.
     "ALTER TABLE ckt_roster RENAME TO ckt_learners",
     "PRAGMA legacy_alter_table = OFF",
-    f"ALTER TABLE ckt_erased ADD COLUMN {formats.ERASED_TIME}",
+    f"ALTER TABLE ckt_erased ADD COLUMN {migrations.ERASED_TIME}",
     "DROP VIEW ckt_students",
     "DROP VIEW ckt_events",
     *_VIEWS,
     f"""CREATE VIEW ckt_roster AS SELECT * FROM ckt_learners
-        WHERE (SELECT json_extract('[]', '{formats.NOTICE}') FROM ckt_format) IS NULL""",
+        WHERE (SELECT json_extract('[]', '{migrations.NOTICE}') FROM ckt_format) IS NULL""",
 )
 _ADD = """
     INSERT INTO ckt_records (student, position, event_id, event, result, amendment)
@@ -160,7 +160,7 @@ class SQLiteSession(Session):
     def lay_out(self, found: int | None) -> None:
         if found == 1:
             self._move_rows()
-        fresh = formats.FORMAT_TABLE, *_TABLES, _STATES, *_VIEWS
+        fresh = migrations.FORMAT_TABLE, *_TABLES, _STATES, *_VIEWS
         for statement in {None: fresh, 1: (_STATES, *_VIEWS), 2: _FROM_FORMAT_2}[found]:
             self.change(statement)
 
@@ -201,16 +201,16 @@ class SQLiteStore(SQLStore):
         if self._name in ("", ":memory:"):
             raise StoreError("SQLiteStore needs the name of a file; in memory, use MemoryStore")
         if not create and identity(self._path) is None:
-            raise formats.no_store(self._name)
+            raise migrations.no_store(self._name)
         _check_library()
         self._connections = Connections(self._path, partial(_connect, self._path, timeout))
         with self._explained(), closing(self._connections):
             with self._connections.lent("rwc") as connection:
                 self._file = identity(self._path)
-                formats.found_format(session := SQLiteSession(connection), self._name, create)
+                migrations.found_format(session := SQLiteSession(connection), self._name, create)
                 self._patiently(partial(self._switch_to_wal, session), "the database is locked")
             with self._session() as session:
-                formats.set_up(session, self._name, create)
+                migrations.set_up(session, self._name, create)
 
     def close(self) -> None:
         self._connections.close()

@@ -82,10 +82,10 @@ def test_a_running_worker_of_format_1_is_told_to_upgrade(place, opened, sql):
 def test_a_migration_that_is_killed_at_its_last_step_changes_nothing(format, place, opened, sql):
     script = """
 import os, sys
-from ckt_adapters.stores import formats, open_store
+from ckt_adapters.stores import migrations, open_store
 
-give = formats._give_verdicts
-formats._give_verdicts = lambda session: (give(session), os.kill(os.getpid(), 9))
+give = migrations._give_verdicts
+migrations._give_verdicts = lambda session: (give(session), os.kill(os.getpid(), 9))
 open_store(sys.argv[1])
 """
     restore(place, format)

@@ -11,7 +11,7 @@ from psycopg_pool import ConnectionPool
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from ckt_adapters.sqlite import SQLiteStore
-from ckt_adapters.stores.formats import set_up
+from ckt_adapters.stores.migrations import set_up
 from ckt_adapters.stores.postgres import PostgresSession, PostgresStore
 from ckt_engine import Engine
 from ckt_engine.errors import InputError, StoreError, StoreUnavailableError

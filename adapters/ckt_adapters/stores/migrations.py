@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ckt_adapters.stores.rows import masked, record_of, row_of, unseal
+from ckt_adapters.stores.encoding import masked, record_of, row_of, unseal
 from ckt_adapters.stores.sql import Session
 from ckt_engine import Model, Tracer, decode_state
 from ckt_engine.errors import CktError, StoreError, shown

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckt_engine.log import Log
-from ckt_engine.log.columns import unfolded
+from ckt_engine.log.coded import unfolded
 from ckt_engine.mastery import RECORD_LENGTH
 from ckt_engine.model import Model
 from ckt_engine.numeric.arrays import (

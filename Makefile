@@ -7,8 +7,9 @@ demo: $(VENV)/.demo
 	@mkdir -p build
 	@$(VENV)/bin/ckt demo --html "$(CURDIR)/build/demo.html" 2>&1
 
+# The tests start hundreds of processes, and without cached bytecode each would compile afresh.
 test: $(VENV)/.dev
-	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(PYTEST_ARGS)
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(PYTEST_ARGS)
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

@@ -48,8 +48,9 @@ def content(tmp_path):
 def work_through(client, model, lesson):
     """A simulated student, who has the model's own chances, takes what the service selects."""
     draw, known = random.Random(1), set()
+    asked = {"lesson": lesson, "persist": True}  # They work on through any rest.
     for view in range(300):
-        decision = client.post("/students/sim/selection", json={"lesson": lesson}).json()
+        decision = client.post("/students/sim/selection", json=asked).json()
         if decision["status"] != "selected":
             break
         problem = decision["problem"]

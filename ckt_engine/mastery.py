@@ -117,12 +117,17 @@ class Rest(NamedTuple):
 
     Attributes:
         serving, time: When it began.
-        tries: After a break of hours has ended it, the errors left before the next one.
+        tries: If it has been ended by a break, or put off, the errors left before the next one.
     """
 
     serving: int
     time: float | None
     tries: int = 0
+
+    @classmethod
+    def begun(cls, record: str, serving: int, now: float | None) -> Self:
+        """On becoming stuck. After two right answers it waits, since a third would end that."""
+        return cls(serving, now, tries=int(record.endswith(RIGHT * 2)))
 
     def lasts(self, servings: int, now: float | None) -> bool:
         return not (self.tries or servings - self.serving >= REST_PROBLEMS or self._slept(now))

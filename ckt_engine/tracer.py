@@ -317,7 +317,7 @@ class Tracer:
             if kc in counts_for:
                 own, _, _, struggling = mastery.noted(own, right)
                 if struggling or kc in rests:
-                    rests = _rests_after(rests, kc, struggling, answer, serving)
+                    rests = _rests_after(rests, kc, own, answer, serving)
             if reader.timed:
                 time, spaced = _latest(time, answer.time), _spaced(old, answer, len(names) == 1)
             memory = memories[at] if memories else None
@@ -437,12 +437,12 @@ def _spaced(old: Belief, answer: Event, alone: bool) -> int:
 
 
 def _rests_after(
-    rests: Mapping[str, Rest], kc: str, struggling: bool, answer: Event, serving: int
+    rests: Mapping[str, Rest], kc: str, record: str, answer: Event, serving: int
 ) -> dict[str, Rest]:
     after = dict(rests)
     last = after.pop(kc, None)
-    if struggling:
-        begun = Rest(serving, answer.time)
+    if mastery.is_struggling(record):
+        begun = Rest.begun(record, serving, answer.time)
         after[kc] = last.after(answer.correct, serving, answer.time) if last else begun
     return after
 

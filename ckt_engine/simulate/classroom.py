@@ -47,7 +47,7 @@ class Outcome(NamedTuple):
     stopped_by: str | None
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen
 class Classroom:
     """The same simulated students, ready to be taught under any rule and selector.
 
@@ -65,18 +65,19 @@ class Classroom:
         lesson, lessons: Teach only this lesson of the model, or these in order.
     """
 
-    model: Model = attrs.field(kw_only=False)
-    students: int = 75  # With under 73, even no failure at all leaves a 5% risk possible.
-    seed: int = 0
-    truth: Model | None = None
-    max_problems: int | None = None
-    problems_per_day: int = 10
-    days: int | None = None
-    repeats: bool = True
-    review: bool = False
-    placement: bool = False
-    lesson: str | None = None
-    lessons: Iterable[str] | None = None
+    model: Model
+    # With under 73, even no failure at all leaves a 5% risk possible.
+    students: int = attrs.field(default=75, kw_only=True)
+    seed: int = attrs.field(default=0, kw_only=True)
+    truth: Model | None = attrs.field(default=None, kw_only=True)
+    max_problems: int | None = attrs.field(default=None, kw_only=True)
+    problems_per_day: int = attrs.field(default=10, kw_only=True)
+    days: int | None = attrs.field(default=None, kw_only=True)
+    repeats: bool = attrs.field(default=True, kw_only=True)
+    review: bool = attrs.field(default=False, kw_only=True)
+    placement: bool = attrs.field(default=False, kw_only=True)
+    lesson: str | None = attrs.field(default=None, kw_only=True)
+    lessons: Iterable[str] | None = attrs.field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         _check_count(self.students, "students", MAX_STUDENTS)

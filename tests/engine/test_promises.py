@@ -85,7 +85,13 @@ def earned(engine):
 @given(models(), histories, selectors, st.booleans())
 def test_a_student_who_from_now_on_is_always_right_finishes(model, history, selector, review):
     engine = with_history(Engine(model, selector=selector), history)
-    decision = sitting(engine, True, 10**6, 8 * len(KCS) + 1, lessons=LESSONS, review=review)
+    # A right answer can be a KC's tenth without three in a row, so each may need one night's rest.
+    for day in range(1, 2 + len(KCS)):
+        decision = sitting(
+            engine, True, day * 10**6, 8 * len(KCS) + 1, lessons=LESSONS, review=review
+        )
+        if decision.status != "stuck":
+            break
     assert decision.status == "mastered"
     assert set(engine.lessons("ada").values()) == {"finished"}
 

@@ -54,6 +54,13 @@ def test_many_stuck_kcs_do_not_take_turns_for_ever(selector, in_lessons):
     assert teach(engine, True, most=200, time=DAY, lessons=lessons)[1].status == "mastered"
 
 
+@pytest.mark.parametrize("errors", range(5, 12))
+def test_a_student_who_comes_back_and_is_right_is_not_sent_away_again(errors):
+    engine = Engine(course())
+    teach(engine, False, most=errors, lesson="a", persist=True)
+    assert teach(engine, True, time=DAY, lesson="a")[1].status == "mastered"
+
+
 def test_a_rest_also_ends_after_ten_other_problems():
     engine = Engine(course())
     teach(engine, False, lesson="a")

@@ -200,7 +200,7 @@ class Goals:
         self._holds = not model.is_textbook
         self._usual = {WHOLE_MODEL: model.threshold}
         self._thresholds: dict[str, dict[str, float]] = {}
-        self._lessons_of: dict[str, list[str]] = {}
+        self.lessons_of: dict[str, list[str]] = {}
         self.by_lesson = {name: model.goals(name) for name in model.lessons}
         self.taught: dict[str, frozenset[str]] = {}
         """For each lesson, the goals that its problems practise. These must be mastered."""
@@ -209,7 +209,7 @@ class Goals:
                 self.by_lesson[name]
             )
             for kc in self.taught[name]:
-                self._lessons_of.setdefault(kc, []).append(name)
+                self.lessons_of.setdefault(kc, []).append(name)
             for kc, threshold in lesson.thresholds.items():
                 self._thresholds.setdefault(kc, dict(self._usual))[name] = threshold
         self._usual_top: tuple[tuple[str, ...], float] = (WHOLE_MODEL,), model.threshold
@@ -261,7 +261,7 @@ class Goals:
         earned = Earned(
             _with(earned.mastered, kc, now), _with(earned.slipped, kc, slipped), earned.finished
         )
-        return self._finishing(earned, self._lessons_of[kc]) if kc in self._lessons_of else earned
+        return self._finishing(earned, self.lessons_of[kc]) if kc in self.lessons_of else earned
 
     def settled(self, earned: Earned, proven: Mapping[str, float]) -> Earned:
         """What was earned under any model, with all that follows under this one."""
@@ -275,7 +275,7 @@ class Goals:
 
     def resting_on(self, facts: Iterable[Fact], kcs: Collection[str]) -> set[Fact]:
         """The facts that are about these KCs, or about a lesson that teaches one."""
-        lessons = {lesson for kc in kcs for lesson in self._lessons_of.get(kc, ())}
+        lessons = {lesson for kc in kcs for lesson in self.lessons_of.get(kc, ())}
         return {f for f in facts if (f.place in lessons if f.kind == "finished" else f.kc in kcs)}
 
     def without(self, earned: Earned, kcs: Collection[str]) -> Earned:

@@ -186,7 +186,8 @@ class Reader:
         for kc in self._prerequisites.intersection([*earned.mastered, *earned.slipped]):
             places = earned.mastered.get(kc, ()) + earned.slipped.get(kc, ())
             # A prerequisite from another lesson is met once that lesson has called it mastered.
-            if (lesson and kc not in own) or self.goals.place(kc, lesson) in places:
+            elsewhere = lesson and (kc not in own or self.goals.lessons_of.get(kc) != [lesson])
+            if elsewhere or self.goals.place(kc, lesson) in places:
                 met.add(kc)
         return attrs.evolve(
             student,

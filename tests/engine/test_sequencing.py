@@ -122,6 +122,13 @@ def test_a_slip_reopens_no_lesson_and_blocks_none_but_makes_the_kc_due():
     assert engine.lessons("ada") == {"a": "open", "b": "locked"}
 
 
+def test_a_met_prerequisite_stays_met_in_a_lesson_that_asks_more_of_it():
+    model = course("ab", needs={"b": ["a"]})
+    lessons = {"a": model.lessons["a"], "ab": Lesson(("ab",), {"a": 0.999, "b": 0.95}, True)}
+    model = model.evolve(problems={**model.problems, "ab": {"s": ["a", "b"]}}, lessons=lessons)
+    assert teach(Engine(model), True, lessons=lessons)[1].status == "mastered"
+
+
 def test_reviews_come_from_any_lesson_at_gaps_that_grow():
     model = course("ab", params=Params(0.3, 0.2, 0.2, 0.1, forget=0.2))
     engine = Engine(model)

@@ -10,7 +10,7 @@ from ckt_engine.calibration import Calibration, Familiarity
 from ckt_engine.checked_rule import CheckedRule
 from ckt_engine.mastery import WHOLE_MODEL, Earned, Goals
 from ckt_engine.model import Model
-from ckt_engine.rules import BUILT_IN_RULES, KC
+from ckt_engine.rules import BUILT_IN_RULES, KC, success
 from ckt_engine.safeguards import DAY, GAP, days_to_fade, faded, held, slowed
 from ckt_engine.selection import Student, needed_first
 from ckt_engine.state import Belief, Standing, State
@@ -31,6 +31,7 @@ class Reader:
         self._starts = {kc: self._start(kc) for kc in [*model.kcs, *sorted(self.problems_of)]}
         self.judge = layer.lasting if layer and layer.typical is not None else None
         """The layer, if it knows enough about masters to say what a typical problem is."""
+        self._predicts_success = type(rule.rule) in BUILT_IN_RULES.values()  # On one KC.
         self._reads_elapsed = "elapsed" in rule.declared.reads
         self.timed = model.forgets or self._reads_elapsed
         self._plain = not (self.timed or rule.declared.parameters or rule.declared.memory)
@@ -75,7 +76,11 @@ class Reader:
 
     def expected(self, state: State, kc: str, now: float | None, added: float) -> float:
         """The expected success on a typical problem of the KC alone, given its `effects`."""
-        predicted = self._predicted(state, [kc], now)
+        if self._predicts_success and self._plain:  # An overview asks this for every cell.
+            params, known = self._model.params(kc), self.belief(state, kc).known
+            predicted = success(KC(known, params.learn, params.guess, params.slip))
+        else:
+            predicted = self._predicted(state, [kc], now)
         return self.judge.chance(predicted, added) if self.judge else predicted
 
     def effects(self, state: State, names: Iterable[str]) -> dict[str, float]:
@@ -125,24 +130,20 @@ class Reader:
         done, effects = self.mastered(state, thresholds, lesson), self.effects(state, thresholds)
         doubted = self._doubted(state)
         for kc, threshold in thresholds.items():
-            belief, mastered = self.belief(state, kc), kc in done
-            due_at = belief.time if kc in doubted else None
-            if mastered and due_at is None:
-                due_at = self._fades_at(state, kc, effects[kc])
+            start, mastered, due = self._start_of(kc), kc in done, kc in doubted
+            belief, added = state.beliefs.get(kc, start), effects[kc]
+            known, due_at = belief.known, belief.time if due else None
+            if self.timed:
+                known = self._faded(kc, belief, now)
+                if mastered and due_at is None:
+                    due_at = self._fades_at(state, kc, added)
+                    due = due or (due_at is not None and now is not None and due_at <= now)
+            stuck, bar = not mastered and kc in state.rests, 1.0
+            if not mastered:
+                bar = mastery.progress(belief.proven, start.known, threshold, belief.record)
+            expected = self.expected(state, kc, now, added)
             standings[kc] = Standing(
-                known=self._faded(kc, belief, now),
-                threshold=threshold,
-                mastered=mastered,
-                attempts=belief.attempts,
-                stuck=not mastered and kc in state.rests,
-                due=kc in doubted or (due_at is not None and now is not None and due_at <= now),
-                expected=self.expected(state, kc, now, effects[kc]),
-                progress=1.0
-                if mastered
-                else mastery.progress(
-                    belief.proven, self._start_of(kc).known, threshold, belief.record
-                ),
-                due_at=due_at,
+                known, threshold, mastered, belief.attempts, stuck, due, expected, bar, due_at
             )
         return standings
 
@@ -234,7 +235,7 @@ class Reader:
         if self._predicted(state, [kc], None) < needed:
             # With a large slip even fresh knowledge falls short. Then K itself must have faded.
             days = days_until(belief.known * model.threshold)
-        elif type(self._rule.rule) in BUILT_IN_RULES.values():  # These predict `success`.
+        elif self._predicts_success:
             days = days_until((needed - params.guess) / (1 - params.slip - params.guess))
         else:
             low, days = 0.0, _NEVER

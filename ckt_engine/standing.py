@@ -42,7 +42,7 @@ class Reader:
     def settled(self, earned: Earned, beliefs: Mapping[str, Belief]) -> Earned:
         """What was earned under any model, and all that this one grants."""
         listed = (kc for goals in self.goals.by_lesson.values() for kc in goals)
-        every = {**{kc: self._start(kc) for kc in listed}, **self._starts, **beliefs}
+        every = {**{kc: self._start_of(kc) for kc in listed}, **self._starts, **beliefs}
         proven = {kc: 1.0 if it.vouched else it.proven for kc, it in every.items()}
         return self.goals.settled(earned, proven)
 
@@ -150,9 +150,9 @@ class Reader:
     def due(self, state: State, now: float | None) -> dict[str, float]:
         """The KCs that need review, each with how far its expected success falls short."""
         due = self._doubted(state)
-        fading = state.earned.mastered.keys() - due if self.timed else ()
+        fading = state.earned.mastered.keys() - due if self.timed and now is not None else ()
         effects = self.effects(state, [*due, *fading])
-        for kc in fading if now is not None else ():
+        for kc in fading:
             if (due_at := self._fades_at(state, kc, effects[kc])) and due_at <= (now or 0):
                 due.add(kc)
         bar = self._model.min_success

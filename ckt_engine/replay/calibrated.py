@@ -14,6 +14,7 @@ from ckt_engine.calibration import (
     STUDENT_INPUTS,
     STUDENT_MEMORIES,
     SUREST,
+    TRACER_INPUTS,
     Calibration,
     Familiarity,
     features,
@@ -63,7 +64,7 @@ class Effects:
 
     def chance(self, predicted: Floats, added: Floats) -> Floats:
         """The layer's prediction, from the tracer's and the sum of the effects and offsets."""
-        intercept, slope = self.layer.weights_of(["intercept", "tracer"])
+        intercept, slope = self.layer.weights_of(TRACER_INPUTS)
         return np.asarray(logistic(intercept + slope * log_odds(predicted, SUREST) + added))
 
     def before_rows(self, log: Log, entries: Entries) -> Floats:
